@@ -19,7 +19,7 @@ import soundfile
 from scipy import signal
 
 import antiphase as ap
-from antiphase.cancellation.warp import warp
+from antiphase.signals.resample import warp
 
 FS = 48_000
 MINUTE = 60 * FS

@@ -18,7 +18,7 @@ from scipy.signal import fftconvolve, lfilter
 
 import antiphase as ap
 from antiphase.files.export import fixed_reduction, rounded
-from antiphase.metrics.anr import reduction_db
+from antiphase.metrics.decibels import change_db
 from antiphase.signals.probes import probe
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
@@ -57,7 +57,7 @@ int main(void) {
 def error_db(found, true):
     length = max(len(found), len(true))
     found, true = (np.pad(taps, (0, length - len(taps))) for taps in (found, true))
-    return reduction_db(found - true, true)
+    return change_db(found - true, true)
 
 
 def least_squares(recording, played, taps):
@@ -118,7 +118,7 @@ def export():
         output = subprocess.check_output(Path(folder, "main"), input=noise.astype(np.int16).tobytes())
     for precision, drive in zip(("float32", "q15"), np.frombuffer(output).reshape(-1, 2).T, strict=True):
         reported = fixed_reduction(plant, rounded(controller.weights, precision), noise)
-        found = reduction_db(sound - lfilter(plant.secondary, 1, drive), sound)
+        found = change_db(sound - lfilter(plant.secondary, 1, drive), sound)
         print(f"{precision}: reported {reported:.2f} dB, and {found:.2f} dB through the C program")
 
 

@@ -7,8 +7,8 @@ import time
 
 import numpy as np
 
-from antiphase.compiled.lanes import lane_count, load, splat, store
 from antiphase.compiled.loop import CompactLoop
+from antiphase.compiled.simd import lane_count, load, splat, store
 
 ROUNDS = 5
 CONVERGED_DB = -5

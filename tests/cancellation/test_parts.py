@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import signal
 
-from antiphase.cancellation.convolution import Convolution
-from antiphase.cancellation.frames import Frames, products
-from antiphase.cancellation.warp import warp
 from antiphase.metrics.coherence import coherence
+from antiphase.signals.convolution import Convolution
+from antiphase.signals.resample import warp
+from antiphase.signals.stft import Frames, products
 
 
 @given(st.integers(1, 5000), st.integers(1, 40), st.integers(-20, 20))

@@ -4,7 +4,7 @@ from textbook.blocks import spectrum
 
 from antiphase.compiled.fft import add_correlation, add_product, power_of_two_above, spectra, transform
 from antiphase.compiled.loop import Loop
-from antiphase.compiled.pinned import Pinned
+from antiphase.compiled.state_pointer import StatePointer
 from antiphase.compiled.tables import line
 
 SIZES = [64, 128, 256, 512, 4096, 32768]  # odd and even numbers of stages
@@ -23,7 +23,7 @@ def multiply(plan, signals, transformed, sums, results):
 def test_products_of_spectra_convolve_and_correlate(size):
     signals, plan = np.random.default_rng(size).normal(size=(2, size)), transform(size)
     transformed, sums, results = np.zeros((3, 2, size))
-    multiply(Pinned(plan), signals, transformed, sums, results)
+    multiply(StatePointer(plan), signals, transformed, sums, results)
     left, right = signals
     convolved = np.append(np.convolve(left, right), 0).reshape(2, size)
     correlated = np.append(0, np.correlate(right, left, "full")).reshape(2, size)

@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 from scipy.signal import lfilter
 
 import antiphase as ap
-from antiphase.metrics.anr import final_db, reduction_db, samples_to
+from antiphase.metrics.anr import final_db, samples_to
+from antiphase.metrics.decibels import change_db
 
 DUCT = ap.Plant.duct()
 SIZE = 12_000
@@ -68,7 +69,7 @@ def test_says_why_it_is_muted():
     assert "model" in control(noise, model=-DUCT.secondary).events[0].message
     run = control(noise, disturbance=unrelated)
     assert "does not predict" in run.muted
-    assert reduction_db(run.residual, run.disturbance) < 0.1
+    assert change_db(run.residual, run.disturbance) < 0.1
 
 
 def test_recovers_from_a_sign_flip():
@@ -102,4 +103,4 @@ def test_real_noise_on_real_paths(data, name):
 
     noise = open_signal(data / f"noise/{name}.wav").at_rate(8000).read()
     run = control(noise, ap.load_plant(data / "paths/duct/TF.mat", 8000), sensor_noise=noise.std() / 100, rng=0)
-    assert reduction_db(run.residual, run.disturbance) < -10
+    assert change_db(run.residual, run.disturbance) < -10

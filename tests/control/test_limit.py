@@ -3,14 +3,14 @@ import pytest
 from textbook import control
 
 import antiphase as ap
-from antiphase.control import wiener
+from antiphase.signals import least_squares
 
 NOISE = np.random.default_rng(0).normal(size=8000)
 
 
 @pytest.mark.parametrize("most_to_factor", [0, 1000], ids=["iterated", "factored"])
 def test_equals_plain_least_squares(monkeypatch, most_to_factor):
-    monkeypatch.setattr(wiener, "_MOST_TO_FACTOR", most_to_factor)
+    monkeypatch.setattr(least_squares, "_MOST_TO_FACTOR", most_to_factor)
     rng = np.random.default_rng(1)
     plant, noise = ap.Plant(rng.normal(size=(9, 3, 2)), rng.normal(size=(4, 3, 2))), rng.standard_t(2, (300, 2))
     expected = control.least_squares(plant.secondary, noise, control.through(plant.primary, noise), 7)

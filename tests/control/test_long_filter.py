@@ -3,7 +3,7 @@ import pytest
 from scipy import signal
 
 import antiphase as ap
-from antiphase.metrics.anr import reduction_db
+from antiphase.metrics.decibels import change_db
 
 DUCT = ap.Plant.duct()
 
@@ -14,7 +14,7 @@ def control(taps, noise, model=DUCT.secondary, **signals):
 
 def at_the_end(run):
     late = slice(-len(run.residual) // 5, None)
-    return reduction_db(run.residual[late], run.disturbance[late])
+    return change_db(run.residual[late], run.disturbance[late])
 
 
 def white(size):
@@ -61,7 +61,7 @@ def test_it_recovers_when_the_primary_path_is_inverted():
 def test_an_inverted_model_is_muted():
     run = control(1000, white(60_000), model=-DUCT.secondary)
     assert run.muted
-    assert reduction_db(run.residual, run.disturbance) < 0.5
+    assert change_db(run.residual, run.disturbance) < 0.5
 
 
 def test_the_drive_is_the_weights_applied_without_delay():

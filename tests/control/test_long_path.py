@@ -3,7 +3,7 @@ import pytest
 from scipy import signal
 
 from antiphase.compiled.loop import CompactLoop
-from antiphase.compiled.pinned import Pinned
+from antiphase.compiled.state_pointer import StatePointer
 from antiphase.compiled.tables import line
 from antiphase.control.long_path import LongPaths
 from antiphase.control.routing import mixing
@@ -23,6 +23,6 @@ def test_a_long_path_is_a_convolution_with_no_delay(shape):
     responses, frames = rng.normal(size=shape), rng.normal(size=(2 * shape[0] + 77, shape[2]))
     paths, outputs = mixing(responses), np.empty((len(frames), shape[1]))
     assert isinstance(paths, LongPaths)
-    convolve(Pinned(paths), frames, outputs)
+    convolve(StatePointer(paths), frames, outputs)
     expected = signal.fftconvolve(responses, frames[:, None, :], axes=0).sum(axis=2)[: len(frames)]
     np.testing.assert_allclose(outputs, expected, atol=1e-9)

@@ -8,7 +8,7 @@ import pytest
 
 import antiphase as ap
 from antiphase.experiments import cluster as dask
-from antiphase.experiments import parcel
+from antiphase.experiments import payload
 
 TRIALS = 24
 
@@ -98,7 +98,7 @@ def test_a_cluster_gives_the_same_results_also_when_a_worker_is_killed(cluster, 
 
 
 def test_a_cluster_with_other_code_is_refused(cluster, monkeypatch):
-    monkeypatch.setattr(parcel, "source_digest", lambda: "another version")
+    monkeypatch.setattr(payload, "source_digest", lambda: "another version")
     with pytest.raises(ValueError, match="other source code"):
         run(scheduler=cluster.scheduler_address)
     monkeypatch.setattr(dask, "PACKAGE", "antiphase_by_another_name")

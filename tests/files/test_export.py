@@ -8,7 +8,7 @@ from scipy.signal import lfilter
 
 import antiphase as ap
 from antiphase.files.export import fixed_reduction, rounded
-from antiphase.metrics.anr import reduction_db
+from antiphase.metrics.decibels import change_db
 from antiphase.signals.convolution import through
 
 RNG = np.random.default_rng(0)
@@ -62,7 +62,7 @@ def test_the_header_compiles_and_gives_the_reported_reduction(tmp_path, shape, s
     drives = np.frombuffer(output).reshape(len(noise), shape[1], 2)
     for index, (precision, depth) in enumerate([("float32", -140), ("q15", -70)]):
         reported = fixed_reduction(plant, rounded(weights, precision), noise, sound)
-        assert reduction_db(sound - through(secondary, drives[..., index]), sound) == pytest.approx(
+        assert change_db(sound - through(secondary, drives[..., index]), sound) == pytest.approx(
             reported, abs=0.01
         )
         assert depth - 30 < reported < depth
@@ -90,9 +90,9 @@ def test_feedback_and_the_limit_count():
     noise, weights, feedback = RNG.normal(size=3000), np.array([0, 0.9]), np.array([0, 0, 0.5])
     plant, sound = ap.Plant([0, 0, 1], [0, 1], feedback), lfilter([0, 0, 1], 1, noise)
     drive = lfilter(weights, np.eye(1, 4)[0] - np.convolve(weights, feedback), noise)
-    expected = reduction_db(sound - lfilter([0, 1], 1, drive), sound)
+    expected = change_db(sound - lfilter([0, 1], 1, drive), sound)
     assert fixed_reduction(plant, weights, noise) == pytest.approx(expected)
     assert fixed_reduction(plant, weights, noise, feedback_model=feedback) == pytest.approx(-20)
     assert fixed_reduction(plant, 9 * weights, noise) > 100
     limited = fixed_reduction(ap.Plant([0, 0, 1], [0, 1], limit=1), weights, noise)
-    assert limited == pytest.approx(reduction_db(sound - np.clip(0.9 * sound, -1, 1), sound))
+    assert limited == pytest.approx(change_db(sound - np.clip(0.9 * sound, -1, 1), sound))

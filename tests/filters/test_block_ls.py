@@ -8,7 +8,7 @@ from scipy import signal
 from textbook import blocks
 
 import antiphase as ap
-from antiphase.metrics.anr import reduction_db
+from antiphase.metrics.decibels import change_db
 
 TAPS = 300
 
@@ -24,7 +24,7 @@ def room(seed=1):
 def left_of(noise, reference, wanted, scored):
     """How much of the noise remains in the scored part, in dB."""
     error = ap.BlockLS(TAPS).process(noise + wanted, reference).error
-    return reduction_db((error - wanted)[scored], noise[scored])
+    return change_db((error - wanted)[scored], noise[scored])
 
 
 def hiss(size, seed=2):

@@ -6,7 +6,7 @@ from scipy import signal
 from textbook import blocks
 
 import antiphase as ap
-from antiphase.metrics.anr import reduction_db
+from antiphase.metrics.decibels import change_db
 
 KINDS = [ap.FrequencyNLMS, ap.FrequencyKalman]
 
@@ -59,14 +59,14 @@ def test_it_converges_and_then_follows_an_inverted_path(kind, taps, block):
     noise[half:] *= -1
     left = kind(taps, block).process(noise + hiss, reference).error - hiss
     for end in (half, 2 * half):
-        assert reduction_db(left[end - half // 10 : end], noise[end - half // 10 : end]) < -30
+        assert change_db(left[end - half // 10 : end], noise[end - half // 10 : end]) < -30
 
 
 def test_kalman_holds_through_double_talk():
     reference, noise, wanted = pair(60_000, 512)
     wanted[40_000:] *= 200
     left = ap.FrequencyKalman(512).process(noise + wanted, reference).error - wanted
-    assert reduction_db(left[40_000:], noise[40_000:]) < -20
+    assert change_db(left[40_000:], noise[40_000:]) < -20
 
 
 @pytest.mark.parametrize(

@@ -12,11 +12,11 @@ from antiphase.arrays.distortion import Kernels
 from antiphase.arrays.gate import gate_impulses
 from antiphase.arrays.geometry import Array, check_array, check_channels
 from antiphase.arrays.pulses import Pulses
-from antiphase.arrays.segments import Joiner, in_chunks
 from antiphase.arrays.steering import Steered, Steering
 from antiphase.arrays.subbands import Fit, Subbands
 from antiphase.checks import Samples, one_of, real_signal
 from antiphase.filters.base import Filter
+from antiphase.signals.segments import Joiner, in_chunks
 
 METHODS = ("guarded", "differencing", "mvdr", "sum")
 

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 
 from antiphase.arrays.calibration import calibrate
 from antiphase.arrays.matching import Matcher
-from antiphase.arrays.segments import Segment, in_chunks, segments
 from antiphase.checks import Samples, Seed, positive, real_signal, whole, within
+from antiphase.signals.segments import Segment, in_chunks, segments
 
 MAX_TEMPLATE = 1 << 23
 MAX_DOPPLER = 0.25

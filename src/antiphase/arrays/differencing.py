@@ -10,7 +10,7 @@ import numpy as np
 from antiphase.checks import Samples, one_of
 from antiphase.filters.base import Filter
 from antiphase.filters.gradient import NLMS
-from antiphase.filters.kernel import KNLMS, MKNLMS
+from antiphase.filters.kernel.knlms import KNLMS, MKNLMS
 
 DIFFERENCES = ("others", "neighbour")
 PAPER_FILTERS = ("nlms", "knlms", "mknlms")

@@ -6,8 +6,8 @@ import numpy as np
 from scipy import fft, ndimage
 
 from antiphase.arrays.envelopes import SHORTEST_CELL, quantile, steady
-from antiphase.arrays.segments import Segment
 from antiphase.checks import Samples
+from antiphase.signals.segments import Segment
 
 _STANDS_OUT = 6.0  # times the lower quartile, which steady noise passes about once in a million cells
 _WORTHWHILE = 2.0  # the factor by which pulses must raise the segment's power

@@ -10,9 +10,9 @@ from scipy import fft
 
 from antiphase.arrays.bands import Band, support
 from antiphase.arrays.geometry import Array, check_channels
-from antiphase.arrays.segments import in_chunks, segments
 from antiphase.arrays.steering import activity, crossing_samples, is_live
 from antiphase.checks import Samples, floats, positive, whole
+from antiphase.signals.segments import in_chunks, segments
 
 MAX_BEARINGS = 3601
 MAX_CELLS = 1 << 25

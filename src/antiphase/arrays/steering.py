@@ -9,8 +9,8 @@ from scipy import fft
 
 from antiphase.arrays.bands import Band
 from antiphase.arrays.geometry import Array, advances
-from antiphase.arrays.segments import Segment, segments
 from antiphase.checks import Samples
+from antiphase.signals.segments import Segment, segments
 
 _DEAD = 10 ** (-15 / 20)  # sensors that work differ by a few dB
 _AROUND = 1.5  # a sensor is judged this far beyond the band, since an echo can null a narrower one

@@ -12,11 +12,11 @@ from antiphase.arrays.bands import Band
 from antiphase.arrays.beamforming import METHODS, beamform
 from antiphase.arrays.differencing import PAPER_FILTERS, Differencing, paper_filter
 from antiphase.arrays.scenes import Scene, scene
-from antiphase.arrays.segments import Joiner
 from antiphase.arrays.steering import Steering
 from antiphase.checks import Samples, Seed, finite, floats, one_of, positive, whole
 from antiphase.filters.base import Filter
 from antiphase.metrics.intervals import CONFIDENCE, Interval, proportion_interval
+from antiphase.signals.segments import Joiner
 
 TRIAL_METHODS = (*METHODS, *PAPER_FILTERS)
 _RESAMPLES = 400

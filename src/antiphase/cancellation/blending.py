@@ -5,9 +5,10 @@ from itertools import pairwise
 import numpy as np
 from scipy.ndimage import median_filter
 
-from antiphase.cancellation.frames import moving_sum, products
 from antiphase.cancellation.section import Section
 from antiphase.checks import Samples
+from antiphase.signals.convolution import moving_sum
+from antiphase.signals.stft import products
 
 _EVIDENT = 16.0  # the square of four standard errors
 _CERTAIN = 36.0  # and of six, since a frame that is faded out by mistake lets all the noise through

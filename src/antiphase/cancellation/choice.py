@@ -3,13 +3,14 @@
 import numpy as np
 from scipy import fft
 
-from antiphase.cancellation.convolution import Response
-from antiphase.cancellation.delay import MAX_DRIFT, SHORTEST_DRIFTING
+from antiphase.cancellation.delay import SHORTEST_DRIFTING
 from antiphase.cancellation.evidence import is_clearly_better, is_convincing, lead, needs_more
 from antiphase.cancellation.fixed import Fit, fit
-from antiphase.cancellation.frames import power_of_two_below, products
 from antiphase.cancellation.section import MAX_TAPS, SIGNIFICANT, Alignment, Section
 from antiphase.checks import Samples
+from antiphase.signals.convolution import Response
+from antiphase.signals.delay import MAX_DRIFT
+from antiphase.signals.stft import power_of_two_below, products
 
 _TRIAL_TAPS = 1024  # enough to compare alignments
 _SAMPLES_A_WEIGHT = 8  # with fewer, a fit takes a share of the wanted signal that can be heard

@@ -8,13 +8,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.ndimage import uniform_filter
 
-from antiphase.cancellation.frames import Frames, excerpt, moving_sum, power_of_two_below, squared
 from antiphase.cancellation.job import SECTION, Reader, checked_filter, squarable
 from antiphase.cancellation.outcome import Ledger, Outcome
 from antiphase.cancellation.tracking import forward
 from antiphase.checks import Samples, positive, real_signal, whole
 from antiphase.filters.base import Filter
-from antiphase.filters.frequency import FrequencyKalman
+from antiphase.filters.frequency.filters import FrequencyKalman
+from antiphase.signals.convolution import moving_sum
+from antiphase.signals.segments import excerpt
+from antiphase.signals.stft import Frames, power_of_two_below, squared
 
 _GAP = 0.05  # seconds: a voice does not hold its phase for so long
 _SPAN = 0.13  # seconds, rounded down to a power of two; tones closer than its inverse are not resolved

@@ -7,8 +7,6 @@ import numpy as np
 from antiphase.cancellation.blending import harmless
 from antiphase.cancellation.choice import blank, narrowed, prominence
 from antiphase.cancellation.conditioning import Units
-from antiphase.cancellation.convolution import Response
-from antiphase.cancellation.frames import power_of_two_below
 from antiphase.cancellation.leakage import leaks
 from antiphase.cancellation.nonlinear import Coupling, kernel_taps
 from antiphase.cancellation.section import SIGNIFICANT, Alignment, Section
@@ -16,9 +14,11 @@ from antiphase.cancellation.survey import Plan, survey
 from antiphase.cancellation.tracking import barren_end, both_ways, forward, likely_change, place_jump
 from antiphase.checks import Samples
 from antiphase.filters.base import Filter
-from antiphase.filters.frequency import FrequencyKalman
-from antiphase.filters.kernel import MKNLMS
+from antiphase.filters.frequency.filters import FrequencyKalman
+from antiphase.filters.kernel.knlms import MKNLMS
 from antiphase.metrics.coherence import Coherence, coherence
+from antiphase.signals.convolution import Response
+from antiphase.signals.stft import power_of_two_below
 
 _DEPTH = 3  # times that a section may be split, so into 8 parts at most
 _MARKED = 0.05  # of the gain: a smaller change of path is not worth a split

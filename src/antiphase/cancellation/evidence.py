@@ -6,9 +6,10 @@ import numpy as np
 from scipy import fft
 
 from antiphase.cancellation.fixed import Fit
-from antiphase.cancellation.frames import moving_sum, products, squared
 from antiphase.cancellation.section import SIGNIFICANT, Section
 from antiphase.checks import Samples
+from antiphase.signals.convolution import moving_sum
+from antiphase.signals.stft import products, squared
 
 _TIE = 5.0  # nats: within so few, the plainer choice is taken
 _DOUBT, _CONSISTENT = 2.0, 3.0  # standard errors that favour a longer filter, and any filter at all

@@ -9,11 +9,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from antiphase.cancellation.convolution import Convolution, Response, filtered
-from antiphase.cancellation.frames import products
 from antiphase.cancellation.preconditioner import PRIOR, Preconditioner
 from antiphase.cancellation.section import Section
 from antiphase.checks import Samples
+from antiphase.signals.convolution import Convolution, Response, filtered
+from antiphase.signals.stft import products
 
 _ROUNDS = 8  # of weighing
 _STEPS = 16  # of conjugate gradients in each

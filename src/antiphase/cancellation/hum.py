@@ -11,8 +11,10 @@ import numpy as np
 from scipy import fft
 from scipy.ndimage import maximum_filter, median_filter
 
-from antiphase.cancellation.frames import Frames, excerpt, moving_sum, squared
 from antiphase.checks import Samples
+from antiphase.signals.convolution import moving_sum
+from antiphase.signals.segments import excerpt
+from antiphase.signals.stft import Frames, squared
 
 TOLERANCE = 0.03  # how far the mains, or the recorder's clock, may be from its nominal frequency
 FEWEST_CYCLES = 10

@@ -9,7 +9,6 @@ from typing import TypeAlias
 import numpy as np
 
 from antiphase.cancellation.conditioning import Units, condition
-from antiphase.cancellation.convolution import Response
 from antiphase.cancellation.delay import REACH
 from antiphase.cancellation.estimation import Estimate, estimate, estimate_with
 from antiphase.cancellation.hum import FEWEST_CYCLES, TOLERANCE, find_hum
@@ -20,6 +19,7 @@ from antiphase.cancellation.section import MAX_TAPS, Alignment
 from antiphase.cancellation.survey import Plan
 from antiphase.checks import Samples, positive, whole, within
 from antiphase.filters.base import Filter
+from antiphase.signals.convolution import Response
 
 Reader: TypeAlias = Callable[[int, int], Samples]
 """Gives (samples, channels) from a start to a stop, cut off at the signal's end."""

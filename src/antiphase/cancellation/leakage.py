@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from antiphase.cancellation.frames import excerpt
 from antiphase.cancellation.section import Section
 from antiphase.checks import Samples
 from antiphase.metrics.coherence import coherence
+from antiphase.signals.segments import excerpt
 
 _COPY = 1e-6  # of the primary's power: what single precision leaves between a signal and a multiple of it
 _LEAKING = 0.15  # dB, or 3% of the residual's power

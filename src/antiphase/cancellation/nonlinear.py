@@ -11,12 +11,12 @@ import numpy as np
 from scipy import fft
 
 from antiphase.cancellation.choice import narrowed
-from antiphase.cancellation.convolution import filtered
 from antiphase.cancellation.evidence import is_convincing, lead
 from antiphase.cancellation.fixed import Fit, fit
-from antiphase.cancellation.frames import squared
 from antiphase.cancellation.section import SIGNIFICANT, Section
 from antiphase.checks import Samples
+from antiphase.signals.convolution import filtered
+from antiphase.signals.stft import squared
 
 _CURVE_KERNELS = 20
 _KNOTS = 257

@@ -6,7 +6,8 @@ import numpy as np
 
 from antiphase.cancellation.estimation import Finding
 from antiphase.checks import Samples
-from antiphase.metrics.coherence import Coherence, reduction_db
+from antiphase.metrics.coherence import Coherence
+from antiphase.metrics.decibels import reduction_db
 
 _ALL = 40.0  # dB: so little is left that any wanted signal has gone too
 

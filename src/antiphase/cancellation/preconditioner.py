@@ -3,9 +3,8 @@
 import numpy as np
 from scipy import fft
 
-from antiphase.cancellation.frames import Frames, power_of_two_below, squared
 from antiphase.checks import Samples
-from antiphase.metrics.coherence import cross_spectra
+from antiphase.signals.stft import Frames, cross_spectra, power_of_two_below, squared
 
 PRIOR = 1.0  # the precision of a weight, for signals of unit power. It holds what tones leave undetermined
 

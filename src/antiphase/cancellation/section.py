@@ -6,9 +6,10 @@ from functools import cached_property
 import numpy as np
 from scipy.special import exprel
 
-from antiphase.cancellation.frames import Frames, excerpt, local_power, power_of_two_below
-from antiphase.cancellation.warp import warp
 from antiphase.checks import Samples
+from antiphase.signals.resample import warp
+from antiphase.signals.segments import excerpt
+from antiphase.signals.stft import Frames, local_power, power_of_two_below
 
 MAX_TAPS = 1 << 15
 SIGNIFICANT = 30.0  # nats: beyond what the search through delays and lengths gains by chance

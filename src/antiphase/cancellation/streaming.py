@@ -3,12 +3,12 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from antiphase.cancellation.frames import power_of_two_below
 from antiphase.cancellation.job import checked_filter, squarable
 from antiphase.checks import Samples, floats, positive, real_signal, whole
 from antiphase.compiled.loop import Loop
 from antiphase.filters.base import Filter
-from antiphase.filters.frequency import FrequencyKalman
+from antiphase.filters.frequency.filters import FrequencyKalman
+from antiphase.signals.stft import power_of_two_below
 
 _SPAN = 0.17  # seconds, rounded down to a power of two: 2,048 taps at 16 kHz and 4,096 at 48 kHz
 _TAPS = (32, 8192)

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from antiphase.cancellation.choice import choose_alignment, choose_length, in_step, plain
-from antiphase.cancellation.convolution import Response
 from antiphase.cancellation.delay import find_alignments
 from antiphase.cancellation.evidence import is_beyond_chance, is_coincidence, is_convincing
 from antiphase.cancellation.fixed import fit, tempered
 from antiphase.cancellation.nonlinear import Coupling, bend
 from antiphase.cancellation.section import Alignment, Section
+from antiphase.signals.convolution import Response
 
 _LOST = 0.25  # of the last section's gain: the path may have moved out of the filter's reach
 _CLEARER = 2.0  # times the gain on which the choices rest: there is now evidence for better ones

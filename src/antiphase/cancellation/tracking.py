@@ -5,12 +5,12 @@ import math
 import numpy as np
 
 from antiphase.cancellation.blending import borne_out
-from antiphase.cancellation.convolution import Response, filtered
 from antiphase.cancellation.fixed import Fit, fit
-from antiphase.cancellation.frames import Frames, moving_sum, power_of_two_below, squared
 from antiphase.cancellation.section import Section
 from antiphase.checks import Samples
 from antiphase.filters.base import Filter
+from antiphase.signals.convolution import Response, filtered, moving_sum
+from antiphase.signals.stft import Frames, power_of_two_below, squared
 
 _SHORTEST_PART = 12  # frames on either side of a jump
 _UNSTEADY = 6.0  # standard errors

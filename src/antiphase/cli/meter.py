@@ -41,7 +41,7 @@ def tell(message: str) -> None:
 def run(settings: "Settings", readings: Callable[["Card"], Iterable["Reading"]]) -> Outcome:
     """Open the card and show the levels, until the readings end or a signal or a fault does."""
     from antiphase.live.card import Card, tick_seconds
-    from antiphase.live.loops import decibels
+    from antiphase.metrics.decibels import decibels
 
     tick, count = tick_seconds(settings.fs, settings.block), 0
     ending: Exception | SystemExit | None = None

@@ -7,7 +7,7 @@ from llvmlite import ir
 from numba.core import cgutils
 
 from antiphase.compiled.jit import inline
-from antiphase.compiled.lanes import primitive
+from antiphase.compiled.simd import primitive
 
 _MANTISSA_BITS = 52
 _EXPONENT_BIAS = 1023

@@ -17,7 +17,7 @@ from numba import types
 
 from antiphase.checks import Samples
 from antiphase.compiled.jit import inline
-from antiphase.compiled.lanes import element, lane_count, load, primitive, store, view
+from antiphase.compiled.simd import element, lane_count, load, primitive, store, view
 from antiphase.compiled.state import aligned, zeros
 from antiphase.compiled.tables import flat, keep_apart, line, routine, scale
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from numba import types
 
-from antiphase.compiled.lanes import primitive
+from antiphase.compiled.simd import primitive
 
 
 @primitive

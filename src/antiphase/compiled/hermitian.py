@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 
 from antiphase.checks import Samples
 from antiphase.compiled.jit import inline
-from antiphase.compiled.lanes import conj, element, lane_count, load, load_part, splat, store, total, view
+from antiphase.compiled.simd import conj, element, lane_count, load, load_part, splat, store, total, view
 from antiphase.compiled.state import rounded_up, zeros
 from antiphase.compiled.vectors import blend, clear
 

@@ -15,7 +15,7 @@ from numba.extending import lower_builtin, register_jitable
 
 from antiphase.checks import Samples
 from antiphase.compiled.compact import CompactCompiler
-from antiphase.compiled.pinned import Part
+from antiphase.compiled.state_pointer import Part
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -14,7 +14,7 @@ import numba
 
 from antiphase.compiled.compact import CompactCompiler
 from antiphase.compiled.jit import OPTIONS
-from antiphase.compiled.pinned import Pinned
+from antiphase.compiled.state_pointer import StatePointer
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -68,7 +68,7 @@ class CompactLoop(Loop[P, R]):
 
 
 def _modules(state: object) -> Iterator[str]:
-    if isinstance(state, Pinned):
+    if isinstance(state, StatePointer):
         state = state.state
     if isinstance(state, tuple):
         if hasattr(state, "_fields"):

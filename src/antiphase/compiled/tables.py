@@ -7,7 +7,7 @@ from numba.extending import register_jitable
 
 from antiphase.checks import Samples
 from antiphase.compiled.jit import OPTIONS, F, inline
-from antiphase.compiled.lanes import element, primitive, view
+from antiphase.compiled.simd import element, primitive, view
 from antiphase.compiled.vectors import copy
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from antiphase.checks import Samples
 from antiphase.compiled.jit import inline
-from antiphase.compiled.lanes import conj, lane_count, load, load_part, splat, store, store_part, total
+from antiphase.compiled.simd import conj, lane_count, load, load_part, splat, store, store_part, total
 
 
 @inline

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from antiphase.checks import Samples
-from antiphase.compiled.pinned import Pinned
+from antiphase.compiled.state_pointer import StatePointer
 from antiphase.control.closed_loop import Signals
 from antiphase.control.engine import Engine
 
@@ -23,7 +23,7 @@ class Block:
     def __init__(
         self,
         engine: Engine,
-        buffers: Pinned[Signals],
+        buffers: StatePointer[Signals],
         form: object,
         reference_shape: tuple[int, ...] | None,
         error: Samples,

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from antiphase.checks import Samples
 from antiphase.compiled.jit import inline
-from antiphase.compiled.lanes import view
 from antiphase.compiled.loop import CompactLoop
+from antiphase.compiled.simd import view
 from antiphase.compiled.vectors import energy
 from antiphase.control.wiring import Regressors
 from antiphase.filters.parts import Learner

@@ -12,7 +12,8 @@ from antiphase.control.events import Event
 from antiphase.control.limit import Limit
 from antiphase.control.scenario import Scenario
 from antiphase.control.simulation import Run
-from antiphase.metrics.anr import final_db, reduction_db, samples_to
+from antiphase.metrics.anr import final_db, samples_to
+from antiphase.metrics.decibels import change_db
 from antiphase.metrics.spectra import spectrum
 
 _CURVE_POINTS = 1500
@@ -92,7 +93,7 @@ def _score(title: str, run: Run, fs: float) -> Score:
     return Score(
         title=title,
         final_db=final_db(run.anr),
-        energy_db=reduction_db(run.residual, run.disturbance),
+        energy_db=change_db(run.residual, run.disturbance),
         samples_to_10_db=samples_to(run.anr),
         peak=float(np.abs(run.residual).max() / np.abs(run.disturbance).max()),
         diverged_at=run.diverged_at,

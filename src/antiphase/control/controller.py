@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from antiphase.checks import Samples, Seed, floats, one_of, positive, real_signal, whole, within
-from antiphase.compiled.pinned import Pinned
+from antiphase.compiled.state_pointer import StatePointer
 from antiphase.control.assembly import Settings
 from antiphase.control.block import Block, form_of
 from antiphase.control.closed_loop import Signals
@@ -173,8 +173,8 @@ class Controller:
         return copy.deepcopy(self)
 
     def prepare(
-        self, sensed: Samples, sound: Samples, buffers: Pinned[Signals] | None = None
-    ) -> tuple[Engine, Pinned[Signals]]:
+        self, sensed: Samples, sound: Samples, buffers: StatePointer[Signals] | None = None
+    ) -> tuple[Engine, StatePointer[Signals]]:
         """What `process` and `simulate` run. The first call fixes the number of references."""
         if not self.uses_reference:
             sensed = self._oscillators.take(len(sound)) if self._oscillators else sensed[:, :0]

@@ -9,12 +9,12 @@ from antiphase.compiled.state import Scalars
 from antiphase.compiled.vectors import blend, clear, dot
 from antiphase.control.long_filter import LONG_FILTER, long_filter
 from antiphase.filters.base import Filter
+from antiphase.filters.delay_line import DelayLine
 from antiphase.filters.losses import Cauchy
 from antiphase.filters.normalisers import level
 from antiphase.filters.parts import Layout, Sample
-from antiphase.filters.rls import RLS, LeastSquares, least_squares
+from antiphase.filters.rls.rls import RLS, LeastSquares, least_squares
 from antiphase.filters.scales import Deviation, window
-from antiphase.filters.tape import Tape
 
 # For regressors of unit power and one microphone. Several can seldom be silenced together, and a filter that
 # hopes to fits what it cannot cancel.
@@ -55,7 +55,7 @@ class SelfTuning(NamedTuple):
     def predict_next(self, regressor: Samples, stream: int) -> Any:
         return dot(self.weights if stream < self.rows else self.steady, regressor)
 
-    def foresee(self, tape: Tape, row: int) -> None:
+    def foresee(self, tape: DelayLine, row: int) -> None:
         self.squares.foresee(tape, row)
 
     def adapt(self, sample: Sample) -> None:

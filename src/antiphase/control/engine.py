@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from antiphase.checks import Samples, finite
-from antiphase.compiled.pinned import Pinned
+from antiphase.compiled.state_pointer import StatePointer
 from antiphase.control.assembly import Settings, assemble
 from antiphase.control.closed_loop import DIVERGED, NEWS, NOT_FINITE, Room, Signals, closed_loop
 from antiphase.control.events import EXPLANATIONS, PROBING, RELEARNT, UNPREDICTABLE, Event
@@ -27,25 +27,25 @@ class Engine:
         self.events: deque[Event] = deque(maxlen=_EVENTS_KEPT)
         self._settings, self._prober = settings, prober
         self._attempts = 0
-        self._real_room = Pinned(
+        self._real_room = StatePointer(
             Room(mixing(np.zeros_like(model[:1])), echoing(None), False, math.inf, math.inf)
         )
         self._start_with(model)
 
-    def buffers(self, samples: int) -> Pinned[Signals]:
+    def buffers(self, samples: int) -> StatePointer[Signals]:
         """Silent signals for a stretch of the loop."""
         _, microphones, loudspeakers = self.model.shape
         widths = self.references, microphones, microphones, loudspeakers, microphones, loudspeakers
-        return Pinned(Signals(*(np.zeros((samples, width)) for width in widths)))
+        return StatePointer(Signals(*(np.zeros((samples, width)) for width in widths)))
 
     def run(
         self,
-        buffers: Pinned[Signals],
+        buffers: StatePointer[Signals],
         room: Room | None = None,
         progress: Callable[[int], object] | None = None,
     ) -> int | None:
         """Run over these signals, in a simulated room or the real one. Return where the loop diverged."""
-        place, signals = self._real_room if room is None else Pinned(room), buffers.state
+        place, signals = self._real_room if room is None else StatePointer(room), buffers.state
         prober, done, count = self._prober, 0, len(signals.drive)
         while True:  # at least once, so that an empty block compiles
             loop = self._loops.get(place.numba_type)
@@ -86,7 +86,7 @@ class Engine:
 
     def _start_with(self, model: Samples) -> None:
         brain, self._chunk = assemble(self._settings, model, self.references)
-        self.model, self.brain, self._started_at = model, Pinned(brain), self.samples
+        self.model, self.brain, self._started_at = model, StatePointer(brain), self.samples
         self._loops: dict[Any, Callable[..., tuple[int, int]]] = {}
 
     def _take_news(self) -> None:

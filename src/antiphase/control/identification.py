@@ -1,6 +1,5 @@
 """Acoustic paths from the recording of a probe."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -10,6 +9,8 @@ from numpy.typing import ArrayLike
 from antiphase.checks import Samples, positive, real_signal, whole
 from antiphase.control.path_fit import EXACT, PathFit, cross_spectra, filtered, matches, whitener
 from antiphase.control.plant import MAX_PATH_TAPS, MAX_TRANSDUCERS, squeezed
+from antiphase.metrics.decibels import decibels
+from antiphase.signals.robust import deviation
 
 MAX_VALUES = 2**24  # in the recording, and in the probe: almost six minutes of one channel at 48 kHz
 FEWEST_SAMPLES = 64
@@ -27,7 +28,6 @@ NEGLIGIBLE = 1e-12  # of a path's energy in one tap
 ONSET = 0.1  # of its peak, where a path is said to begin
 CLICK = 8  # samples; a sound that is shorter, with longer silences around it
 TONE_BINS = 4  # of 513, that hold 99% of a pure tone
-MEDIAN_OF_GAUSSIAN = 0.6745  # its median magnitude, in standard deviations
 
 
 class NotHeard(ValueError):
@@ -103,7 +103,7 @@ def identify(
     delays = np.argmax(np.abs(paths) >= ONSET * peaks, axis=0)
     delay = int(delays[peaks >= ONSET * peaks.max()].min())  # a very weak path may be all noise
     return Path(
-        squeezed(paths), delay, max(fits), _db(sum(errors) / np.sum(paths**2)), fs, delays, np.array(fits)
+        squeezed(paths), delay, max(fits), decibels(sum(errors) / np.sum(paths**2)), fs, delays, np.array(fits)
     )
 
 
@@ -155,8 +155,8 @@ def _one_microphone(
     if error * (1 + HEARD**2 / (fit.free.sum() * probe.shape[1])) > 1:
         raise NotHeard(f"{name} holds too little of the probe. Play it louder or for longer")
     low, high = np.flatnonzero(energy > NEGLIGIBLE * energy.sum())[[0, -1]]
-    background = (np.median(np.abs(fit.residual)) / MEDIAN_OF_GAUSSIAN) ** 2
-    fit_db = _db(background / (background + np.var(fit.recording - fit.residual)))
+    background = float(deviation(fit.residual)) ** 2
+    fit_db = decibels(background / (background + np.var(fit.recording - fit.residual)))
     return np.pad(fit.response[low : high + 1], ((start + low, 0), (0, 0))), fit_db, error
 
 
@@ -167,7 +167,7 @@ def _loudest_lag(name: str, recording: Samples, probe: Samples) -> int:
     bound = CLIPPED_AT * np.median(np.abs(heard[np.abs(heard) > EXACT * np.abs(heard).max()]))
     lags = np.arange(-len(probe) // 2, len(heard) - FEWEST_SAMPLES // 2)
     sizes = np.abs(matches([np.clip(heard, -bound, bound)], filtered(taps, probe), lags)[0])
-    chance = np.median(sizes[: max(len(heard), len(probe) // 2)], axis=0) / MEDIAN_OF_GAUSSIAN
+    chance = deviation(sizes[: max(len(heard), len(probe) // 2)], axis=0)
     scores = (sizes / np.maximum(chance, EXACT * sizes.max())).max(axis=1)
     if scores.max() < HEARD:
         raise NotHeard(f"{name} holds no trace of the probe. Check the files and channels, or play it louder")
@@ -222,7 +222,3 @@ def _widened(free: Samples, evidence: Samples) -> Samples:
     if profit[last:][: 4 * NEARBY].sum() > STRONG:
         widened[last:][: (last - first) // 3] = True
     return widened
-
-
-def _db(ratio: float) -> float:
-    return 10 * math.log10(max(ratio, np.finfo(float).eps ** 2))

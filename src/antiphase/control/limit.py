@@ -11,7 +11,8 @@ from antiphase.control.controller import DEFAULT_TAPS, MAX_TAPS
 from antiphase.control.plant import Plant, squeezed, squeezed_signal, unsqueezed
 from antiphase.control.simulation import at_microphones, sensor_signal
 from antiphase.control.wiener import best_filter
-from antiphase.metrics.anr import anr, final_db, reduction_db
+from antiphase.metrics.anr import anr, final_db
+from antiphase.metrics.decibels import change_db
 from antiphase.signals.convolution import through
 
 Cause = Literal["causality", "too few taps", "sensor noise", "the paths", "nothing"]
@@ -67,7 +68,7 @@ def limit(
     sound = at_microphones(plant, source, disturbance)
     hiss = sensor_signal(sensor_noise, sound.shape, rng)
     weights, residual = _fixed(secondary, source, sound, hiss, taps)
-    reached = reduction_db(residual, sound)
+    reached = change_db(residual, sound)
 
     lead = min(max(taps, len(secondary) // 2), len(source) // 4)
     part = slice(0, max(2**15, _DIAGNOSIS_SAMPLES * weights.size))
@@ -79,7 +80,7 @@ def limit(
         left = _fixed(secondary, x, late, late_hiss, taps)[1][lead:]
         # Fitting more weights to few samples gains something by chance alone.
         by_chance = 10 * np.log10(max(1 - taps * weights[0].size / max(d.size, 1), 0.1))
-        return reduction_db(left, d[kept]) - float(by_chance)
+        return change_db(left, d[kept]) - float(by_chance)
 
     cause: Cause = "nothing"
     gains: dict[Cause, float] = {}

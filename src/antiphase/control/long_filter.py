@@ -1,7 +1,7 @@
 """The default controller's filter when there are too many weights for recursive least squares."""
 
 from antiphase.filters.base import Filter
-from antiphase.filters.block_ls import BlockLS
+from antiphase.filters.block_ls.block_ls import BlockLS
 
 LONG_FILTER = 384  # taps
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from antiphase.checks import Samples
 from antiphase.compiled.fft import Transform, add_product, power_of_two_above, spectra, transform
-from antiphase.compiled.lanes import element
+from antiphase.compiled.simd import element
 from antiphase.compiled.state import Scalars, zeros
 from antiphase.compiled.tables import erase, line, routine, slide
 from antiphase.control.paths import DirectPaths, direct_paths

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from antiphase.checks import Samples
-from antiphase.compiled.lanes import element, view
+from antiphase.compiled.simd import element, view
 from antiphase.compiled.state import aligned
 from antiphase.compiled.vectors import dot
-from antiphase.filters.tape import Tape, blank_tape
+from antiphase.filters.delay_line import DelayLine, delay_line
 
 
 class DirectPaths(NamedTuple):
@@ -20,7 +20,7 @@ class DirectPaths(NamedTuple):
 
     responses: Samples
     routes: Samples
-    history: Tape
+    history: DelayLine
 
     def push(self, frame: Samples) -> None:
         """Take one sample of every input."""
@@ -42,5 +42,5 @@ class DirectPaths(NamedTuple):
 
 def direct_paths(responses: Samples, routes: Samples, inputs: int) -> DirectPaths:
     """`responses` is (paths, taps), and `routes` is as `DirectPaths` describes."""
-    history = blank_tape(responses.shape[1], 1, rows=inputs)
+    history = delay_line(responses.shape[1], 1, rows=inputs)
     return DirectPaths(aligned(responses), np.ascontiguousarray(routes, np.int64), history)

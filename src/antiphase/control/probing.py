@@ -4,9 +4,9 @@ import numpy as np
 
 from antiphase.checks import Samples, Seed
 from antiphase.filters.base import Filter
-from antiphase.filters.block_ls import BlockLS
+from antiphase.filters.block_ls.block_ls import BlockLS
 from antiphase.filters.losses import Cauchy
-from antiphase.filters.rls import RLS
+from antiphase.filters.rls.rls import RLS
 
 _SAMPLES_A_WEIGHT = 8  # the model's error is then 9 dB below the sound that neither input explains
 _MOST_FOR_RLS = 1024  # weights

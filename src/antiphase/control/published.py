@@ -15,7 +15,7 @@ from antiphase.control.controller import DEFAULT_TAPS, Controller
 from antiphase.filters.base import Filter
 from antiphase.filters.gradient import LMS, NLMS
 from antiphase.filters.losses import Arctangent, Cauchy, Correntropy, Versoria
-from antiphase.filters.rls import RLS
+from antiphase.filters.rls.rls import RLS
 
 
 class _Published(Controller):

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from antiphase.checks import Samples, Seed, floats, real_signal, within
-from antiphase.compiled.lanes import view
 from antiphase.compiled.loop import CompactLoop
-from antiphase.compiled.pinned import Pinned
+from antiphase.compiled.simd import view
+from antiphase.compiled.state_pointer import StatePointer
 from antiphase.control.closed_loop import Room
 from antiphase.control.controller import Controller
 from antiphase.control.events import Event
@@ -147,7 +147,7 @@ def _room(plant: Plant, controller: Controller, past_drive: Samples, ceiling: fl
     feedback = unsqueezed(plant.feedback) if plant.feedback is not None else None
     paths = mixing(unsqueezed(plant.secondary)), echoing(feedback)
     for path in paths[: 1 + echoes] if past_drive.any() else ():
-        _replay(Pinned(path), past_drive)
+        _replay(StatePointer(path), past_drive)
     return Room(*paths, echoes, plant.limit or math.inf, ceiling)
 
 

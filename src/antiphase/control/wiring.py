@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from antiphase.checks import Samples
-from antiphase.compiled.lanes import element, view
+from antiphase.compiled.simd import element, view
 from antiphase.compiled.state import Scalars
 from antiphase.compiled.vectors import copy, energy
 from antiphase.control.routing import filtering
+from antiphase.filters.delay_line import DelayLine, delay_line
 from antiphase.filters.parts import Layout
-from antiphase.filters.tape import Tape, blank_tape
 
 
 class _Partial(Scalars):
@@ -49,8 +49,8 @@ class Regressors(NamedTuple):
     A penalty on effort is one more microphone for each loudspeaker, which hears the drive and wants silence.
     """
 
-    raw: Tape
-    filtered: Tape
+    raw: DelayLine
+    filtered: DelayLine
     filtering: Any
     features: Samples
     microphones: int
@@ -101,8 +101,8 @@ def regressors(model: Samples, layout: Layout, effort: float, anticipate: bool) 
     _, microphones, loudspeakers = model.shape
     features = layout.channels // loudspeakers
     return Regressors(
-        raw=blank_tape(layout.taps, layout.channels, rows=loudspeakers),
-        filtered=blank_tape(layout.taps, layout.channels, rows=layout.rows),
+        raw=delay_line(layout.taps, layout.channels, rows=loudspeakers),
+        filtered=delay_line(layout.taps, layout.channels, rows=layout.rows),
         filtering=filtering(model, features),
         features=np.zeros(features),
         microphones=microphones,

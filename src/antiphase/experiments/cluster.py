@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from antiphase.checks import Samples
-from antiphase.experiments.parcel import KEPT, Finished, Label, work
+from antiphase.experiments.payload import KEPT, Finished, Label, work
 from antiphase.experiments.plan import Unit
 
 CONNECT_SECONDS = 3

@@ -17,7 +17,8 @@ from antiphase.control.plant import Plant, unsqueezed
 from antiphase.control.simulation import at_microphones, simulate
 from antiphase.experiments.tasks import DIVERGED, Axis, Outcome, Task
 from antiphase.filters.base import Filter
-from antiphase.metrics.anr import final_db, reduction_db, samples_to
+from antiphase.metrics.anr import final_db, samples_to
+from antiphase.metrics.decibels import change_db
 from antiphase.metrics.spectra import spectrum
 from antiphase.signals.noise import alpha_stable
 
@@ -117,7 +118,7 @@ class ControlTask(Task):
             DIVERGED: diverged,
             "final_db": final_db(anr),
             "peak_db": anr[min(_SETTLING, half) :].max(),
-            "energy_db": reduction_db(residual[half:], disturbance[half:]),
+            "energy_db": change_db(residual[half:], disturbance[half:]),
             "samples_to_10db": samples_to(anr) or math.inf,
             "anr": anr[self.times],
             "spectrum": before + math.inf if diverged else self._spectrum(residual[half:]),

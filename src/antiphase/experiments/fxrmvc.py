@@ -14,13 +14,13 @@ from antiphase.control.controller import DEFAULT_TAPS, Controller
 from antiphase.control.plant import Plant
 from antiphase.control.published import FxRMVC
 from antiphase.control.simulation import simulate
+from antiphase.experiments.baselines import SEARCHED, best_steps, rivals
 from antiphase.experiments.control import LIMIT, SAMPLES, ControlTask
 from antiphase.experiments.plan import Condition
-from antiphase.experiments.rivals import SEARCHED, best_steps, rivals
 from antiphase.experiments.study import Study, Table, described
 from antiphase.experiments.tasks import Axis, joined, sweep
 from antiphase.filters.losses import Versoria
-from antiphase.filters.rls import MAX_SIZE
+from antiphase.filters.rls.rls import MAX_SIZE
 from antiphase.metrics.anr import final_db
 
 ALPHAS = {f"alpha {alpha}": alpha for alpha in (1.2, 1.4, 1.6)}

@@ -15,7 +15,7 @@ import joblib
 
 from antiphase.checks import Samples, whole
 from antiphase.experiments.cluster import connect, on_cluster
-from antiphase.experiments.parcel import KEPT, Finished, Label, pack, work
+from antiphase.experiments.payload import KEPT, Finished, Label, pack, work
 from antiphase.experiments.plan import Plan, Unit
 
 Workers: TypeAlias = Callable[[Iterable[Unit]], Generator[Finished, None, None]]

@@ -16,7 +16,7 @@ from antiphase.control.simulation import at_microphones
 from antiphase.files.atomic import PathLike, whole_file
 from antiphase.files.cells import write_rows
 from antiphase.files.writing import write_variables
-from antiphase.metrics.anr import reduction_db
+from antiphase.metrics.decibels import change_db
 from antiphase.signals.convolution import through
 
 Precision = Literal["float64", "float32", "q15"]
@@ -127,7 +127,7 @@ def fixed_reduction(
     else:
         drive = _with_feedback(taps, source, limit, _unneutralised(plant, feedback_model, expected[::-1]))
     with np.errstate(over="ignore", invalid="ignore"):
-        return reduction_db(sound - through(secondary, drive), sound)
+        return change_db(sound - through(secondary, drive), sound)
 
 
 def _unneutralised(plant: Plant, feedback_model: ArrayLike | None, shape: tuple[int, ...]) -> Samples:

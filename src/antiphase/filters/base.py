@@ -11,13 +11,13 @@ from numpy.typing import ArrayLike
 
 from antiphase.checks import Samples, columns, finite, floats, whole
 from antiphase.compiled.loop import WORK_BETWEEN_SIGNALS
-from antiphase.compiled.pinned import Pinned
 from antiphase.compiled.state import rounded_up
+from antiphase.compiled.state_pointer import StatePointer
+from antiphase.filters.delay_line import delay_line
 from antiphase.filters.losses import Squared, loss_state
 from antiphase.filters.normalisers import Level, Unscaled
 from antiphase.filters.open_loop import EPOCH, FINISHED, NOT_FINITE, Canceller, Seen, open_loop
 from antiphase.filters.parts import NEVER, Layout, Learner, Unchanged
-from antiphase.filters.tape import blank_tape
 
 MAX_WEIGHTS = 1 << 20
 
@@ -134,7 +134,7 @@ class Filter:
         """Go back to zero weights and an empty history."""
         self._state: Canceller | None = None
         self._loop: Callable[..., int] | None = None
-        self._pinned: Pinned[Canceller] | None = None
+        self._pinned: StatePointer[Canceller] | None = None
         self._dtype: np.dtype[Any] = np.dtype(float)
         self._frame_shape = ()
         self._chunk = 0
@@ -173,7 +173,7 @@ class Filter:
             self._dtype = dtype if self.sound_in_float32 else np.promote_types(dtype, float)
             layout = self.layout(inputs, self._dtype)
             learner = self.learner(layout)
-            tape = blank_tape(layout.taps, layout.channels, layout.dtype, stride=self.stride())
+            tape = delay_line(layout.taps, layout.channels, layout.dtype, stride=self.stride())
             guard = self.guarded(learner), rounded_up(EPOCH, self.stride()), Seen()
             self._state = Canceller(learner, layout.expansion, tape, inputs, self.foresight, *guard)
             self._chunk = self.stride() * max(1, WORK_BETWEEN_SIGNALS // (self.cost(layout) * self.stride()))
@@ -184,7 +184,7 @@ class Filter:
         if dtype.kind == "c" and self._dtype.kind != "c":
             raise ValueError("the input is complex, after real input before. Call reset() first")
         if self._loop is None:
-            self._pinned = Pinned(self._state)
+            self._pinned = StatePointer(self._state)
             self._loop = open_loop.bind(self._pinned, *[np.empty(0, self._dtype)] * 4, 0, 0)
         return self._dtype
 

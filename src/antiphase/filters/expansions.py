@@ -14,7 +14,7 @@ import numpy as np
 from antiphase.checks import Samples, whole
 from antiphase.compiled.state import zeros
 from antiphase.compiled.vectors import copy
-from antiphase.filters.gauge import Gauge, gauge
+from antiphase.filters.input_scale import InputScale, gauge
 from antiphase.filters.losses import check_scale
 
 MAX_FEATURES = 4096
@@ -30,7 +30,7 @@ class _Products(NamedTuple):
     gains: Samples
     recent: Samples
     scale: float
-    gauge: Gauge
+    gauge: InputScale
 
     def expand(self, frame: Samples, features: Samples, rule: Any) -> None:
         recent, inputs = self.recent, frame.size
@@ -103,7 +103,7 @@ class _Harmonics(NamedTuple):
     order: int
     scale: float
     imaginary: Any  # 1j for complex input, whose two parts are expanded separately, and otherwise 0
-    gauge: Gauge
+    gauge: InputScale
 
     def expand(self, frame: Samples, features: Samples, rule: Any) -> None:
         copy(features, frame)

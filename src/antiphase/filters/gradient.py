@@ -6,7 +6,7 @@ import numpy as np
 
 from antiphase.checks import Samples, positive, within
 from antiphase.compiled.jit import inline
-from antiphase.compiled.lanes import (
+from antiphase.compiled.simd import (
     element,
     lane_count,
     last,
@@ -20,9 +20,9 @@ from antiphase.compiled.lanes import (
 from antiphase.compiled.state import zeros
 from antiphase.compiled.vectors import blend
 from antiphase.filters.base import Expansion, Filter
+from antiphase.filters.delay_line import DelayLine
 from antiphase.filters.normalisers import Unscaled, by_energy, level
 from antiphase.filters.parts import Layout, Sample
-from antiphase.filters.tape import Tape
 
 _LMS_STEP = 0.1  # of the reference's usual energy: 5% excess error
 _MOST_LANES = 16
@@ -55,7 +55,7 @@ class LeapingGradient(NamedTuple):
     def adapt(self, sample: Sample) -> None:
         Gradient(self.weights, self.step, 0.0).adapt(sample)
 
-    def leap(self, loss: Any, normaliser: Any, tape: Tape, desired: Samples, errors: Samples) -> int:
+    def leap(self, loss: Any, normaliser: Any, tape: DelayLine, desired: Samples, errors: Samples) -> int:
         weights, taps, lanes = self.weights, self.weights.size, lane_count(self.weights)
         history = tape.regressor(0, lanes - 1)  # the last lane is the present; the first is furthest ahead
         present = tape.regressor(0, 0)

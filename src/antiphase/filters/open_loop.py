@@ -4,12 +4,12 @@ import math
 from typing import Any, NamedTuple
 
 from antiphase.checks import Samples
-from antiphase.compiled.lanes import element, view
 from antiphase.compiled.loop import Loop
+from antiphase.compiled.simd import element, view
 from antiphase.compiled.state import Scalars
 from antiphase.compiled.vectors import energy, power
+from antiphase.filters.delay_line import DelayLine
 from antiphase.filters.parts import Learner
-from antiphase.filters.tape import Tape
 
 EPOCH = 2048  # samples, at least
 FINISHED = -1
@@ -33,7 +33,7 @@ class Canceller(NamedTuple):
 
     learner: Learner
     expansion: Any
-    tape: Tape
+    tape: DelayLine
     inputs: int
     foresight: int
     guarded: bool

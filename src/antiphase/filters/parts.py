@@ -23,10 +23,10 @@ import numpy as np
 
 from antiphase.checks import Samples
 from antiphase.compiled.jit import optional
-from antiphase.compiled.lanes import view
+from antiphase.compiled.simd import view
 from antiphase.compiled.state import zeros
 from antiphase.compiled.vectors import clear, copy, dot
-from antiphase.filters.tape import Tape
+from antiphase.filters.delay_line import DelayLine
 
 NEVER = 1 << 62
 
@@ -75,7 +75,9 @@ class Learner(NamedTuple):
     loss: Any
     normaliser: Any
 
-    def learn(self, tape: Tape, row: int, desired: Any, error: Any, weight: float, strength: float) -> None:
+    def learn(
+        self, tape: DelayLine, row: int, desired: Any, error: Any, weight: float, strength: float
+    ) -> None:
         """Adapt on this row's regressor, with the loss's weight. `strength` is the energy to normalise by."""
         regressor, gain = tape.regressor(row, 0), self.normaliser.gain(strength)
         self.rule.foresee(tape, row)
@@ -96,7 +98,7 @@ class Unchanged(NamedTuple):
     def expand(self, frame: Samples, features: Samples, rule: Any) -> None:
         copy(features, frame)
 
-    def record(self, tape: Tape, frames: Samples, inputs: int, rule: Any) -> None:
+    def record(self, tape: DelayLine, frames: Samples, inputs: int, rule: Any) -> None:
         tape.extend(frames)
 
 
@@ -116,12 +118,12 @@ def predict_next(rule: Any, regressor: Samples, stream: int) -> Any:
 
 
 @optional
-def foresee(rule: Any, tape: Tape, row: int) -> None:
+def foresee(rule: Any, tape: DelayLine, row: int) -> None:
     """Look at the regressors to come, just before `adapt` is called with this row's."""
 
 
 @optional
-def leap(rule: Any, loss: Any, normaliser: Any, tape: Tape, desired: Samples, errors: Samples) -> int:
+def leap(rule: Any, loss: Any, normaliser: Any, tape: DelayLine, desired: Samples, errors: Samples) -> int:
     """Filter and adapt over the first few of these samples at once, and return how many; 0 declines.
 
     It is a shortcut for the open loop, with the result that sample after sample would have given.
@@ -163,7 +165,7 @@ def forget_level(normaliser: Any) -> None:
 
 
 @optional
-def record(expansion: Any, tape: Tape, frames: Samples, inputs: int, rule: Any) -> None:
+def record(expansion: Any, tape: DelayLine, frames: Samples, inputs: int, rule: Any) -> None:
     """Expand consecutive frames of `inputs` numbers onto the tape."""
     for start in range(0, frames.size, inputs):
         expansion.expand(view(frames, start, inputs), tape.new_frame(), rule)

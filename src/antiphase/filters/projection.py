@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from antiphase.checks import Samples, whole
 from antiphase.compiled.jit import inline
-from antiphase.compiled.lanes import conj, view
+from antiphase.compiled.simd import conj, view
 from antiphase.compiled.state import Scalars, zeros
 from antiphase.compiled.vectors import blend, clear, copy, descend, dot, power
 from antiphase.filters.parts import Layout, Sample

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from antiphase.checks import Samples, positive, within
-from antiphase.compiled.lanes import conj
+from antiphase.compiled.simd import conj
 from antiphase.compiled.vectors import power
 from antiphase.filters.base import Expansion, Filter
 from antiphase.filters.normalisers import by_energy, negligible_energy

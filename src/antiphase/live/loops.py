@@ -1,6 +1,5 @@
 """Control and cancellation on a sound card."""
 
-import math
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -125,7 +124,3 @@ class CancelLoop:
         cleaned = self._canceller.process(heard[:, :1], heard[:, 1:])
         self._cleaned.append(cleaned)
         return np.asarray(cleaned * self._gains)
-
-
-def decibels(power: float) -> float:
-    return 10 * math.log10(power) if power > 0 else -math.inf

@@ -7,8 +7,7 @@ from numpy.typing import ArrayLike
 
 from antiphase.checks import Samples, columns, floats, within
 from antiphase.compiled.loop import Loop
-
-_DEEPEST_DB = -300.0  # below rounding; it stands in for a residual of exactly zero
+from antiphase.metrics.decibels import SILENCE_DB, decibels
 
 
 def anr(residual: ArrayLike, disturbance: ArrayLike, smoothing: float = 0.999) -> Samples:
@@ -30,7 +29,7 @@ def anr(residual: ArrayLike, disturbance: ArrayLike, smoothing: float = 0.999) -
         _smooth(level, smoothing)
     heard = levels[1] > np.finfo(float).tiny
     ratio = np.divide(levels[0], levels[1], out=np.ones(len(after)), where=heard)
-    return np.asarray(20 * np.log10(np.maximum(ratio, 10 ** (_DEEPEST_DB / 20))))
+    return np.asarray(np.maximum(2 * decibels(ratio), SILENCE_DB))
 
 
 @Loop
@@ -50,11 +49,3 @@ def samples_to(curve: Samples, target_db: float = -10.0) -> int | None:
     """How many samples an ANR curve takes to reach a level, or None if it never does."""
     reached = np.flatnonzero(curve <= target_db)
     return int(reached[0]) + 1 if reached.size else None
-
-
-def reduction_db(residual: Samples, disturbance: Samples) -> float:
-    """The residual's energy over the disturbance's, in dB. Negative is quieter; a diverged run is infinite."""
-    after, before = (float(np.sum(np.square(signal, dtype=float))) for signal in (residual, disturbance))
-    if not math.isfinite(after):
-        return math.inf
-    return max(10 * math.log10(after / before) if after else -math.inf, _DEEPEST_DB) if before else 0.0

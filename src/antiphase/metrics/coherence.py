@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 from scipy import fft
 
 from antiphase.checks import Samples, positive, real_signal, whole
+from antiphase.metrics.decibels import reduction_db
+from antiphase.signals.stft import cross_spectra, half_overlapping, hann_spectra
 
 _USUAL_SIZE = 2048
 _SEGMENTS_A_REFERENCE = 8  # with fewer, chance alone looks coherent
@@ -33,21 +34,6 @@ class Coherence:
         return reduction_db(float(self.power.sum()), self.unexplained)
 
 
-def reduction_db(before: float, after: float) -> float:
-    """The ratio of two powers in decibels: 0 for silence, and finite where nothing is left."""
-    return float(10 * np.log10(before / max(after, before * np.finfo(float).eps ** 2))) if before > 0 else 0.0
-
-
-def cross_spectra(spectra: Samples) -> Samples:
-    """The sums over segments of `conj(a) b` for all pairs, from (channels, segments, bins)."""
-    cross = np.empty((len(spectra), len(spectra), spectra.shape[2]), complex)
-    for row, conjugate in enumerate(channel.conj() for channel in spectra):
-        for column in range(row, len(spectra)):
-            cross[row, column] = (conjugate * spectra[column]).sum(axis=0)
-            cross[column, row] = cross[row, column].conj()
-    return cross
-
-
 def coherence(primary: ArrayLike, reference: ArrayLike, fs: float, size: int | None = None) -> Coherence:
     """The multiple coherence `p^H R^-1 p / S` of a primary with its references, by Welch's method.
 
@@ -66,16 +52,15 @@ def coherence(primary: ArrayLike, reference: ArrayLike, fs: float, size: int | N
     count, most = len(signals) - 1, _USUAL_SIZE if size is None else whole("size", size, low=2)
     whole("the number of samples", len(given), low=2 * count + 4)
     hop = max(1, min(most // 2, len(given) // (_SEGMENTS_A_REFERENCE * count + 1)))
-    window = np.hanning(2 * hop + 1)[:-1].astype(signals.dtype)
     signals -= signals.mean(axis=1, keepdims=True)
-    spectra = fft.rfft(sliding_window_view(signals, 2 * hop, axis=1)[:, ::hop] * window)
+    spectra = hann_spectra(half_overlapping(signals, 2 * hop))
     cross = cross_spectra(spectra).transpose(2, 0, 1)
     levels = np.sqrt(np.einsum("kjj->kj", cross).real)
     divisors = np.where(levels > 0, levels, 1)
     cross /= divisors[:, :, None] * divisors[:, None, :]
     gains = np.linalg.solve(cross[:, 1:, 1:] + _COLLINEAR * np.eye(count), cross[:, 1:, :1])[..., 0]
     explained, chance = np.vecdot(cross[:, 1:, 0], gains).real, count / (_INDEPENDENT * spectra.shape[1])
-    power = levels[:, 0] ** 2 / (spectra.shape[1] * hop * float(window @ window))
+    power = levels[:, 0] ** 2 / (spectra.shape[1] * hop)
     power[[0, -1]] /= 2
     frequencies = fft.rfftfreq(2 * hop, 1 / positive("fs", fs))
     return Coherence(frequencies, np.clip((explained - chance) / (1 - chance), 0, 1), power)

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from antiphase.checks import Samples, positive, real_signal, whole
+from antiphase.signals.stft import half_overlapping, hann_spectra, squared
 
 _SEGMENTS_AT_ONCE = 256  # bounds the memory for a long signal
 
@@ -19,13 +20,9 @@ def spectrum(signal: ArrayLike, fs: float, segment: int = 1024) -> tuple[Samples
     """
     samples, fs = real_signal("signal", signal), positive("fs", fs)
     segment = min(whole("segment", segment, low=2), whole("the signal's length", len(samples), low=2))
-    window = np.hanning(segment + 1)[:-1]
-    pieces = np.lib.stride_tricks.sliding_window_view(samples, segment, axis=0)[:: segment // 2]
-    power = np.zeros(segment // 2 + 1)
-    for start in range(0, len(pieces), _SEGMENTS_AT_ONCE):
-        power += np.sum(
-            np.abs(np.fft.rfft(pieces[start : start + _SEGMENTS_AT_ONCE] * window)) ** 2, axis=(0, 1)
-        )
+    pieces, power = half_overlapping(samples.T.astype(float, copy=False), segment), np.zeros(segment // 2 + 1)
+    for start in range(0, pieces.shape[1], _SEGMENTS_AT_ONCE):
+        power += squared(hann_spectra(pieces[:, start : start + _SEGMENTS_AT_ONCE])).sum(axis=(0, 1))
     power[1 : (segment + 1) // 2] *= 2
-    density = power / (len(pieces) * samples.shape[1] * fs * np.sum(window**2))
+    density = power / (pieces.shape[1] * samples.shape[1] * fs)
     return np.fft.rfftfreq(segment, 1 / fs), 10 * np.log10(np.maximum(density, np.finfo(float).tiny))

@@ -5,7 +5,7 @@ import numpy as np
 from antiphase.control.comparison import Comparison, Score
 from antiphase.control.plant import Plant, unsqueezed
 from antiphase.control.scenario import Scenario
-from antiphase.metrics.anr import reduction_db
+from antiphase.metrics.decibels import change_db
 
 HEADER = ("Controller", "Final ANR, dB", "To -10 dB, samples", "Whole run, dB", "Peak", "")
 LEGEND = (
@@ -53,7 +53,7 @@ def settings(scenario: Scenario) -> dict[str, str]:
     if plant.limit:
         found["Limit of the drive"] = f"{plant.limit:g}"
     if scenario.sensor_noise.any():
-        found["Sensor noise"] = f"{reduction_db(scenario.sensor_noise, scenario.disturbance):.0f} dB"
+        found["Sensor noise"] = f"{change_db(scenario.sensor_noise, scenario.disturbance):.0f} dB"
     return found
 
 

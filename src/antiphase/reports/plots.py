@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from antiphase.checks import Samples
 from antiphase.reports.style import axes, plain
+from antiphase.signals.stft import hann_spectra, squared
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -86,8 +87,7 @@ def _frames(samples: Samples, fs: float, size: int) -> tuple[Samples, Samples]:
     size = min(max(size, 8), len(samples))
     count = min(MOST_FRAMES, 2 * len(samples) // size - 1)
     starts = np.linspace(0, len(samples) - size, count).astype(int)
-    window = np.hanning(size + 2)[1:-1]
     frames = sliding_window_view(samples, size)[starts].astype(float)
     frames -= frames.mean(axis=1, keepdims=True)
-    power = 2 * np.abs(np.fft.rfft(frames * window)) ** 2 / (fs * window @ window)
+    power = 2 * squared(hann_spectra(frames)) / fs
     return np.fft.rfftfreq(size, 1 / fs), power

@@ -1,5 +1,6 @@
-"""Conversion between any two sampling rates, by interpolation with a Kaiser-windowed sinc."""
+"""Conversion between sampling rates, and warping to another clock, by a Kaiser-windowed sinc."""
 
+import functools
 import math
 from collections.abc import Callable
 
@@ -8,11 +9,14 @@ from numpy.typing import ArrayLike
 
 from antiphase.checks import Samples, finite, floats, positive
 from antiphase.compiled.loop import WORK_BETWEEN_SIGNALS, Loop
+from antiphase.compiled.simd import view
 from antiphase.compiled.vectors import dot
+from antiphase.signals.segments import excerpt
 
 # Flat to 0.9 of the lower Nyquist frequency, and 100 dB down from that frequency on.
 CUTOFF, ZERO_CROSSINGS, KAISER_BETA = 0.95, 64, 10.06
 PHASES = 1024  # tabulated delays in one sample; a line between two of them errs by less than -115 dB
+WARP_REACH, WARP_PHASES, WARP_BETA = 32, 256, 9.0  # errors below -85 dB up to 0.9 of the Nyquist frequency
 MAX_RATIO = 10_000
 SPAN = 2**20  # input samples that are read at a time
 
@@ -32,10 +36,7 @@ class Resampler:
             )
         stretch = max(self.stride, 1)
         self._reach = math.ceil(ZERO_CROSSINGS * stretch)
-        delays = np.linspace(0, 1, math.ceil(PHASES / stretch) + 1)
-        lags = np.arange(1 - self._reach, self._reach + 1) - delays[:, None]
-        table = np.sinc(CUTOFF * lags / stretch) * np.i0(KAISER_BETA * np.sqrt(1 - (lags / self._reach) ** 2))
-        self._table = table / table.sum(axis=1, keepdims=True)
+        self._table = _sinc_table(self._reach, math.ceil(PHASES / stretch), CUTOFF / stretch, KAISER_BETA)
 
     def length(self, samples: int) -> int:
         """How many samples come out of so many."""
@@ -53,7 +54,8 @@ class Resampler:
             block = source(max(low, 0), min(high, samples))
             block = np.pad(block, ((max(-low, 0), max(high - samples, 0)), (0, 0)), mode="edge")
             for channel, row in zip(np.ascontiguousarray(block.T, float), output, strict=True):
-                _interpolate(channel, self._table, first, self.stride, row[first - start : last - start])
+                out = row[first - start : last - start]
+                _interpolate(channel, self._table, 0.0, self.stride, first, out)
         return np.ascontiguousarray(output.T)
 
 
@@ -78,15 +80,38 @@ def resample(signal: ArrayLike, fs: float, rate: float) -> Samples:
     return output.reshape(-1, *array.shape[1:]).astype(array.dtype, copy=False)
 
 
+def warp(signal: Samples, start: float, step: float, count: int) -> Samples:
+    """The signal at `start + step * n` for n below `count`, and zero outside it. `step` is close to 1."""
+    whole = math.floor(start)
+    if step == 1 and start == whole:
+        return excerpt(signal, whole, whole + count)
+    padded = excerpt(signal, whole - WARP_REACH + 1, whole + math.ceil(step * count) + 2 * WARP_REACH)
+    out = np.empty(count, signal.dtype)
+    _interpolate(padded, _warp_table(signal.dtype), float(start - whole), float(step), 0, out)
+    return out
+
+
+def _sinc_table(reach: int, phases: int, cutoff: float, beta: float) -> Samples:
+    """A windowed sinc of `2 * reach` taps for each delay from 0 to 1 sample, in steps of `1 / phases`."""
+    lags = np.arange(1 - reach, reach + 1) - np.linspace(0, 1, phases + 1)[:, None]
+    table = np.sinc(cutoff * lags) * np.i0(beta * np.sqrt(1 - (lags / reach) ** 2))
+    return np.asarray(table / table.sum(axis=1, keepdims=True))
+
+
+@functools.cache
+def _warp_table(dtype: np.dtype[np.floating]) -> Samples:
+    return _sinc_table(WARP_REACH, WARP_PHASES, 1.0, WARP_BETA).astype(dtype)
+
+
 @Loop
-def _interpolate(signal: Samples, table: Samples, first: int, stride: float, output: Samples) -> None:
-    """`signal` starts with the earliest sample that output number `first` needs."""
-    origin = int(first * stride)
-    for index in range(output.size):
-        time = (first + index) * stride
+def _interpolate(signal: Samples, table: Samples, start: float, step: float, first: int, out: Samples) -> None:
+    """Values at `start + step * n` from n = `first` on. `signal` starts with the earliest sample they need."""
+    origin, taps = int(start + first * step), table.shape[1]
+    for index in range(out.size):
+        time = start + (first + index) * step
         position = (time - int(time)) * (len(table) - 1)
-        phase, window = int(position), signal[int(time) - origin :]
-        value = dot(window, table[phase])
+        phase, window = int(position), view(signal, int(time) - origin, taps)
+        value = dot(view(table, phase * taps, taps), window)
         if position > phase:
-            value += (position - phase) * (dot(window, table[phase + 1]) - value)
-        output[index] = value
+            value += (position - phase) * (dot(view(table, (phase + 1) * taps, taps), window) - value)
+        out[index] = value

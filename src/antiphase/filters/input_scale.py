@@ -29,7 +29,7 @@ _CHANNEL = np.dtype(
 )
 
 
-class Gauge(NamedTuple):
+class InputScale(NamedTuple):
     """One record a channel. `scale` is about the deviation, and is zero until something has been heard.
 
     A `centred` gauge also takes away an offset that is larger than the signal, as a converter's may be.
@@ -85,5 +85,5 @@ class Gauge(NamedTuple):
             channel["falls"] += 1
 
 
-def gauge(inputs: int, centred: bool = False) -> Gauge:
-    return Gauge(np.zeros(inputs, _CHANNEL), centred)
+def gauge(inputs: int, centred: bool = False) -> InputScale:
+    return InputScale(np.zeros(inputs, _CHANNEL), centred)

@@ -4,15 +4,15 @@ from typing import Any, NamedTuple
 
 from antiphase.checks import Samples, whole
 from antiphase.compiled.fields import replaced
-from antiphase.compiled.lanes import view
+from antiphase.compiled.simd import view
 from antiphase.compiled.state import Scalars
 from antiphase.compiled.vectors import descend, dot
-from antiphase.filters.covariance import Covariance
-from antiphase.filters.dictionary import Dictionary, KernelFilter
+from antiphase.filters.delay_line import DelayLine
+from antiphase.filters.kernel.dictionary import Dictionary, KernelFilter
 from antiphase.filters.normalisers import Unscaled, level
 from antiphase.filters.parts import Layout, Sample
-from antiphase.filters.rls import MAX_SIZE, LeastSquares, checked_settings, least_squares
-from antiphase.filters.tape import Tape
+from antiphase.filters.rls.covariance import Covariance
+from antiphase.filters.rls.rls import MAX_SIZE, LeastSquares, checked_settings, least_squares
 
 _INITIAL_VARIANCE = 1.0  # for features of unit power; overlapping Gaussians overfit a few samples with more
 _CERTAINTY = 1e9  # how much surer than its own variance a leaving weight is said to be zero
@@ -25,7 +25,7 @@ class _Extent(Scalars):
 class _Narrowed(NamedTuple):
     """A tape whose regressors end with the last feature in use."""
 
-    tape: Tape
+    tape: DelayLine
     samples: Samples
     channels: int
     span: int
@@ -48,7 +48,7 @@ class KernelLeastSquares(NamedTuple):
     def predict(self, regressor: Samples) -> Any:
         return dot(self.weights, view(regressor, 0, min(self.extent.span, regressor.size)))
 
-    def foresee(self, tape: Tape, row: int) -> None:
+    def foresee(self, tape: DelayLine, row: int) -> None:
         span = self.extent.span
         replaced(self.whole.covariance, "size", span).aim(
             _Narrowed(tape, tape.samples, tape.channels, span), row

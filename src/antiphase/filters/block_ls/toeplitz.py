@@ -11,7 +11,7 @@ import numpy as np
 
 from antiphase.checks import Samples
 from antiphase.compiled.fft import Transform, add_correlation, add_product, scale_bins
-from antiphase.compiled.lanes import element, lane_count, load, store, view
+from antiphase.compiled.simd import element, lane_count, load, store, view
 from antiphase.compiled.state import Scalars, aligned, zeros
 from antiphase.compiled.tables import ending, erase, flat, line, routine
 from antiphase.compiled.vectors import blend, copy, descend, dot

@@ -7,17 +7,17 @@ import numpy as np
 
 from antiphase.checks import Samples
 from antiphase.compiled.fft import Transform
-from antiphase.compiled.lanes import view
+from antiphase.compiled.simd import view
 from antiphase.compiled.state import Scalars, zeros
 from antiphase.compiled.tables import ending, erase, flat, line, routine, scale, scatter
 from antiphase.compiled.vectors import copy, descend, dot, energy
-from antiphase.filters.block_memory import Memory
-from antiphase.filters.forecast import Forecast, forecast
-from antiphase.filters.partitioned import take_ahead, weight_ahead
+from antiphase.filters.block_ls.block_buffer import BlockBuffer, fade_in, recent, take_errors
+from antiphase.filters.block_ls.block_convolver import BlockConvolver, forecast
+from antiphase.filters.block_ls.memory import Memory
+from antiphase.filters.block_ls.toeplitz import Equations, correlate, equations, favour, prepare, step, whiten
+from antiphase.filters.delay_line import DelayLine
+from antiphase.filters.frequency.partitioned import take_ahead, weight_ahead
 from antiphase.filters.parts import Layout, Sample
-from antiphase.filters.recent import Recent, fade_in, recent, take_errors
-from antiphase.filters.tape import Tape
-from antiphase.filters.toeplitz import Equations, correlate, equations, favour, prepare, step, whiten
 
 _LEAST_RIDGE = 1e-7  # of a channel's energy: enough to solve for tones
 _SILENT = 1e-250  # the ridge of a channel that has been zero so far
@@ -39,10 +39,10 @@ class BlockSquares(NamedTuple):
     gradient: Samples  # the last block's part of the residual
     course: Samples  # where the recent gradients have pointed
     fade: Samples  # the root of the forgetting, to the power of the age
-    recent: Recent
+    recent: BlockBuffer
     equations: Equations
     memory: Memory
-    forecast: Forecast
+    forecast: BlockConvolver
     iterations: int
     spacing: int  # samples between the stages of the work; 0 does it all at once
     progress: _Progress
@@ -65,7 +65,7 @@ class BlockSquares(NamedTuple):
             if progress.stages:
                 _work(self)
 
-    def leap(self, loss: Any, normaliser: Any, tape: Tape, desired: Samples, errors: Samples) -> int:
+    def leap(self, loss: Any, normaliser: Any, tape: DelayLine, desired: Samples, errors: Samples) -> int:
         recent, length = self.recent, self.recent.length
         if self.progress.filled or self.spacing or desired.size < length:
             return 0

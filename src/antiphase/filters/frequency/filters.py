@@ -9,9 +9,9 @@ from antiphase.compiled.fft import add_correlation, bin_power, power_of_two_abov
 from antiphase.compiled.state import zeros
 from antiphase.compiled.tables import erase, flat, line, routine
 from antiphase.filters.base import MAX_WEIGHTS, Expansion, Filter
-from antiphase.filters.kalman import kalman
+from antiphase.filters.frequency.kalman import kalman
+from antiphase.filters.frequency.partitioned import Block, partitioned
 from antiphase.filters.normalisers import Level, level
-from antiphase.filters.partitioned import Block, partitioned
 from antiphase.filters.parts import Layout, Learner
 
 _PARTITIONS = 4  # by default; more adapt sooner and cost more

@@ -1,4 +1,4 @@
-"""Short-time spectra, in which errors are weighed."""
+"""The short-time Fourier transform (STFT), and sums over its cells."""
 
 import math
 
@@ -8,6 +8,7 @@ from scipy import fft
 
 from antiphase.checks import Samples
 from antiphase.compiled.loop import Loop
+from antiphase.signals.segments import excerpt
 
 _SPEECH_FRAME = 0.032  # seconds for which a voice holds still
 _SHORTEST_FRAME = 16
@@ -18,15 +19,6 @@ _FEWEST_FRAMES = 32
 def power_of_two_below(size: float) -> int:
     """The largest power of two that is at most `size`, and at least 1."""
     return 1 << max(0, int(size).bit_length() - 1)
-
-
-def excerpt(signal: Samples, start: int, stop: int) -> Samples:
-    """A copy of `signal[..., start:stop]`, with zeros wherever that lies outside the signal."""
-    out = np.zeros((*signal.shape[:-1], stop - start), signal.dtype)
-    low, high = max(start, 0), min(stop, signal.shape[-1])
-    if low < high:
-        out[..., low - start : high - start] = signal[..., low:high]
-    return out
 
 
 def squared(spectra: Samples) -> Samples:
@@ -64,10 +56,25 @@ def local_power(spectra: Samples) -> Samples:
     return power
 
 
-def moving_sum(values: Samples, reach: int) -> Samples:
-    """Sums under a triangle that ends `reach` places to either side. One huge value spoils only its own."""
-    triangle = 1 - np.abs(np.arange(-reach, reach + 1)) / (reach + 1)
-    return np.convolve(values, triangle)[reach : reach + len(values)]
+def cross_spectra(spectra: Samples) -> Samples:
+    """The sums over frames of `conj(a) b` for all pairs, from (channels, frames, bins)."""
+    cross = np.empty((len(spectra), len(spectra), spectra.shape[2]), complex)
+    for row, conjugate in enumerate(channel.conj() for channel in spectra):
+        for column in range(row, len(spectra)):
+            cross[row, column] = (conjugate * spectra[column]).sum(axis=0)
+            cross[column, row] = cross[row, column].conj()
+    return cross
+
+
+def hann_spectra(pieces: Samples) -> Samples:
+    """The spectra of (..., size) pieces under a Hann window of unit energy."""
+    window = np.hanning(pieces.shape[-1] + 1)[:-1]
+    return fft.rfft(pieces * (window / np.linalg.norm(window)).astype(pieces.dtype))
+
+
+def half_overlapping(signal: Samples, size: int) -> Samples:
+    """A view of the frames wholly inside a signal, (..., frames, size), as Welch's method takes them."""
+    return sliding_window_view(signal, size, axis=-1)[..., :: size // 2, :]
 
 
 class Frames:
@@ -86,8 +93,7 @@ class Frames:
 
     def cut(self, signal: Samples) -> Samples:
         """(..., frames, size), without the window. Frame t is centred on sample `t * hop`."""
-        padded = excerpt(signal, -self.hop, self.count * self.hop)
-        return sliding_window_view(padded, self.size, axis=-1)[..., :: self.hop, :]
+        return half_overlapping(excerpt(signal, -self.hop, self.count * self.hop), self.size)
 
     def analyse(self, signal: Samples) -> Samples:
         return fft.rfft(self.cut(signal) * self._window.astype(signal.dtype), norm="ortho")

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from numpy.typing import DTypeLike
 
 from antiphase.checks import Samples
-from antiphase.compiled.lanes import element, view
+from antiphase.compiled.simd import element, view
 from antiphase.compiled.state import Scalars, rounded_up, zeros
 from antiphase.compiled.vectors import copy
 
@@ -18,7 +18,7 @@ class _Heads(Scalars):
     current: int  # the frame whose regressor is in use
 
 
-class Tape(NamedTuple):
+class DelayLine(NamedTuple):
     """Frames of `channels` numbers, recorded backward so that the last `taps` are one contiguous vector.
 
     Recording may run ahead of use, which lets a rule work on several regressors at once. A controller has
@@ -73,8 +73,10 @@ class Tape(NamedTuple):
         self.heads.current -= count
 
 
-def blank_tape(taps: int, channels: int, dtype: DTypeLike = float, rows: int = 1, stride: int = 16) -> Tape:
+def delay_line(
+    taps: int, channels: int, dtype: DTypeLike = float, rows: int = 1, stride: int = 16
+) -> DelayLine:
     """A tape that holds silence. It is rewound only at multiples of `stride` samples."""
     start = _MARGIN + rounded_up(max(taps, _SPARE_NUMBERS // (channels * rows)), stride)
     samples = zeros((rows, (start + taps + _MARGIN) * channels), dtype)
-    return Tape(samples, taps, channels, _Heads(newest=start, current=start - 1))
+    return DelayLine(samples, taps, channels, _Heads(newest=start, current=start - 1))

@@ -3,14 +3,14 @@
 from typing import Any, NamedTuple
 
 from antiphase.checks import Samples, positive, within
-from antiphase.compiled.lanes import element, view
+from antiphase.compiled.simd import element, view
 from antiphase.compiled.state import Scalars, zeros
 from antiphase.compiled.vectors import clear, copy, descend, dot, energy
-from antiphase.filters.dictionary import Dictionary, KernelFilter
+from antiphase.filters.delay_line import DelayLine
+from antiphase.filters.kernel.dictionary import Dictionary, KernelFilter
 from antiphase.filters.normalisers import by_energy
 from antiphase.filters.parts import Layout, Sample
 from antiphase.filters.projection import Projection, checked_order, projection, regularization_of
-from antiphase.filters.tape import Tape
 
 _LEAST_REGULARIZATION = 0.01  # of one Gaussian's peak energy, for regressors that are far from every centre
 _CANCELLATION = 1e-4  # a sum of outer products that falls this far has lost too many digits
@@ -51,7 +51,7 @@ class KernelGradient(NamedTuple):
         history.correlate(slot, span)
         history.project(self.weights, self.step, self.keep, span, sample.row)
 
-    def leap(self, loss: Any, normaliser: Any, tape: Tape, desired: Samples, errors: Samples) -> int:
+    def leap(self, loss: Any, normaliser: Any, tape: DelayLine, desired: Samples, errors: Samples) -> int:
         """One sample as usual, but without a pass over the unused part of the budget."""
         self.extent.open_loop = True
         features, target = view(tape.regressor(0, 0), 0, self.extent.span), element(desired, 0)

@@ -7,12 +7,12 @@ import numpy as np
 
 from antiphase.checks import Samples, positive, whole, within
 from antiphase.compiled.exponential import exp2, maximum
-from antiphase.compiled.lanes import element, lane_count, load, load_part, splat, store, store_part, total, view
+from antiphase.compiled.simd import element, lane_count, load, load_part, splat, store, store_part, total, view
 from antiphase.compiled.state import Scalars, rounded_up, zeros
 from antiphase.filters.base import Filter
-from antiphase.filters.gauge import Gauge, gauge
+from antiphase.filters.delay_line import DelayLine, delay_line
+from antiphase.filters.input_scale import InputScale, gauge
 from antiphase.filters.parts import Layout
-from antiphase.filters.tape import Tape, blank_tape
 
 MAX_DIMENSION = 2048  # taps x channels
 MAX_BUDGET = 16_384
@@ -53,8 +53,8 @@ class Dictionary(NamedTuple):
     sharpness: float  # the base-2 exponent for a unit of squared distance
     coherence: float
     deviation: float  # that the gauge brings each channel to; 0 leaves the reference as it is
-    gauge: Gauge
-    line: Tape
+    gauge: InputScale
+    line: DelayLine
     centres: Samples  # (dimension, entries)
     use: Samples
     idle: Samples
@@ -219,7 +219,7 @@ class KernelFilter(Filter):
             coherence=self.coherence,
             deviation=deviation,
             gauge=gauge(inputs, centred=True),
-            line=blank_tape(self.taps + self.order - 1, inputs),
+            line=delay_line(self.taps + self.order - 1, inputs),
             centres=centres,
             use=zeros(padded),
             idle=zeros(self.budget, int),

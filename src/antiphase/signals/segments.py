@@ -39,6 +39,15 @@ class Segment(NamedTuple):
         return self.samples[:, self.margin : self.margin + self.length]
 
 
+def excerpt(signal: Samples, start: int, stop: int) -> Samples:
+    """A copy of `signal[..., start:stop]`, with zeros wherever that lies outside the signal."""
+    out = np.zeros((*signal.shape[:-1], stop - start), signal.dtype)
+    low, high = max(start, 0), min(stop, signal.shape[-1])
+    if low < high:
+        out[..., low - start : high - start] = signal[..., low:high]
+    return out
+
+
 def rise(length: int) -> Samples:
     """A smooth step from 0 to 1, which adds up to 1 with its reverse."""
     return np.sin(np.pi / 2 * (np.arange(length) + 0.5) / length) ** 2

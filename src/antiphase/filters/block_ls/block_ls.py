@@ -5,8 +5,8 @@ from typing import Any
 from antiphase.checks import whole, within
 from antiphase.compiled.fft import power_of_two_above, transform
 from antiphase.filters.base import MAX_WEIGHTS, Expansion, Filter
-from antiphase.filters.block_memory import memory
-from antiphase.filters.block_squares import BlockSquares, block_squares
+from antiphase.filters.block_ls.memory import memory
+from antiphase.filters.block_ls.squares import BlockSquares, block_squares
 from antiphase.filters.parts import Layout, Learner
 
 _SHORTEST_BLOCK = 16

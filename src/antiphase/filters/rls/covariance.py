@@ -18,11 +18,11 @@ from antiphase.compiled.hermitian import (
     subtract_outer,
     subtract_projections,
 )
-from antiphase.compiled.lanes import element, view
+from antiphase.compiled.simd import element, view
 from antiphase.compiled.state import Scalars, rounded_up, zeros
 from antiphase.compiled.vectors import blend, clear, copy, descend
+from antiphase.filters.delay_line import DelayLine
 from antiphase.filters.parts import Layout
-from antiphase.filters.tape import Tape
 
 PINS = 4  # single weights that can be observed in each block, beside its regressors
 _WORTH_A_PANEL = 4  # fewer regressors are cheaper one by one
@@ -51,7 +51,7 @@ class Covariance(NamedTuple):
     size: int
     progress: _Progress
 
-    def aim(self, tape: Tape, row: int) -> None:
+    def aim(self, tape: DelayLine, row: int) -> None:
         """Set `direction` for this row's regressor."""
         progress, regressor, rows = self.progress, tape.regressor(row, 0), tape.samples.shape[0]
         if progress.used >= progress.foreseen:
@@ -107,7 +107,7 @@ class Covariance(NamedTuple):
         progress = self.progress
         progress.scale, progress.deferred, progress.used, progress.foreseen = 1.0, 0, 0, 0
 
-    def _foresee(self, tape: Tape, row: int, count: int) -> None:
+    def _foresee(self, tape: DelayLine, row: int, count: int) -> None:
         """The panel's columns run backward in time, like the tape."""
         progress, ahead = self.progress, 0
         if tape.channels * tape.samples.shape[0] == 1:  # each row of the panel is then a stretch of the tape

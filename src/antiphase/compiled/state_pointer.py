@@ -1,7 +1,7 @@
 """State that compiled code reaches through one pointer.
 
 Numba passes a NamedTuple by value, number by number. For a controller's state that is hundreds of them at each
-call, which takes microseconds to dispatch and seconds to compile. `Pinned` writes the fields into a table
+call, which takes microseconds to dispatch and seconds to compile. `StatePointer` writes the fields into a table
 once, and compiled code reads those that it needs.
 """
 
@@ -21,7 +21,7 @@ T = TypeVar("T")
 _WORD = ir.IntType(64)
 
 
-class Pinned(Generic[T]):
+class StatePointer(Generic[T]):
     """Pass this to a `Loop` in place of `state`. The arrays and `Scalars` stay shared with it."""
 
     def __init__(self, state: T) -> None:
@@ -32,7 +32,7 @@ class Pinned(Generic[T]):
         self.address = self._table.ctypes.data
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Pinned, (self.state,)
+        return StatePointer, (self.state,)
 
 
 class Part(types.Type):  # type: ignore[misc]
@@ -148,6 +148,6 @@ class _PartModel(models.PrimitiveModel):  # type: ignore[misc]
         super().__init__(manager, part, _WORD.as_pointer())
 
 
-typeof_impl.register(Pinned)(lambda pinned, _: pinned.numba_type)
+typeof_impl.register(StatePointer)(lambda pinned, _: pinned.numba_type)
 lower_getattr_generic(Part)(_get_field)
 unbox(Part)(_from_python)

@@ -8,16 +8,16 @@ from typing import NamedTuple
 
 from antiphase.checks import Samples
 from antiphase.compiled.fft import Transform
-from antiphase.compiled.lanes import element, view
+from antiphase.compiled.simd import element, view
 from antiphase.compiled.state import zeros
 from antiphase.compiled.tables import ending, erase, line, routine, scale, slide
 from antiphase.compiled.vectors import blend, copy, descend, energy
-from antiphase.filters.block_memory import Energies
-from antiphase.filters.impulses import clip_impulses, crest_factor
+from antiphase.filters.block_ls.impulses import clip_impulses, crest_factor
+from antiphase.filters.block_ls.memory import Energies
 from antiphase.filters.parts import Layout
 
 
-class Recent(NamedTuple):
+class BlockBuffer(NamedTuple):
     """Tables have a line for each row, or for each row and channel. Signals end with the newest block."""
 
     inputs: Samples
@@ -34,7 +34,7 @@ class Recent(NamedTuple):
 
 
 @routine
-def take_errors(recent: Recent, present: Energies, robust: bool) -> None:
+def take_errors(recent: BlockBuffer, present: Energies, robust: bool) -> None:
     """Turn the block's estimates into errors, and measure it."""
     length, span, crest = recent.length, recent.taps + recent.length - 1, 1.0
     present.reference = present.error = present.primary = present.window = 0.0
@@ -56,7 +56,7 @@ def take_errors(recent: Recent, present: Energies, robust: bool) -> None:
 
 
 @routine
-def fade_in(recent: Recent, fade: Samples, keep: float, fresh: int) -> None:
+def fade_in(recent: BlockBuffer, fade: Samples, keep: float, fresh: int) -> None:
     """Scale the faded inputs by `keep`, renew the last `fresh` of them, and take the spectra to correlate."""
     fft, length, padded = recent.fft, recent.length, line(recent.scratch, 0)
     added = ending(recent.scratch, 0, fresh)
@@ -83,12 +83,12 @@ def _age(target: Samples, source: Samples, fade: Samples) -> None:
         target[n] = source[n] * element(fade, target.size - 1 - n)
 
 
-def recent(layout: Layout, length: int, fft: Transform) -> Recent:
+def recent(layout: Layout, length: int, fft: Transform) -> BlockBuffer:
     def table(lines: int) -> Samples:
         return zeros((lines, fft.spare.size))
 
     rows, signals = layout.rows, layout.rows * layout.channels
-    return Recent(
+    return BlockBuffer(
         inputs=table(signals),
         faded=table(signals),
         targets=zeros((rows, length)),

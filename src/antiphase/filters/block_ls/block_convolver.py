@@ -11,7 +11,7 @@ import numpy as np
 
 from antiphase.checks import Samples
 from antiphase.compiled.fft import Transform, add_product
-from antiphase.compiled.lanes import view
+from antiphase.compiled.simd import view
 from antiphase.compiled.state import zeros
 from antiphase.compiled.tables import erase, gather, line, routine
 from antiphase.compiled.vectors import copy, dot
@@ -20,7 +20,7 @@ from antiphase.filters.parts import Layout
 _BALANCE = 8  # a block of this many roots of the taps costs as much in dot products as in FFTs
 
 
-class Forecast(NamedTuple):
+class BlockConvolver(NamedTuple):
     """A *stream* is one run of successive regressors: a microphone's, or a loudspeaker's."""
 
     responses: Samples  # the spectra of the weights, for each channel
@@ -45,7 +45,7 @@ class Forecast(NamedTuple):
 
 
 @routine
-def _renew(forecast: Forecast, regressor: Samples, stream: int) -> None:
+def _renew(forecast: BlockConvolver, regressor: Samples, stream: int) -> None:
     signal, spectrum, total = line(forecast.scratch, 0), line(forecast.scratch, 1), line(forecast.scratch, 2)
     channels = forecast.responses.shape[0]
     taps = regressor.size // channels
@@ -60,11 +60,11 @@ def _renew(forecast: Forecast, regressor: Samples, stream: int) -> None:
     forecast.ages[stream] = 0
 
 
-def forecast(layout: Layout, fft: Transform) -> Forecast:
+def forecast(layout: Layout, fft: Transform) -> BlockConvolver:
     """The transform must hold two filters' lengths."""
     length = min(_BALANCE * math.isqrt(layout.taps), layout.taps)
     streams = layout.rows + layout.channels  # there cannot be more loudspeakers than channels
     responses = zeros((layout.channels, fft.spare.size))
-    return Forecast(
+    return BlockConvolver(
         responses, zeros((streams, length)), np.full(streams, length), fft, zeros((3, fft.spare.size))
     )

@@ -10,10 +10,10 @@ from typing import NamedTuple
 from antiphase.checks import Samples
 from antiphase.compiled.fft import bin_power, bins, conjugate_times, plus, put, squared
 from antiphase.compiled.jit import inline
-from antiphase.compiled.lanes import lane_count, load, store
+from antiphase.compiled.simd import lane_count, load, store
 from antiphase.compiled.state import zeros
 from antiphase.compiled.tables import erase, flat, line, routine
-from antiphase.filters.partitioned import Block
+from antiphase.filters.frequency.partitioned import Block
 
 _NOISE_MEMORY = 0.7  # a block; the wanted signal's spectrum changes from one syllable to the next
 _CERTAINTY = 0.8  # of what a block seems to show: pieces are not as independent as the model has them

@@ -3,14 +3,14 @@
 from typing import Any, NamedTuple
 
 from antiphase.checks import Samples, positive, whole
-from antiphase.compiled.lanes import view
+from antiphase.compiled.simd import view
 from antiphase.compiled.state import Scalars
 from antiphase.compiled.vectors import clear, descend, inner
 from antiphase.filters.base import Expansion, Filter
-from antiphase.filters.covariance import PINS, Covariance, covariance
+from antiphase.filters.delay_line import DelayLine
 from antiphase.filters.normalisers import Unscaled, level
 from antiphase.filters.parts import Layout, Sample
-from antiphase.filters.tape import Tape
+from antiphase.filters.rls.covariance import PINS, Covariance, covariance
 
 MAX_SIZE = 4096  # weights; the covariance then takes 130 MB and a sample several milliseconds
 SHORTEST_MEMORY = 1000  # samples, which is a forgetting factor of 0.999
@@ -49,7 +49,7 @@ class LeastSquares(NamedTuple):
     textbook: bool
     memory: Memory
 
-    def foresee(self, tape: Tape, row: int) -> None:
+    def foresee(self, tape: DelayLine, row: int) -> None:
         self.covariance.aim(tape, row)
 
     def adapt(self, sample: Sample) -> None:

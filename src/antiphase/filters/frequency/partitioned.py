@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 from antiphase.checks import Samples, whole
 from antiphase.compiled.fft import Transform, add_product, transform
 from antiphase.compiled.jit import inline
-from antiphase.compiled.lanes import view
+from antiphase.compiled.simd import view
 from antiphase.compiled.state import Scalars, zeros
 from antiphase.compiled.tables import ending, erase, flat, gather, line, routine, scatter, slide
 from antiphase.compiled.vectors import blend, descend, dot, energy
+from antiphase.filters.delay_line import DelayLine
 from antiphase.filters.parts import Layout, Sample
-from antiphase.filters.tape import Tape
 
 _MOST_NUMBERS = 1 << 23  # in the reference's spectra; the whole state then takes half a gigabyte
 
@@ -92,7 +92,7 @@ class Partitioned(NamedTuple):
                 _take_inputs(self)
                 _learn(self)
 
-    def leap(self, loss: Any, normaliser: Any, tape: Tape, desired: Samples, errors: Samples) -> int:
+    def leap(self, loss: Any, normaliser: Any, tape: DelayLine, desired: Samples, errors: Samples) -> int:
         tally, length = self.block.tally, self.length
         if tally.filled or desired.size < length:
             return 0
@@ -118,14 +118,14 @@ class Partitioned(NamedTuple):
 
 
 @inline
-def take_ahead(inputs: Samples, tape: Tape, count: int) -> None:
+def take_ahead(inputs: Samples, tape: DelayLine, count: int) -> None:
     """End each channel's line of `inputs` with the next `count` samples, the present one first."""
     for channel in range(tape.channels):
         gather(ending(inputs, channel, count), view(tape.regressor(0, 0), channel, 0), -tape.channels)
 
 
 @inline
-def weight_ahead(loss: Any, tape: Tape, ahead: int, error: float) -> Any:
+def weight_ahead(loss: Any, tape: DelayLine, ahead: int, error: float) -> Any:
     """The loss's weight for a sample to come. The compiler drops the energy unless the loss reads it."""
     regressor, strength = tape.regressor(0, ahead), 0.0
     for n in range(regressor.size):

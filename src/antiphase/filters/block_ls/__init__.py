@@ -1,0 +1,1 @@
+"""Least squares in blocks, for long filters."""

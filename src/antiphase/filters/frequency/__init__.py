@@ -1,0 +1,1 @@
+"""Filters that adapt in the frequency domain."""
