@@ -1,0 +1,180 @@
+"""Which sensors work, judged by each one's level and its coherence with its nearest neighbours."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import fft, sparse
+
+from antiphase.arrays.bands import Band
+from antiphase.arrays.geometry import Array
+from antiphase.checks import Samples
+from antiphase.notes import Note
+
+_NEIGHBOURS = 4
+_BLOCK = 32  # bins to an estimate of coherence, which chance then puts at 0.03
+_FEWEST_BLOCKS = 3
+_AROUND = 1.5  # a sensor is judged this far beyond the band, since an echo can null a narrower one
+_WEAK = 10 ** (-15 / 10)  # sensors that work differ by a few dB
+_NOISY = 4.0  # times the usual power; a sensor with half as much noise of its own already adds nothing to a sum
+_COHERENT, _INCOHERENT = 0.5, 0.1
+_DIRECTIONS = 1000  # over the sphere, which resolves pairs up to...
+_WAVELENGTHS = 2.0  # ...this far apart
+_LAGS_A_CYCLE = 16
+_PLANE = 0.7  # of the neighbours' cross-spectra must fit one plane wave before a polarity is changed
+_TINY = 1e-30
+
+
+class Health(NamedTuple):
+    """For each sensor, in one stretch of a recording."""
+
+    dead: Samples
+    noisy: Samples
+    reversed: Samples
+
+    @property
+    def live(self) -> Samples:
+        return np.asarray(~(self.dead | self.noisy))
+
+    @property
+    def signs(self) -> Samples:
+        """What to multiply each channel by: 0 to leave it out, -1 to correct its polarity, or else 1."""
+        return np.asarray(self.live * np.where(self.reversed, -1, 1), np.float32)
+
+
+class SensorCheck:
+    """Judges the sensors in each stretch of a recording, whatever the bearings, and keeps the tally.
+
+    >>> samples = np.random.default_rng(0).normal(size=4000) * np.array([[1], [-1], [1], [1], [0]])
+    >>> SensorCheck(Array.line(5, 0.5), 8000, Band(0, 0.5)).judge(samples).signs
+    array([ 1., -1.,  1.,  1.,  0.], dtype=float32)
+    """
+
+    def __init__(self, array: Array, fs: float, band: Band) -> None:
+        places, count = array.offsets * fs / array.speed, len(array)  # in samples
+        apart = np.linalg.norm(places[:, None] - places, axis=2)
+        nearest = np.argsort(apart + np.diag(np.full(count, np.inf)))[:, : min(_NEIGHBOURS, count - 1)]
+        near = np.zeros((count, count), bool)
+        np.put_along_axis(near, nearest, True, axis=1)
+        self._pairs = first, second = np.nonzero(np.triu(near | near.T))
+        self._apart, self._nearest = apart[first, second], apart[np.arange(count), nearest[:, 0]]
+        self._member = (first == np.arange(count)[:, None]) | (second == np.arange(count)[:, None])
+        self._lags = (places[second] - places[first]) @ _SPHERE
+        self._band = Band(band.low / _AROUND, min(0.5, band.high * _AROUND))
+        self._signs = np.ones(count, np.float32)
+        self._fs, self._samples, self._faulty = fs, 0, np.zeros((len(Health._fields), count), int)
+
+    def judge(self, samples: Samples) -> Health:
+        """The next stretch, as (sensors, samples)."""
+        centred = samples - samples.mean(axis=1, keepdims=True)
+        size = fft.next_fast_len(samples.shape[1], real=True)
+        tapered = centred * np.hanning(samples.shape[1]) / (abs(centred).max() or 1)
+        return self.judge_spectra(fft.rfft(tapered.astype(np.float32), size), samples.shape[1])
+
+    def judge_spectra(self, spectra: Samples, length: int) -> Health:
+        """The same from a real FFT, (sensors, bins), of samples that peak near 1. `length` of them are new."""
+        count = spectra.shape[1] // _BLOCK
+        dead, noisy = np.zeros((2, len(spectra)), bool)
+        if count >= _FEWEST_BLOCKS:
+            blocks = spectra[:, : count * _BLOCK].reshape(len(spectra), count, _BLOCK)
+            powers = np.vecdot(blocks, blocks).real.astype(float) + _TINY
+            cross = np.array([np.vecdot(blocks[a], blocks[b]) for a, b in zip(*self._pairs, strict=True)])
+            width = _BLOCK / (2 * spectra.shape[1] - 2)  # cycles a sample
+            low, high = self._band.widened(2 * _FEWEST_BLOCKS * width)
+            around = slice(int(low / width), int(high / width) + 1)
+            dead, noisy = self._faults(powers[:, around], cross[:, around], width)
+            self._update_polarity(powers, cross, ~(dead | noisy), width)
+        elif spectra.any():
+            dead = ~spectra.any(axis=1)
+        health = Health(dead, noisy, (self._signs < 0) & ~(dead | noisy))
+        self._faulty += length * np.array(health)
+        self._samples += length
+        return health
+
+    @property
+    def so_far(self) -> Health:
+        """The faults that each sensor has had in any stretch."""
+        return Health(*(self._faulty > 0))
+
+    def notes(self, names: Sequence[str] = (), corrected: bool = True) -> list[Note]:
+        """A sentence on each fault so far. `corrected` is whether reversed sensors were turned over."""
+        faults = (
+            "is dead or very weak. It was left out of",
+            "is noisy. It was left out of",
+            f"has its polarity reversed. That was {'corrected' if corrected else 'left as it is'} in",
+        )
+        return [
+            Note(
+                f"{Health._fields[fault]}-sensor",
+                f"Sensor {names[sensor] if names else f'{sensor} (counting from 0)'} {faults[fault]} "
+                f"{self._faulty[fault, sensor] / self._fs:.4g} s of {self._samples / self._fs:.4g} s.",
+            )
+            for fault, sensor in np.argwhere(self._faulty)
+        ]
+
+    def _faults(self, powers: Samples, cross: Samples, width: float) -> tuple[Samples, Samples]:
+        """The dead and the noisy sensors, from (sensors, blocks) powers and (pairs, blocks) cross-spectra."""
+        first, second = self._pairs
+        sounding = powers.max(axis=1) > 2 * _TINY
+        if not sounding.any():
+            return sounding, sounding
+        weights = np.sqrt(_middle(powers[sounding].T))
+        paired = (abs(cross).astype(float) ** 2 / (powers[first] * powers[second])) @ weights / weights.sum()
+        coherence = (self._member * paired).max(axis=1)
+        # Sensors that hear the same sound work, however few they are. With no such sound, most sensors do.
+        trusted = coherence > max(2 * _INCOHERENT, coherence.max() / 2)
+        levels = _middle(powers / _middle(powers[trusted if trusted.any() else sounding].T))
+        noisy = levels * (1 - coherence) > _NOISY
+        # A sensor is deaf if it shares nothing with its neighbours, while pairs as far apart share much.
+        witnesses = ~self._member & (self._apart > 0.9 * self._nearest[:, None]) & (self._apart * width < 0.25)
+        agree = (witnesses & (paired > _COHERENT)).sum(axis=1)
+        deaf = (coherence < _INCOHERENT) & (3 * agree > witnesses.sum(axis=1))
+        return ((levels < _WEAK) | deaf) & ~noisy, noisy
+
+    def _update_polarity(self, powers: Samples, cross: Samples, live: Samples, width: float) -> None:
+        """Turn sensors over, one by one, while the cross-spectra then fit one plane wave far better."""
+        first, second = self._pairs
+        count = min(cross.shape[1], int(min(_WAVELENGTHS / width / (self._apart.max() + _TINY), 1e9)))
+        if live.sum() < 3 or not count:
+            return
+        shared = (
+            cross[:, :count]
+            * (2 * live[first] * live[second])[:, None]
+            / (powers[first] + powers[second])[:, :count]
+        )
+        shared *= np.maximum(abs(shared) ** 2 - 2 * _INCOHERENT, 0)
+        masses = abs(shared).sum(axis=1)
+        if masses.mean() < _COHERENT:
+            return
+        # Each pair's cross-correlation (GCC), at the lag of a wave from each direction.
+        step = 1 / (_LAGS_A_CYCLE * count * width)
+        places = np.rint(self._lags / step).astype(int)
+        reach = abs(places).max()
+        turns = np.outer(np.arange(count) + 0.5, np.arange(-reach, reach + 1)) * (2 * np.pi * width * step)
+        correlations = shared.real @ np.cos(turns) + shared.imag @ np.sin(turns)
+        fits = np.take_along_axis(correlations, places + reach, axis=1)
+        signs, member = self._signs.copy(), sparse.csr_array(self._member)
+        for _ in range(len(signs) // 2):
+            signed = fits * (signs[first] * signs[second])[:, None]
+            total = signed.sum(axis=0)
+            gains = (total - 2 * (member @ signed)).max(axis=1) - total.max()
+            sensor = np.argmax(gains)
+            if gains[sensor] <= masses.mean() * self._member[sensor].sum() / 2:
+                break
+            signs[sensor] *= -1
+            if total.max() + gains[sensor] > _PLANE * masses.sum():
+                self._signs = signs * (1 if signs @ live >= 0 else -1)
+
+
+def _middle(values: Samples) -> Samples:
+    """The upper median along the last axis."""
+    return np.sort(values)[..., values.shape[-1] // 2]
+
+
+def _sphere(count: int) -> Samples:
+    """(3, count) unit vectors, spread evenly along a Fibonacci spiral."""
+    x, turn = np.linspace(-1, 1, count), np.pi * (3 - np.sqrt(5)) * np.arange(count)
+    return np.array([x, np.sqrt(1 - x**2) * np.cos(turn), np.sqrt(1 - x**2) * np.sin(turn)])
+
+
+_SPHERE = _sphere(_DIRECTIONS)
