@@ -7,6 +7,7 @@ from .arrays.scanning import Scan as Scan
 from .arrays.scanning import scan as scan
 from .arrays.scenes import Scene as Scene
 from .arrays.scenes import scene as scene
+from .arrays.track import Track as Track
 from .cancellation.cancel import Cancellation as Cancellation
 from .cancellation.cancel import cancel as cancel
 from .cancellation.enhancer import enhance_lines as enhance_lines
