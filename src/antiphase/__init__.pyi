@@ -26,6 +26,9 @@ from .control.published import FxNLMS as FxNLMS
 from .control.published import FxRLS as FxRLS
 from .control.published import FxRMVC as FxRMVC
 from .control.published import RFxLMS as RFxLMS
+from .control.ranking import Ranking as Ranking
+from .control.ranking import rank_references as rank_references
+from .control.remote import RemoteMicrophone as RemoteMicrophone
 from .control.simulation import Run as Run
 from .control.simulation import simulate as simulate
 from .experiments.control import ControlTask as ControlTask
