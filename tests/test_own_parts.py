@@ -7,7 +7,6 @@ import pytest
 from textbook import filters as textbook
 
 import antiphase as ap
-from antiphase.compiled.mistakes import explained
 
 
 @pytest.fixture
@@ -78,6 +77,6 @@ def test_a_mistake_gets_one_sentence_of_explanation(rule, words):
         def rule(self, layout):
             return rule(layout.zeros())
 
-    with pytest.raises(ValueError, match=words) as refusal, explained():
+    with pytest.raises(ValueError, match=words) as refusal:
         Mistaken(3).process(np.ones(9), np.ones(9))
     assert "\n" not in str(refusal.value)

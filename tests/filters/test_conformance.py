@@ -8,7 +8,7 @@ from antiphase import filters
 from antiphase.filters.conformance import CHECKS
 
 MODULES = [
-    importlib.import_module(f"antiphase.filters.{each.name}") for each in pkgutil.iter_modules(filters.__path__)
+    importlib.import_module(each.name) for each in pkgutil.walk_packages(filters.__path__, "antiphase.filters.")
 ]
 FOUND = {each for module in MODULES for each in vars(module).values() if isinstance(each, type)}
 FILTERS = sorted(

@@ -1,11 +1,13 @@
-"""A compiler that keeps code small.
+"""Compilers that do less than Numba's own, and so finish sooner.
 
-LLVM unrolls every loop, and again at each level that it is inlined into. Ours already work on whole registers,
-so that gains nothing, and takes three times as long to compile.
+LLVM unrolls every loop. Ours already work on whole registers, so that gains nothing, and takes three times as
+long to compile. Numba also optimises each function with all that it calls, and makes machine code of it, though
+only the outermost is ever run. For a deep tree of calls that doubles the time.
 """
 
-from typing import Any
+from typing import Any, ClassVar, Self
 
+from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import CompilerBase, DefaultPassBuilder
 from numba.core.compiler_machinery import register_pass
 from numba.core.lowering import Lower
@@ -24,11 +26,46 @@ class _Lowering(NativeLowering):  # type: ignore[misc]
     lowering_class = _Lower
 
 
-class CompactCompiler(CompilerBase):  # type: ignore[misc]
+class _LinkOnly(JITCodeLibrary):  # type: ignore[misc]
+    """A function's LLVM code as it was emitted, for its callers to link in. It never reaches the JIT engine."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+    def get_pointer_to_function(self, name: str) -> int:
+        self._ensure_finalized()
+        return 0
+
+    @property
+    def codegen(self) -> Self:
+        return self
+
+    def set_env(self, name: str, environment: object) -> None:
+        pass
+
+
+class Compiler(CompilerBase):  # type: ignore[misc]
+    """Leaves the library's inner functions to be optimised once, in the loop that calls them."""
+
+    lowering: ClassVar[type] = NativeLowering
+
     def define_pipelines(self) -> list[Any]:
-        manager = DefaultPassBuilder.define_nopython_pipeline(self.state)
+        state = self.state
+        # A user's function may `print`, which needs the environment that the engine holds.
+        if state.flags.no_cpython_wrapper and state.func_id.modname.startswith("antiphase."):
+            state.library = _LinkOnly(state.targetctx.codegen(), state.func_id.func_qualname)
+        manager = DefaultPassBuilder.define_nopython_pipeline(state)
         manager.passes = [
-            (_Lowering if step is NativeLowering else step, note) for step, note in manager.passes
+            (self.lowering if step is NativeLowering else step, note) for step, note in manager.passes
         ]
         manager.finalize()
         return [manager]
+
+
+class CompactCompiler(Compiler):
+    """Also keeps plain loops as they are written: neither unrolled nor vectorised."""
+
+    lowering = _Lowering

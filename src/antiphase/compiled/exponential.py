@@ -7,7 +7,7 @@ from llvmlite import ir
 from numba.core import cgutils
 
 from antiphase.compiled.jit import inline
-from antiphase.compiled.simd import primitive
+from antiphase.compiled.simd import Register, primitive
 
 _MANTISSA_BITS = 52
 _EXPONENT_BIAS = 1023
@@ -48,7 +48,7 @@ def _whole_power_of_two(typing: Any, lanes: Any) -> Any:
 
 
 @inline
-def exp2(exponents: Any) -> Any:
+def exp2(exponents: Register) -> Register:
     """Two to the power of each lane, to full precision. The exponents must lie between -1022 and 1023."""
     whole = _rounded(exponents)
     x = exponents - whole
@@ -56,4 +56,4 @@ def exp2(exponents: Any) -> Any:
     # Two short chains, since each step of a chain waits for the one before.
     even = c[2] + square * (c[4] + square * (c[6] + square * (c[8] + square * (c[10] + square * c[12]))))
     odd = c[1] + square * (c[3] + square * (c[5] + square * (c[7] + square * (c[9] + square * c[11]))))
-    return (1.0 + x * (odd + x * even)) * _whole_power_of_two(whole)
+    return (1.0 + x * (odd + x * even)) * _whole_power_of_two(whole)  # type: ignore[no-any-return]

@@ -9,7 +9,7 @@ convolution, where only products matter, and it spares all the passes that sort 
 - the mean power of the bins is the signal's energy.
 """
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from llvmlite import ir
@@ -17,12 +17,15 @@ from numba import types
 
 from antiphase.checks import Samples
 from antiphase.compiled.jit import inline
-from antiphase.compiled.simd import element, lane_count, load, primitive, store, view
+from antiphase.compiled.simd import Register, element, lane_count, load, primitive, store, view
 from antiphase.compiled.state import aligned, zeros
 from antiphase.compiled.tables import flat, keep_apart, line, routine, scale
 
 _WIDEST = 8  # float64 numbers in a register
 _SHORTEST = 8 * _WIDEST  # a pair of stages reads four registers of bins
+
+Bins: TypeAlias = tuple[Register, Register]
+"""One register of bins, as their real and imaginary parts."""
 
 
 def power_of_two_above(least: int) -> int:
@@ -92,35 +95,34 @@ _unzipped = _rearranging(zips=False)
 
 
 @inline
-def bins(spectrum: Samples, at: int) -> tuple[Any, Any]:
-    """One register of bins, as their real and imaginary parts."""
+def bins(spectrum: Samples, at: int) -> Bins:
     return load(spectrum, at), load(spectrum, at + (spectrum.size >> 1))
 
 
 @inline
-def put(spectrum: Samples, at: int, value: Any) -> None:
+def put(spectrum: Samples, at: int, value: Bins) -> None:
     store(spectrum, at, value[0])
     store(spectrum, at + (spectrum.size >> 1), value[1])
 
 
 @inline
-def times(left: Any, right: Any) -> tuple[Any, Any]:
+def times(left: Bins, right: Bins) -> Bins:
     return left[0] * right[0] - left[1] * right[1], left[0] * right[1] + left[1] * right[0]
 
 
 @inline
-def conjugate_times(left: Any, right: Any) -> tuple[Any, Any]:
+def conjugate_times(left: Bins, right: Bins) -> Bins:
     return left[0] * right[0] + left[1] * right[1], left[0] * right[1] - left[1] * right[0]
 
 
 @inline
-def plus(value: Any, factor: Any, other: Any) -> tuple[Any, Any]:
+def plus(value: Bins, factor: Register | float, other: Bins) -> Bins:
     """`value + factor * other`, for a real factor."""
     return value[0] + factor * other[0], value[1] + factor * other[1]
 
 
 @inline
-def squared(value: Any) -> Any:
+def squared(value: Bins) -> Register:
     return value[0] * value[0] + value[1] * value[1]
 
 
@@ -131,7 +133,7 @@ def bin_power(spectrum: Samples, at: int) -> float:
 
 
 @inline
-def _split(root: Any, low: Any, high: Any) -> tuple[Any, Any]:
+def _split(root: Bins, low: Bins, high: Bins) -> tuple[Bins, Bins]:
     """`low + root * high` and `low - root * high`, interleaved over two registers."""
     turned = times(root, high)
     real = _zipped(low[0] + turned[0], low[0] - turned[0])
@@ -140,7 +142,7 @@ def _split(root: Any, low: Any, high: Any) -> tuple[Any, Any]:
 
 
 @inline
-def _join(root: Any, first: Any, second: Any) -> tuple[Any, Any]:
+def _join(root: Bins, first: Bins, second: Bins) -> tuple[Bins, Bins]:
     """Twice what `_split` started from."""
     real, imaginary = _unzipped(first[0], second[0]), _unzipped(first[1], second[1])
     high = conjugate_times(root, (real[0] - real[1], imaginary[0] - imaginary[1]))
@@ -148,7 +150,7 @@ def _join(root: Any, first: Any, second: Any) -> tuple[Any, Any]:
 
 
 @inline
-def _roots(roots: Samples, stage: int, at: int) -> tuple[Any, Any]:
+def _roots(roots: Samples, stage: int, at: int) -> Bins:
     """They repeat along a stage, and each stage's are stored once, after those of the stages before."""
     period = max(1 << stage, _WIDEST)
     start = stage * _WIDEST if period == _WIDEST else period + 2 * _WIDEST

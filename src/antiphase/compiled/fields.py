@@ -9,7 +9,7 @@ from antiphase.compiled.simd import primitive
 
 @primitive
 def replaced(typing: Any, state: Any, name: Any, value: Any) -> Any:
-    """A part, pinned or not, with `value` in the field `name`. It shares all its arrays with `state`."""
+    """A part, or a pointer to one, with `value` in the field `name`. It shares all its arrays with `state`."""
     if not isinstance(name, types.StringLiteral):
         return None  # Numba then asks again, with the constant
     names, value = state.instance_class._fields, types.unliteral(value)

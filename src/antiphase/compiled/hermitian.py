@@ -4,13 +4,22 @@ Row i holds the columns from the start of its `PANEL`-wide diagonal block onward
 cost of an update, starts no threads, and gives the same bits in every process.
 """
 
-from typing import Any
-
 from numpy.typing import DTypeLike
 
 from antiphase.checks import Samples
 from antiphase.compiled.jit import inline
-from antiphase.compiled.simd import conj, element, lane_count, load, load_part, splat, store, total, view
+from antiphase.compiled.simd import (
+    Register,
+    conj,
+    element,
+    lane_count,
+    load,
+    load_part,
+    splat,
+    store,
+    total,
+    view,
+)
 from antiphase.compiled.state import rounded_up, zeros
 from antiphase.compiled.vectors import blend, clear
 
@@ -25,7 +34,13 @@ def padded_rows(count: int, size: int, dtype: DTypeLike) -> Samples:
 
 @inline
 def _accumulate(
-    out: Samples, sign: float, left: Samples, flipped: bool, right: Samples, depth: int, steps: Any
+    out: Samples,
+    sign: float,
+    left: Samples,
+    flipped: bool,
+    right: Samples,
+    depth: int,
+    steps: tuple[int, int, int],
 ) -> None:
     """One tile of `out += sign * left @ right`; with `flipped`, of `left`'s conjugate transpose."""
     out_step, left_step, right_step = steps
@@ -47,7 +62,7 @@ def _accumulate(
 
 
 @inline
-def _add_pair(out: Samples, at: int, sign: float, first: Any, second: Any) -> None:
+def _add_pair(out: Samples, at: int, sign: float, first: Register, second: Register) -> None:
     store(out, at, load(out, at) + sign * first)
     store(out, at + lane_count(out), load(out, at + lane_count(out)) + sign * second)
 

@@ -15,7 +15,7 @@ from numba.extending import lower_builtin, register_jitable
 
 from antiphase.checks import Samples
 from antiphase.compiled.compact import CompactCompiler
-from antiphase.compiled.state_pointer import Part
+from antiphase.compiled.state_pointer import PartPointer
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -59,8 +59,8 @@ class _Methods(AttributeTemplate):  # type: ignore[misc]
 
 
 @infer_getattr
-class _PinnedMembers(_Methods):
-    key = Part
+class _PointerMembers(_Methods):
+    key = PartPointer
 
     def generic_resolve(self, state: Any, name: str) -> Any:
         field = state.field(name)

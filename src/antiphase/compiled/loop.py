@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import hashlib
+import pickle
 import re
 import threading
 from collections.abc import Callable, Iterator
@@ -14,6 +15,7 @@ import numba
 
 from antiphase.compiled.compact import CompactCompiler
 from antiphase.compiled.jit import OPTIONS
+from antiphase.compiled.mistakes import explained
 from antiphase.compiled.state_pointer import StatePointer
 
 P = ParamSpec("P")
@@ -43,7 +45,7 @@ class Loop(Generic[P, R]):
         """The compiled code for arguments like these. It checks nothing: later ones must match in type."""
         signature = tuple(numba.typeof(example) for example in examples)
         if signature not in self._entries:
-            with _compiling:
+            with _compiling, _jit_enabled():
                 self._entries[signature] = self._compile(signature, set(_modules(examples)))
         return self._entries[signature]
 
@@ -54,17 +56,40 @@ class Loop(Generic[P, R]):
         dispatcher = numba.njit(clone, nogil=True, **self.options)
         modules.add(function.__module__)
         # Only our own source can be watched for changes, so nothing else is kept on disk.
-        if all(module.startswith("antiphase.") for module in modules):
-            clone.__qualname__ += "_" + _fingerprint(signature, modules)
-            with contextlib.suppress(RuntimeError):  # nowhere to write
-                dispatcher.enable_caching()
-        return cast(Callable[P, R], dispatcher.compile(signature))
+        if not all(module.startswith("antiphase.") for module in modules):
+            with explained():
+                return cast(Callable[P, R], dispatcher.compile(signature))
+        clone.__qualname__ += "_" + _fingerprint(signature, modules)
+        with contextlib.suppress(RuntimeError):  # nowhere to write
+            dispatcher.enable_caching()
+        try:
+            return cast(Callable[P, R], dispatcher.compile(signature))
+        except (
+            EOFError,
+            OSError,
+            ValueError,
+            pickle.UnpicklingError,
+        ):  # the cache is damaged, or the disk full
+            with contextlib.suppress(OSError):
+                dispatcher.recompile()  # empties the index
+                dispatcher.compile(signature)
+            return cast(Callable[P, R], dispatcher.compile(signature))
 
 
 class CompactLoop(Loop[P, R]):
     """A `Loop` that compiles much faster, because plain loops in it are neither unrolled nor vectorised."""
 
     options: ClassVar[dict[str, Any]] = OPTIONS | {"pipeline_class": CompactCompiler}
+
+
+@contextlib.contextmanager
+def _jit_enabled() -> Iterator[None]:
+    """NUMBA_DISABLE_JIT is for a user's own functions. Ours emit SIMD instructions, and have no Python form."""
+    disabled, numba.config.DISABLE_JIT = numba.config.DISABLE_JIT, False
+    try:
+        yield
+    finally:
+        numba.config.DISABLE_JIT = disabled
 
 
 def _modules(state: object) -> Iterator[str]:

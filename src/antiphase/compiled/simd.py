@@ -7,7 +7,7 @@ one lane, so the same source serves it too. Indices count elements of a contiguo
 
 import operator
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Any, Protocol, TypeAlias, cast
 
 from llvmlite import binding, ir
 from numba import types
@@ -16,6 +16,20 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 REGISTER_BYTES = 64 if binding.get_host_cpu_features().get("avx512f") else 32
 _INT32 = ir.IntType(32)
+
+Number: TypeAlias = Any
+"""One value of a signal. It is real or complex, single or double, and only the compiler knows which."""
+
+
+class Register(Protocol):
+    """What `load` and `splat` give. A number beside it counts in every lane."""
+
+    def __add__(self, other: "Register | complex", /) -> "Register": ...
+    def __sub__(self, other: "Register | complex", /) -> "Register": ...
+    def __mul__(self, other: "Register | complex", /) -> "Register": ...
+    def __radd__(self, other: complex, /) -> "Register": ...
+    def __rsub__(self, other: complex, /) -> "Register": ...
+    def __rmul__(self, other: complex, /) -> "Register": ...
 
 
 class Lanes(types.Type):  # type: ignore[misc]

@@ -35,21 +35,19 @@ class StatePointer(Generic[T]):
         return StatePointer, (self.state,)
 
 
-class Part(types.Type):  # type: ignore[misc]
-    """The type of a pinned NamedTuple: a pointer to its stretch of the table."""
+class PartPointer(types.Type):  # type: ignore[misc]
+    """The type of a NamedTuple behind a `StatePointer`: a pointer to its stretch of the table."""
 
     def __init__(self, instance_class: Any, fields: tuple[Any, ...]) -> None:
         self.instance_class, self.fields = instance_class, fields
-        self._hash = hash(
-            (instance_class.__name__, fields)
-        )  # Numba would work through the whole tree each time
+        self._hash = hash((instance_class.__name__, fields))  # Numba would walk the whole tree each time
         super().__init__(f"{instance_class.__name__}({', '.join(map(str, fields))})")
 
     def __hash__(self) -> int:
         return self._hash
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Part, (self.instance_class, self.fields)  # a hash holds for one process only
+        return PartPointer, (self.instance_class, self.fields)  # a hash holds for one process only
 
     @property
     def key(self) -> Any:
@@ -64,7 +62,7 @@ class Part(types.Type):  # type: ignore[misc]
         return self.fields[names.index(name)] if name in names else None
 
 
-_part = functools.lru_cache(maxsize=1024)(Part)
+_part = functools.lru_cache(maxsize=1024)(PartPointer)
 _types: dict[tuple[Any, ...], Any] = {}  # asking Numba takes longer than a short signal does to filter
 
 
@@ -91,8 +89,8 @@ def _write(value: Any, words: list[int]) -> Any:
 @functools.lru_cache(maxsize=1024)
 def _size(kind: Any) -> int:
     """In words of the table."""
-    if isinstance(kind, Part | types.BaseTuple):
-        return sum(map(_size, kind.fields if isinstance(kind, Part) else kind.types))
+    if isinstance(kind, PartPointer | types.BaseTuple):
+        return sum(map(_size, kind.fields if isinstance(kind, PartPointer) else kind.types))
     if isinstance(kind, types.Array):
         return int(1 + 2 * kind.ndim)
     return 0 if kind == types.none else 1 if isinstance(kind, types.Record) else 2
@@ -104,7 +102,7 @@ def _read(context: Any, builder: Any, kind: Any, place: Any) -> Any:
         value.set_metadata("invariant.load", builder.module.add_metadata([]))  # so it can stay in a register
         return value
 
-    if isinstance(kind, Part):
+    if isinstance(kind, PartPointer):
         return place
     if isinstance(kind, types.BaseTuple):
         items = [_read_field(context, builder, kind.types, number, place) for number in range(len(kind))]
@@ -131,23 +129,23 @@ def _read_field(context: Any, builder: Any, fields: tuple[Any, ...], number: int
     )
 
 
-def _get_field(context: Any, builder: Any, part: Part, place: Any, name: str) -> Any:
+def _get_field(context: Any, builder: Any, part: PartPointer, place: Any, name: str) -> Any:
     return _read_field(context, builder, part.fields, part.instance_class._fields.index(name), place)
 
 
-def _from_python(part: Part, pinned: Any, unboxing: Any) -> Any:
-    address = unboxing.pyapi.object_getattr_string(pinned, "address")
+def _from_python(part: PartPointer, pointer: Any, unboxing: Any) -> Any:
+    address = unboxing.pyapi.object_getattr_string(pointer, "address")
     place = unboxing.builder.bitcast(unboxing.pyapi.long_as_voidptr(address), _WORD.as_pointer())
     unboxing.pyapi.decref(address)
     return NativeValue(place)
 
 
-@register_model(Part)
-class _PartModel(models.PrimitiveModel):  # type: ignore[misc]
-    def __init__(self, manager: Any, part: Part) -> None:
+@register_model(PartPointer)
+class _PointerModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, part: PartPointer) -> None:
         super().__init__(manager, part, _WORD.as_pointer())
 
 
-typeof_impl.register(StatePointer)(lambda pinned, _: pinned.numba_type)
-lower_getattr_generic(Part)(_get_field)
-unbox(Part)(_from_python)
+typeof_impl.register(StatePointer)(lambda pointer, _: pointer.numba_type)
+lower_getattr_generic(PartPointer)(_get_field)
+unbox(PartPointer)(_from_python)

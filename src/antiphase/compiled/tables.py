@@ -6,6 +6,7 @@ from numba import types
 from numba.extending import register_jitable
 
 from antiphase.checks import Samples
+from antiphase.compiled.compact import Compiler
 from antiphase.compiled.jit import OPTIONS, F, inline
 from antiphase.compiled.simd import element, primitive, view
 from antiphase.compiled.vectors import copy
@@ -13,7 +14,7 @@ from antiphase.compiled.vectors import copy
 
 def routine(function: F) -> F:
     """Like `inline`, but the body is not copied into its callers, which keeps compilation short."""
-    return cast(F, register_jitable(**OPTIONS | {"forceinline": False})(function))
+    return cast(F, register_jitable(**OPTIONS | {"forceinline": False, "pipeline_class": Compiler})(function))
 
 
 @primitive

@@ -1,14 +1,12 @@
 """Operations on contiguous vectors, real or complex, for use inside compiled code."""
 
-from typing import Any
-
 from antiphase.checks import Samples
 from antiphase.compiled.jit import inline
-from antiphase.compiled.simd import conj, lane_count, load, load_part, splat, store, store_part, total
+from antiphase.compiled.simd import Number, conj, lane_count, load, load_part, splat, store, store_part, total
 
 
 @inline
-def dot(left: Samples, right: Samples) -> Any:
+def dot(left: Samples, right: Samples) -> Number:
     """The sum of products over the length of `right`, with no conjugate."""
     lanes, size, at = lane_count(right), right.size, 0
     even = odd = splat(right, 0)  # two sums, so that each need not wait for the one before
@@ -25,7 +23,7 @@ def dot(left: Samples, right: Samples) -> Any:
 
 
 @inline
-def inner(left: Samples, right: Samples) -> Any:
+def inner(left: Samples, right: Samples) -> Number:
     """The real part of `conj(left) . right`, over the length of `right`."""
     lanes, size, at = lane_count(right), right.size, 0
     sums = splat(right, 0)
@@ -38,13 +36,13 @@ def inner(left: Samples, right: Samples) -> Any:
 
 
 @inline
-def energy(vector: Samples) -> Any:
+def energy(vector: Samples) -> Number:
     """The sum of squared magnitudes."""
     return inner(vector, vector)
 
 
 @inline
-def blend(target: Samples, keep: Any, gain: Any, source: Samples) -> None:
+def blend(target: Samples, keep: Number, gain: Number, source: Samples) -> None:
     """`target = keep * target + gain * conj(source)`, over the length of `source`."""
     lanes, size, at = lane_count(source), source.size, 0
     keeps, gains = splat(source, keep), splat(source, gain)
@@ -59,7 +57,7 @@ def blend(target: Samples, keep: Any, gain: Any, source: Samples) -> None:
 
 
 @inline
-def descend(weights: Samples, gain: Any, regressor: Samples) -> None:
+def descend(weights: Samples, gain: Number, regressor: Samples) -> None:
     """`weights += gain * conj(regressor)`: the step of every gradient rule."""
     blend(weights, 1.0, gain, regressor)
 
@@ -84,6 +82,6 @@ def clear(target: Samples) -> None:
 
 
 @inline
-def power(number: Any) -> Any:
+def power(number: Number) -> Number:
     """The squared magnitude of one number."""
     return (number * conj(number)).real

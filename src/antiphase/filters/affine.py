@@ -1,12 +1,19 @@
 """The affine projection algorithm."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from antiphase.checks import Samples, positive, within
 from antiphase.compiled.vectors import clear
-from antiphase.filters.base import Expansion, Filter
+from antiphase.filters.base import Filter
 from antiphase.filters.normalisers import by_energy
-from antiphase.filters.parts import Layout, Sample
+from antiphase.filters.parts import (
+    Expansion,
+    Layout,
+    LossLike,
+    Normaliser,
+    Rule,
+    Sample,
+)
 from antiphase.filters.projection import Projection, checked_order, projection, regularization_of
 
 
@@ -23,17 +30,31 @@ class Affine(NamedTuple):
         history.correlate(history.remember(sample, size, regularization_of(sample)), size)
         history.project(self.weights, self.step, self.keep, size, sample.row)
 
+    def reload(self) -> None:
+        self.history.forget()  # or the last few samples would pull the new weights back
+
     def restart(self) -> None:
         clear(self.weights)
         self.history.forget()
 
 
 class APA(Filter):
-    """Affine projection: `w += step * U^H (regularization I + U U^H)^-1 (d - U w)`.
+    """Affine projection. For the last `order` regressors as the rows of U, and their primary samples d::
 
-    The rows of U are the last `order` regressors. Order 1 is `NLMS`; a higher one converges sooner on a
-    coloured reference such as speech. Without a regularization, a hundredth of each regressor's energy is
-    added to it, and more when the reference is unusually quiet. `leakage` is as in `NLMS`.
+        w = (1 - leakage) w + step * U^H (regularization I + U U^H)^-1 diag(q) (d - U w)
+
+    Ozeki and Umeda, "An adaptive filtering algorithm using an orthogonal projection to an affine subspace and
+    its properties", 1984.
+
+    Args:
+        taps: The length of the response, in samples.
+        order: 1 is `NLMS`. A higher one converges sooner on a coloured reference, such as speech.
+        step: mu, between 0 and 2.
+        regularization: Unless it is given, a hundredth of each regressor's energy, and more while the
+            reference is unusually quiet.
+        leakage: The share by which the weights shrink at each sample.
+        loss: What sets the weight q of each sample, such as `Huber()`. It is 1 unless given.
+        expansion: Nonlinear features of the reference, such as `Volterra()`.
 
     >>> import numpy as np, antiphase as ap
     >>> x = np.cumsum(np.random.default_rng(0).normal(size=2000))
@@ -53,7 +74,7 @@ class APA(Filter):
         regularization: float | None = None,
         *,
         leakage: float = 0.0,
-        loss: Any = None,
+        loss: LossLike | None = None,
         expansion: Expansion | None = None,
     ) -> None:
         super().__init__(taps, loss=loss, expansion=expansion)
@@ -62,11 +83,11 @@ class APA(Filter):
         self.regularization = None if regularization is None else within("regularization", regularization, 0)
         self.leakage = within("leakage", leakage, 0, 1)
 
-    def rule(self, layout: Layout) -> Any:
+    def rule(self, layout: Layout) -> Rule:
         history = projection(layout, self.order, textbook=self.regularization is not None)
         return Affine(layout.zeros(), self.step, 1 - self.leakage, history)
 
-    def normaliser(self, layout: Layout) -> Any:
+    def normaliser(self, layout: Layout) -> Normaliser:
         return by_energy(layout, self.regularization)
 
     def cost(self, layout: Layout) -> int:

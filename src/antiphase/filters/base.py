@@ -1,10 +1,9 @@
 """What every adaptive filter has in common: streaming, checks on input, copies and pickles."""
 
-import copy
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol, Self
+from typing import Any, ClassVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,21 +15,28 @@ from antiphase.compiled.state_pointer import StatePointer
 from antiphase.filters.delay_line import delay_line
 from antiphase.filters.losses import Squared, loss_state
 from antiphase.filters.normalisers import Level, Unscaled
-from antiphase.filters.open_loop import EPOCH, FINISHED, NOT_FINITE, Canceller, Seen, open_loop
-from antiphase.filters.parts import NEVER, Layout, Learner, Unchanged
+from antiphase.filters.open_loop import EPOCH, FINISHED, NOT_FINITE, FilterState, PeakMeter, open_loop
+from antiphase.filters.parts import (
+    NEVER,
+    Expansion,
+    FullExpander,
+    FullNormaliser,
+    FullRule,
+    Layout,
+    Learner,
+    LossLike,
+    Normaliser,
+    Rule,
+    Unchanged,
+)
+from antiphase.filters.weights import checked_weights, load_weights
+from antiphase.stateful import Stateful, exclusive
 
 MAX_WEIGHTS = 1 << 20
 
 
 class DivergenceError(ArithmeticError, ValueError):
     """A filter's output ran away. The message names the sample and the likely cause."""
-
-
-class Expansion(Protocol):
-    """A recipe for nonlinear features of the reference."""
-
-    def start(self, inputs: int, dtype: np.dtype[Any]) -> Any:
-        """A fresh part with an `expand` method, and the number of features as its field `channels`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,11 +49,11 @@ class Output:
     """The part of the primary that the reference predicts."""
 
 
-class Filter:
+class Filter(Stateful):
     """An adaptive filter. It keeps its state, so any split of a signal into calls gives the same output.
 
     To make a new one, subclass this and define `rule`. The first call fixes the number of channels and the
-    number type, until `reset`.
+    number type, and the settings, until `reset`. Threads that share a filter take turns.
     """
 
     handles_complex: ClassVar[bool] = True
@@ -58,19 +64,20 @@ class Filter:
     """How many samples may be expanded before the first is learnt from."""
 
     _frame_shape: tuple[int, ...]
+    _state: FilterState | None = None
 
-    def __init__(self, taps: int, *, loss: Any = None, expansion: Expansion | None = None) -> None:
+    def __init__(self, taps: int, *, loss: LossLike | None = None, expansion: Expansion | None = None) -> None:
         self.taps = whole("taps", taps, high=MAX_WEIGHTS, instead="Lower the sample rate")
-        self.loss = Squared() if loss is None else loss
+        self.loss: LossLike = Squared() if loss is None else loss
         self.expansion = expansion
         loss_state(self.loss)
         self.reset()
 
-    def rule(self, layout: Layout) -> Any:
+    def rule(self, layout: Layout) -> Rule:
         """A fresh update rule for this layout."""
         raise NotImplementedError(f"{type(self).__name__} must define rule(layout)")
 
-    def normaliser(self, layout: Layout) -> Any:
+    def normaliser(self, layout: Layout) -> Normaliser:
         """What sets `sample.gain` for the rule. Here it is always 1."""
         return Unscaled()
 
@@ -98,56 +105,49 @@ class Filter:
     def learner(self, layout: Layout) -> Learner:
         """Fresh parts for any wiring."""
         whole("taps x channels", layout.size, high=MAX_WEIGHTS, instead="Use fewer taps or channels")
-        return Learner(self.rule(layout), loss_state(self.loss), self.normaliser(layout))
+        rule, normaliser = cast(FullRule, self.rule(layout)), cast(FullNormaliser, self.normaliser(layout))
+        return Learner(rule, loss_state(self.loss), normaliser)
 
-    def process(self, primary: ArrayLike, reference: ArrayLike) -> Output:
-        """Remove from `primary`, (samples,), what `reference`, (samples,) or (samples, channels), predicts."""
-        if self._is_like_the_last(primary, reference):
-            return self._run(primary, reference)  # type: ignore[arg-type]
-        given, references = floats("primary", primary), floats("reference", reference)
-        if given.ndim == 0 or given.shape[1:] not in ((), (1,)):
-            raise ValueError(f"primary has shape {given.shape}; expected (samples,). Use one filter a channel")
-        inputs = columns("reference", references, len(given)).shape[1]
-        dtype = np.result_type(given, references)
-        finite("primary", given)
-        finite("reference", references)
-        if not given.size:
-            return Output(np.empty(given.shape, dtype), np.empty(given.shape, dtype))
-        working = self._prepare(inputs, dtype)
-        self._frame_shape = references.shape[1:]
-        out = self._run(np.ascontiguousarray(given.ravel(), working), np.ascontiguousarray(references, working))
-        result = dtype if dtype.kind == working.kind else working
-        return Output(
-            *(part.astype(result, copy=False).reshape(given.shape) for part in (out.error, out.estimate))
-        )
+    def process(self, primary: ArrayLike, reference: ArrayLike, *, adapt: bool = True) -> Output:
+        """Remove from `primary`, (samples,), what `reference`, (samples,) or (samples, channels), predicts.
+
+        With `adapt=False` nothing is learnt, and the estimate is exactly the reference through the weights.
+        """
+        with self._lock:
+            if self._is_like_the_last(primary, reference):
+                return self._run(primary, reference, adapt)  # type: ignore[arg-type]
+            return self._check_and_run(floats("primary", primary), floats("reference", reference), adapt)
 
     @property
     def weights(self) -> Samples:
-        """A copy of the weights in `scipy.signal.lfilter` order: (taps,) or (taps, channels)."""
-        if self._state is None:
-            return np.zeros(self.taps)
-        tape = self._state.tape
-        table = np.array(self._state.learner.rule.weights[: tape.taps * tape.channels]).reshape(tape.taps, -1)
-        return table[:, 0] if tape.channels == 1 and not self._frame_shape else table
+        """A copy of the weights in `scipy.signal.lfilter` order: (taps,) or (taps, channels).
 
+        Assign to it to go on from other weights, at any time. All else that has been learnt stays.
+        """
+        with self._lock:
+            return self._read_weights()
+
+    @weights.setter
+    def weights(self, values: ArrayLike) -> None:
+        with self._lock:
+            self._write_weights(values)
+
+    @exclusive
     def reset(self) -> None:
         """Go back to zero weights and an empty history."""
-        self._state: Canceller | None = None
+        self._state = None
         self._loop: Callable[..., int] | None = None
-        self._pinned: StatePointer[Canceller] | None = None
+        self._pointer: StatePointer[FilterState] | None = None
+        self._preloaded: Samples | None = None  # weights that wait for the first call
         self._dtype: np.dtype[Any] = np.dtype(float)
         self._frame_shape = ()
         self._chunk = 0
 
-    def copy(self) -> Self:
-        """An independent filter in the same state."""
-        return copy.deepcopy(self)
-
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_loop": None, "_pinned": None}
+        return {**vars(self), "_loop": None, "_pointer": None}
 
     def __repr__(self) -> str:
-        parameters = inspect.signature(type(self)).parameters.values()
+        parameters = inspect.signature(self.__init__).parameters.values()  # type: ignore[misc]
         values = ((parameter, getattr(self, parameter.name, parameter.default)) for parameter in parameters)
         shown = (f"{p.name}={value!r}" for p, value in values if value != p.default and value != Squared())
         return f"{type(self).__name__}({', '.join(shown)})"
@@ -165,37 +165,62 @@ class Filter:
             and reference.flags.c_contiguous
         )
 
-    def _prepare(self, inputs: int, dtype: np.dtype[Any]) -> np.dtype[Any]:
-        """Build or check the state for such input, and return the type that the filter works in."""
+    def _check_and_run(self, primary: Samples, reference: Samples, adapt: bool) -> Output:
+        if primary.ndim == 0 or primary.shape[1:] not in ((), (1,)):
+            raise ValueError(
+                f"primary has shape {primary.shape}; expected (samples,). Use one filter a channel"
+            )
+        inputs = columns("reference", reference, len(primary)).shape[1]
+        dtype = np.result_type(primary, reference)
+        finite("primary", primary)
+        finite("reference", reference)
+        if not primary.size:
+            return Output(np.empty(primary.shape, dtype), np.empty(primary.shape, dtype))
         if dtype.kind == "c" and not self.handles_complex:
             raise ValueError(f"the input is complex, and {type(self).__name__} is real only. Use NLMS or RLS")
-        if self._state is None:
-            self._dtype = dtype if self.sound_in_float32 else np.promote_types(dtype, float)
-            layout = self.layout(inputs, self._dtype)
-            learner = self.learner(layout)
-            tape = delay_line(layout.taps, layout.channels, layout.dtype, stride=self.stride())
-            guard = self.guarded(learner), rounded_up(EPOCH, self.stride()), Seen()
-            self._state = Canceller(learner, layout.expansion, tape, inputs, self.foresight, *guard)
-            self._chunk = self.stride() * max(1, WORK_BETWEEN_SIGNALS // (self.cost(layout) * self.stride()))
-        if inputs != self._state.inputs:
+        state = self._state or self._start(inputs, dtype)
+        if inputs != state.inputs:
             raise ValueError(
-                f"reference has {inputs} channels, after {self._state.inputs} before. Call reset() first"
+                f"reference has {inputs} channels, after {state.inputs} before. Call reset() first"
             )
         if dtype.kind == "c" and self._dtype.kind != "c":
             raise ValueError("the input is complex, after real input before. Call reset() first")
         if self._loop is None:
-            self._pinned = StatePointer(self._state)
-            self._loop = open_loop.bind(self._pinned, *[np.empty(0, self._dtype)] * 4, 0, 0)
-        return self._dtype
+            self._pointer = StatePointer(state)
+            self._loop = open_loop.bind(self._pointer, *[np.empty(0, self._dtype)] * 4, 0, 0, True)
+        self._frame_shape = reference.shape[1:]
+        signals = [np.ascontiguousarray(x, self._dtype) for x in (primary.ravel(), reference)]
+        out = self._run(signals[0], signals[1], adapt)
+        result = dtype if dtype.kind == self._dtype.kind else self._dtype
+        return Output(*(x.astype(result, copy=False).reshape(primary.shape) for x in (out.error, out.estimate)))
 
-    def _run(self, primary: Samples, reference: Samples) -> Output:
-        loop, state, size = self._loop, self._pinned, len(primary)
+    def _start(self, inputs: int, dtype: np.dtype[Any]) -> FilterState:
+        if self._preloaded is not None and self._preloaded.dtype.kind == "c":
+            dtype = np.promote_types(dtype, np.complex64)
+        dtype = dtype if self.sound_in_float32 else np.promote_types(dtype, float)
+        layout, stride = self.layout(inputs, dtype), self.stride()
+        learner = self.learner(layout)
+        if self._preloaded is not None:
+            load_weights(learner.rule, self._preloaded, layout.channels)
+        history = delay_line(layout.taps, layout.channels, layout.dtype, stride=stride)
+        guard = self.guarded(learner), rounded_up(EPOCH, stride), PeakMeter()
+        self._chunk = stride * max(1, WORK_BETWEEN_SIGNALS // (self.cost(layout) * stride))
+        self._state = FilterState(
+            learner, cast(FullExpander, layout.expansion), history, inputs, self.foresight, *guard
+        )
+        self._dtype, self._preloaded = dtype, None
+        return self._state
+
+    def _run(self, primary: Samples, reference: Samples, adapt: bool) -> Output:
+        loop, state, size = self._loop, self._pointer, len(primary)
         assert loop is not None and state is not None
         error, estimate, flat = np.empty(size, self._dtype), np.empty(size, self._dtype), reference.ravel()
         # Chunks end where the rule's blocks do, since it can leap only over whole ones.
-        late = 0 if size <= self._chunk else int(state.state.seen.samples) % self.stride()
+        late = 0 if size <= self._chunk else int(state.state.meter.samples) % self.stride()
         for start in range(-late, size, self._chunk):
-            status = loop(state, primary, flat, error, estimate, max(start, 0), min(start + self._chunk, size))
+            status = loop(
+                state, primary, flat, error, estimate, max(start, 0), min(start + self._chunk, size), adapt
+            )
             if status == NOT_FINITE:
                 finite("primary", primary)
                 finite("reference", reference)
@@ -204,3 +229,29 @@ class Filter:
                 advice = self.advice(reference.reshape(size, -1)[: status + 1])
                 raise DivergenceError(f"{self!r} diverged at sample {status}. {advice}, and call reset()")
         return Output(error, estimate)
+
+    def _read_weights(self) -> Samples:
+        if self._state is None:
+            return np.zeros(self.taps) if self._preloaded is None else self._preloaded.copy()
+        taps, channels = self._state.delay_line.taps, self._state.delay_line.channels
+        table = np.array(self._state.learner.rule.weights[: taps * channels]).reshape(taps, -1)
+        return table[:, 0] if channels == 1 and not self._frame_shape else table
+
+    def _write_weights(self, values: ArrayLike) -> None:
+        weights = checked_weights(values, self.taps, self.handles_complex)
+        if self._state is not None:
+            load_weights(self._state.learner.rule, weights, self._state.delay_line.channels)
+        elif getattr(self.expansion, "scale", 1) is None:
+            raise ValueError(
+                "weights hold only for the scale of the features that they were learnt on, and this expansion "
+                "has yet to measure one. Give it a scale, or keep a trained filter with copy() or pickle"
+            )
+        else:
+            self._preloaded = weights
+
+    def _change_setting(self, name: str) -> None:
+        if self._state is not None:
+            raise AttributeError(
+                f"{name} cannot be changed while the filter is in use. Call reset() first, or make a new "
+                f"{type(self).__name__} and give it this one's weights"
+            )

@@ -76,7 +76,7 @@ class DelayLine(NamedTuple):
 def delay_line(
     taps: int, channels: int, dtype: DTypeLike = float, rows: int = 1, stride: int = 16
 ) -> DelayLine:
-    """A tape that holds silence. It is rewound only at multiples of `stride` samples."""
+    """A delay line that holds silence. It is rewound only at multiples of `stride` samples."""
     start = _MARGIN + rounded_up(max(taps, _SPARE_NUMBERS // (channels * rows)), stride)
     samples = zeros((rows, (start + taps + _MARGIN) * channels), dtype)
     return DelayLine(samples, taps, channels, _Heads(newest=start, current=start - 1))

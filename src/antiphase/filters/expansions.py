@@ -12,10 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from antiphase.checks import Samples, whole
+from antiphase.compiled.simd import Number
 from antiphase.compiled.state import zeros
 from antiphase.compiled.vectors import copy
-from antiphase.filters.input_scale import InputScale, gauge
+from antiphase.filters.input_scale import InputScale, input_scale
 from antiphase.filters.losses import check_scale
+from antiphase.filters.parts import FullRule
 
 MAX_FEATURES = 4096
 
@@ -26,26 +28,33 @@ _IMPULSE = 8.0  # deviations, which it never does
 
 class _Products(NamedTuple):
     channels: int
-    factors: Samples  # (terms, order): indices into `recent`, where the last place holds 1
+    factors: Samples  # (terms, order): indices into `delayed`, where the last place holds 1
     gains: Samples
-    recent: Samples
+    delayed: Samples
     scale: float
-    gauge: InputScale
+    input_scale: InputScale
 
-    def expand(self, frame: Samples, features: Samples, rule: Any) -> None:
-        recent, inputs = self.recent, frame.size
+    def expand(self, frame: Samples, features: Samples, rule: FullRule) -> None:
+        delayed, inputs = self.delayed, frame.size
         copy(features, frame)
-        for index in range(recent.size - 2, inputs - 1, -1):
-            recent[index] = recent[index - inputs]
+        for index in range(delayed.size - 2, inputs - 1, -1):
+            delayed[index] = delayed[index - inputs]
         for channel in range(inputs):
-            value = frame[channel] / self.scale if self.scale else self.gauge.measure(channel, frame[channel])
-            recent[channel] = value if self.scale else value / max(1.0, abs(value) / _IMPULSE)
+            value = (
+                frame[channel] / self.scale if self.scale else self.input_scale.measure(channel, frame[channel])
+            )
+            delayed[channel] = value if self.scale else value / max(1.0, abs(value) / _IMPULSE)
         for term in range(self.gains.size):
-            product = recent[self.factors[term, 0]]
+            product = delayed[self.factors[term, 0]]
             for place in range(1, self.factors.shape[1]):
-                product *= recent[self.factors[term, place]]
-            unit = self.scale if self.scale else self.gauge.scale(self.factors[term, 0]) * self.gains[term]
+                product *= delayed[self.factors[term, place]]
+            unit = (
+                self.scale if self.scale else self.input_scale.scale(self.factors[term, 0]) * self.gains[term]
+            )
             features[inputs + term] = unit * product
+
+    def freeze(self, frozen: bool) -> None:
+        self.input_scale.mode.frozen = frozen
 
 
 @dataclass(frozen=True)
@@ -88,9 +97,9 @@ class Volterra:
         ]
         factors = np.array([term + (places,) * (self.order - len(term)) for term in terms])
         gains = np.array([_gaussian_power(term) ** -0.5 for term in terms])
-        recent = zeros(places + 1, np.promote_types(dtype, float))
-        recent[-1] = 1
-        return _Products(count, factors, gains, recent, float(self.scale or 0), gauge(inputs))
+        delayed = zeros(places + 1, np.promote_types(dtype, float))
+        delayed[-1] = 1
+        return _Products(count, factors, gains, delayed, float(self.scale or 0), input_scale(inputs))
 
 
 def _gaussian_power(term: tuple[int, ...]) -> int:
@@ -102,24 +111,27 @@ class _Harmonics(NamedTuple):
     channels: int
     order: int
     scale: float
-    imaginary: Any  # 1j for complex input, whose two parts are expanded separately, and otherwise 0
-    gauge: InputScale
+    imaginary: Number  # 1j for complex input, whose two parts are expanded separately, and otherwise 0
+    input_scale: InputScale
 
-    def expand(self, frame: Samples, features: Samples, rule: Any) -> None:
+    def expand(self, frame: Samples, features: Samples, rule: FullRule) -> None:
         copy(features, frame)
         for channel in range(frame.size):
             if self.scale:
                 value, unit = frame[channel] / self.scale, self.scale
             else:
-                value = self.gauge.measure(channel, frame[channel]) / _FULL_SCALE
-                unit = self.gauge.scale(channel)
+                value = self.input_scale.measure(channel, frame[channel]) / _FULL_SCALE
+                unit = self.input_scale.scale(channel)
             for index in range(frame.size + channel, self.channels, frame.size):
                 features[index] = 0
             self._add(features, channel, value.real, unit)
             if self.imaginary:
                 self._add(features, channel, value.imag, unit * self.imaginary)
 
-    def _add(self, features: Samples, channel: int, value: float, unit: Any) -> None:
+    def freeze(self, frozen: bool) -> None:
+        self.input_scale.mode.frozen = frozen
+
+    def _add(self, features: Samples, channel: int, value: float, unit: Number) -> None:
         inputs = self.channels // (2 * self.order + 1)
         angle = math.pi * (value if self.scale else min(max(value, -1.0), 1.0))
         turn, phasor = complex(math.cos(angle), math.sin(angle)), 1 + 0j
@@ -155,4 +167,4 @@ class Trigonometric:
 
     def start(self, inputs: int, dtype: np.dtype[Any]) -> _Harmonics:
         channels, imaginary = inputs * (2 * self.order + 1), 1j if dtype.kind == "c" else 0.0
-        return _Harmonics(channels, int(self.order), float(self.scale or 0), imaginary, gauge(inputs))
+        return _Harmonics(channels, int(self.order), float(self.scale or 0), imaginary, input_scale(inputs))

@@ -1,12 +1,13 @@
 """LMS and NLMS: one step down the gradient for each sample."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from antiphase.checks import Samples, positive, within
 from antiphase.compiled.jit import inline
 from antiphase.compiled.simd import (
+    Register,
     element,
     lane_count,
     last,
@@ -19,10 +20,19 @@ from antiphase.compiled.simd import (
 )
 from antiphase.compiled.state import zeros
 from antiphase.compiled.vectors import blend
-from antiphase.filters.base import Expansion, Filter
+from antiphase.filters.base import Filter
 from antiphase.filters.delay_line import DelayLine
 from antiphase.filters.normalisers import Unscaled, by_energy, level
-from antiphase.filters.parts import Layout, Sample
+from antiphase.filters.parts import (
+    Expansion,
+    FullLoss,
+    FullNormaliser,
+    Layout,
+    LossLike,
+    Normaliser,
+    Rule,
+    Sample,
+)
 
 _LMS_STEP = 0.1  # of the reference's usual energy: 5% excess error
 _MOST_LANES = 16
@@ -41,7 +51,7 @@ class Gradient(NamedTuple):
         blend(self.weights, 1 - self.leakage, move, sample.regressor)
 
 
-class LeapingGradient(NamedTuple):
+class LookAheadGradient(NamedTuple):
     """The same recursion on one real channel, with one sample in each lane of a register.
 
     Sample by sample, each output waits for the update before it. Here all outputs are formed from frozen
@@ -55,42 +65,51 @@ class LeapingGradient(NamedTuple):
     def adapt(self, sample: Sample) -> None:
         Gradient(self.weights, self.step, 0.0).adapt(sample)
 
-    def leap(self, loss: Any, normaliser: Any, tape: DelayLine, desired: Samples, errors: Samples) -> int:
+    def leap(
+        self,
+        loss: FullLoss,
+        normaliser: FullNormaliser,
+        delay_line: DelayLine,
+        desired: Samples,
+        errors: Samples,
+    ) -> int:
         weights, taps, lanes = self.weights, self.weights.size, lane_count(self.weights)
-        history = tape.regressor(0, lanes - 1)  # the last lane is the present; the first is furthest ahead
-        present = tape.regressor(0, 0)
-        estimates, overlaps = _frozen_outputs(weights, history, present)
-        count, largest = 0, last(overlaps)
-        while count < min(lanes, desired.size) and last(overlaps) >= _CANCELLATION * largest:
-            strength, estimate = last(overlaps), last(estimates)
+        history = delay_line.regressor(
+            0, lanes - 1
+        )  # the last lane is the present; the first is furthest ahead
+        present = delay_line.regressor(0, 0)
+        estimates, products = _frozen_outputs(weights, history, present)
+        count, largest = 0, last(products)
+        while count < min(lanes, desired.size) and last(products) >= _CANCELLATION * largest:
+            energy, estimate = last(products), last(estimates)
             error = element(desired, count) - estimate
-            rate = weights.dtype.type(self.step * normaliser.gain(strength) * loss.weight(abs(error), strength))
+            rate = weights.dtype.type(self.step * normaliser.gain(energy) * loss.weight(abs(error), energy))
             move = rate * error
             view(errors, count, 1)[0], view(self.moves, count, 1)[0] = error, move
             normaliser.observe(estimate, element(desired, count))
-            estimates = rotated(estimates) + move * rotated(overlaps)
-            count, largest = count + 1, max(largest, strength)
-            overlaps += element(present, -count) * load(history, -count)
-            overlaps -= element(present, taps - count) * load(history, taps - count)
+            estimates = rotated(estimates) + move * rotated(products)
+            count, largest = count + 1, max(largest, energy)
+            products += element(present, -count) * load(history, -count)
+            products -= element(present, taps - count) * load(history, taps - count)
         _apply_moves(weights, self.moves, count, present)
         return count
 
 
 @inline
-def _frozen_outputs(weights: Samples, history: Samples, present: Samples) -> tuple[Any, Any]:
+def _frozen_outputs(weights: Samples, history: Samples, present: Samples) -> tuple[Register, Register]:
     """The products of the regressors to come with the weights, and with the present regressor."""
-    outputs = more_outputs = overlaps = more_overlaps = splat(weights, 0)
+    outputs = more_outputs = products = more_products = splat(weights, 0)
     for tap in range(0, weights.size - 1, 2):
         even, odd = load(history, tap), load(history, tap + 1)
         outputs += element(weights, tap) * even
-        overlaps += element(present, tap) * even
+        products += element(present, tap) * even
         more_outputs += element(weights, tap + 1) * odd
-        more_overlaps += element(present, tap + 1) * odd
+        more_products += element(present, tap + 1) * odd
     if weights.size % 2:
         tap = weights.size - 1
         outputs += element(weights, tap) * load(history, tap)
-        overlaps += element(present, tap) * load(history, tap)
-    return outputs + more_outputs, overlaps + more_overlaps
+        products += element(present, tap) * load(history, tap)
+    return outputs + more_outputs, products + more_products
 
 
 @inline
@@ -104,17 +123,26 @@ def _apply_moves(weights: Samples, moves: Samples, count: int, present: Samples)
         store_part(weights, tap, width, change)
 
 
-def gradient_rule(layout: Layout, step: float, leakage: float) -> Gradient | LeapingGradient:
+def gradient_rule(layout: Layout, step: float, leakage: float) -> Gradient | LookAheadGradient:
     if layout.channels > 1 or layout.dtype.kind == "c" or leakage:
         return Gradient(layout.zeros(), step, leakage)
-    return LeapingGradient(layout.zeros(), step, zeros(_MOST_LANES, layout.dtype))
+    return LookAheadGradient(layout.zeros(), step, zeros(_MOST_LANES, layout.dtype))
 
 
 class LMS(Filter):
-    """Least mean squares: `w += step * e * conj(u)`, after `w *= 1 - leakage`.
+    """Least mean squares. For the regressor u, the primary d and the error `e = d - w.u`::
 
-    Without a step, it is a tenth of the reciprocal of the regressor's usual energy, and smaller for a
-    regressor that is larger than usual.
+        w = (1 - leakage) w + step * q * e * conj(u)
+
+    Widrow and Hoff, "Adaptive switching circuits", 1960.
+
+    Args:
+        taps: The length of the response, in samples.
+        step: mu, in the signal's units. Unless given, it is a tenth of the reciprocal of the usual `|u|^2`, and
+            smaller for a regressor that is larger than usual.
+        leakage: The share by which the weights shrink at each sample.
+        loss: What sets the weight q of each sample, such as `Huber()`. It is 1 unless given.
+        expansion: Nonlinear features of the reference, such as `Volterra()`.
 
     >>> import numpy as np, antiphase as ap
     >>> x = np.random.default_rng(0).normal(size=2000)
@@ -130,17 +158,17 @@ class LMS(Filter):
         step: float | None = None,
         *,
         leakage: float = 0.0,
-        loss: Any = None,
+        loss: LossLike | None = None,
         expansion: Expansion | None = None,
     ) -> None:
         super().__init__(taps, loss=loss, expansion=expansion)
         self.step = None if step is None else positive("step", step)
         self.leakage = within("leakage", leakage, 0, 1)
 
-    def rule(self, layout: Layout) -> Any:
+    def rule(self, layout: Layout) -> Rule:
         return gradient_rule(layout, self.step or _LMS_STEP, self.leakage)
 
-    def normaliser(self, layout: Layout) -> Any:
+    def normaliser(self, layout: Layout) -> Normaliser:
         return level(layout, share=1.0) if self.step is None else Unscaled()
 
     def advice(self, reference: Samples) -> str:
@@ -151,10 +179,19 @@ class LMS(Filter):
 
 
 class NLMS(Filter):
-    """Normalised least mean squares: `w += step * e * conj(u) / (regularization + |u|^2)`.
+    """Normalised least mean squares. For the regressor u, the primary d and the error `e = d - w.u`::
 
-    The step (mu) lies between 0 and 2. Without a regularization, the divisor is `|u|^2` but never less
-    than a tenth of its usual value. `leakage` shrinks the weights by that share at each sample.
+        w = (1 - leakage) w + step * q * e * conj(u) / (regularization + |u|^2)
+
+    Nagumo and Noda, "A learning method for system identification", 1967.
+
+    Args:
+        taps: The length of the response, in samples.
+        step: mu, between 0 and 2. A step of 1 converges soonest, and a smaller one deeper.
+        regularization: Unless it is given, the divisor is `|u|^2`, but at least a tenth of its usual value.
+        leakage: The share by which the weights shrink at each sample.
+        loss: What sets the weight q of each sample, such as `Huber()`. It is 1 unless given.
+        expansion: Nonlinear features of the reference, such as `Volterra()`.
 
     >>> import numpy as np, antiphase as ap
     >>> x = np.random.default_rng(0).normal(size=500) * 1e-9
@@ -171,7 +208,7 @@ class NLMS(Filter):
         regularization: float | None = None,
         *,
         leakage: float = 0.0,
-        loss: Any = None,
+        loss: LossLike | None = None,
         expansion: Expansion | None = None,
     ) -> None:
         super().__init__(taps, loss=loss, expansion=expansion)
@@ -179,8 +216,8 @@ class NLMS(Filter):
         self.regularization = None if regularization is None else within("regularization", regularization, 0)
         self.leakage = within("leakage", leakage, 0, 1)
 
-    def rule(self, layout: Layout) -> Any:
+    def rule(self, layout: Layout) -> Rule:
         return gradient_rule(layout, self.step, self.leakage)
 
-    def normaliser(self, layout: Layout) -> Any:
+    def normaliser(self, layout: Layout) -> Normaliser:
         return by_energy(layout, self.regularization)

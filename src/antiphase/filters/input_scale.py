@@ -1,15 +1,17 @@
-"""The gauge: the usual size of each channel of the reference, in which nonlinear features are measured.
+"""The usual size of each channel of the reference, in which nonlinear features are measured.
 
 What a filter has learnt holds only for one scale. So the scale stays exactly constant until the level has
 clearly moved. It follows the loud passages, ignores digital silence, and is barely moved by a spike.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from antiphase.checks import Samples
+from antiphase.compiled.simd import Number
+from antiphase.compiled.state import Scalars
 
 _LIMIT = 32.0  # scales; a larger sample is taken to be this large
 _BLOCK = 256  # samples whose mean magnitude is one reading of the level
@@ -25,24 +27,29 @@ _WARINESS = 3  # doublings of the time for which it must stay there, each time t
 
 _CHANNEL = np.dtype(
     [(name, float) for name in ("scale", "offset", "magnitudes", "signed", "loudest")]
-    + [(name, int) for name in ("count", "heard", "quiet", "falls", "aside", "moves")]
+    + [(name, int) for name in ("count", "heard", "quiet", "falls", "one_sided", "moves")]
 )
+
+
+class _Mode(Scalars):
+    frozen: bool
 
 
 class InputScale(NamedTuple):
     """One record a channel. `scale` is about the deviation, and is zero until something has been heard.
 
-    A `centred` gauge also takes away an offset that is larger than the signal, as a converter's may be.
+    With `centred`, it also takes away an offset that is larger than the signal, as a converter's may be.
     """
 
     channels: Samples
     centred: bool
+    mode: _Mode
 
-    def measure(self, index: int, value: Any) -> Any:
+    def measure(self, index: int, value: Number) -> Number:
         """Take note of a channel's next sample, and return it in scales."""
         channel = self.channels[index]
         excursion = value - channel["offset"]
-        if value != 0 and excursion != 0:
+        if value != 0 and excursion != 0 and not self.mode.frozen:
             size = min(abs(excursion), _LIMIT * channel["scale"]) if channel["scale"] > 0 else abs(excursion)
             channel["magnitudes"] += size
             channel["signed"] += math.copysign(size, excursion.real)
@@ -61,13 +68,13 @@ class InputScale(NamedTuple):
         channel["count"], channel["magnitudes"], channel["signed"] = 0, 0.0, 0.0
         channel["heard"] += count
         self._rescale(index, _MAGNITUDE_TO_DEVIATION * magnitude / count, count)
-        channel["aside"] = (
-            channel["aside"] + count if self.centred and abs(mean) > _ONE_SIDED * magnitude else 0
+        channel["one_sided"] = (
+            channel["one_sided"] + count if self.centred and abs(mean) > _ONE_SIDED * magnitude else 0
         )
-        if channel["aside"] >= _SETTLING << (_WARINESS * min(channel["moves"], _WARINESS)):
+        if channel["one_sided"] >= _SETTLING << (_WARINESS * min(channel["moves"], _WARINESS)):
             channel["offset"] += mean / count
             channel["moves"] += 1
-            channel["heard"] = channel["aside"] = 0
+            channel["heard"] = channel["one_sided"] = 0
 
     def _rescale(self, index: int, reading: float, count: int) -> None:
         channel = self.channels[index]
@@ -85,5 +92,5 @@ class InputScale(NamedTuple):
             channel["falls"] += 1
 
 
-def gauge(inputs: int, centred: bool = False) -> InputScale:
-    return InputScale(np.zeros(inputs, _CHANNEL), centred)
+def input_scale(inputs: int, centred: bool = False) -> InputScale:
+    return InputScale(np.zeros(inputs, _CHANNEL), centred, _Mode())

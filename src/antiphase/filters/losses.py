@@ -6,10 +6,11 @@ A scale that is left as None follows the errors, so the result does not depend o
 import copy
 import math
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple, cast
 
 from antiphase.checks import one_of, positive, whole, within
-from antiphase.filters.scales import WINDOW, WindowMinimum, given_or_measured, window
+from antiphase.filters.parts import FullLoss, LossLike
+from antiphase.filters.scales import WINDOW, Scale, WindowMinimum, given_or_measured, window
 
 # In deviations of the error. Each keeps about 95% of the squared loss's efficiency in Gaussian noise.
 _CAUCHY_SCALE = 2.4
@@ -25,15 +26,15 @@ _HIGHEST_POWER = 8
 _LEAST_RATIO = 1e-12  # of an error to the scale; zero would get an infinite weight
 
 
-def loss_state(loss: Any) -> Any:
+def loss_state(loss: LossLike) -> FullLoss:
     """A fresh compiled part for one of our losses, or for a user's NamedTuple with a `weight` method."""
     if isinstance(loss, tuple) and callable(getattr(loss, "weight", None)):
-        return copy.deepcopy(loss)
+        return cast(FullLoss, copy.deepcopy(loss))
     if isinstance(loss, type) or not hasattr(loss, "start"):
         raise ValueError(
             f"loss must be like ap.Cauchy(), or a NamedTuple with weight(error, energy), not {loss!r}"
         )
-    return loss.start()
+    return cast(FullLoss, loss.start())
 
 
 def check_scale(name: str, value: float | None) -> None:
@@ -59,15 +60,15 @@ class Squared:
 class _Bell(NamedTuple):
     """`1 / (1 + (error / 2r)^2)`, or its square."""
 
-    radius: Any
+    radius: Scale
     squared: bool
 
     def weight(self, error: float, energy: float) -> float:
-        bell: float = 1 / (1 + (error / (2 * self.radius.follow(error))) ** 2)
+        bell = 1 / (1 + (error / (2 * self.radius.follow(error))) ** 2)
         return bell * bell if self.squared else bell
 
     def height(self) -> float:
-        diameter: float = 2 * self.radius.current()
+        diameter = 2 * self.radius.current()
         return 1.0 if math.isinf(diameter) else 1 / diameter if self.squared else diameter
 
 
@@ -109,10 +110,10 @@ class Versoria:
 
 
 class _Lorentzian(NamedTuple):
-    scale: Any
+    scale: Scale
 
     def weight(self, error: float, energy: float) -> float:
-        ratio: float = error / self.scale.follow(error)
+        ratio = error / self.scale.follow(error)
         return 1 / (1 + ratio * ratio)
 
 
@@ -130,7 +131,7 @@ class Cauchy:
 
 
 class _Gaussian(NamedTuple):
-    sigma: Any
+    sigma: Scale
 
     def weight(self, error: float, energy: float) -> float:
         return math.exp(-((error / self.sigma.follow(error)) ** 2))
@@ -150,13 +151,13 @@ class Correntropy:
 
 
 class _Quartic(NamedTuple):
-    scale: Any
+    scale: Scale
 
     def weight(self, error: float, energy: float) -> float:
         if energy == 0:
             return 0.0
         relative = error / math.sqrt(energy)
-        ratio: float = relative / self.scale.follow(relative)
+        ratio = relative / self.scale.follow(relative)
         return 1 / (1 + ratio**4)
 
 
@@ -177,10 +178,10 @@ class Arctangent:
 
 
 class _Clipped(NamedTuple):
-    threshold: Any
+    threshold: Scale
 
     def weight(self, error: float, energy: float) -> float:
-        threshold: float = self.threshold.follow(error)
+        threshold = self.threshold.follow(error)
         return 1.0 if error <= threshold else threshold / error
 
 
@@ -198,7 +199,7 @@ class Huber:
 
 
 class _Saturating(NamedTuple):
-    scale: Any
+    scale: Scale
 
     def weight(self, error: float, energy: float) -> float:
         ratio = error / self.scale.follow(error)
@@ -219,7 +220,7 @@ class LogCosh:
 
 
 class _Power(NamedTuple):
-    scale: Any
+    scale: Scale
     exponent: float
     most: float
 

@@ -1,9 +1,10 @@
 """Normalisers: what makes a step independent of the reference's units."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from antiphase.compiled.simd import Number
 from antiphase.compiled.state import Scalars, rounded_up
 from antiphase.compiled.vectors import power
 from antiphase.filters.parts import Layout
@@ -37,7 +38,7 @@ class Regularised(NamedTuple):
         return 1.0 / (self.regularization + energy) if energy > self.negligible else 0.0
 
 
-class _Held(Scalars):
+class _LevelState(Scalars):
     level: float
     floor: float
     previous: float
@@ -62,12 +63,12 @@ class Level(NamedTuple):
     rise: float
     fade: float
     negligible: float
-    held: _Held
+    held: _LevelState
 
     def gain(self, energy: float) -> float:
         return 1.0 / max(energy, self.held.floor) if energy > self.negligible else 0.0
 
-    def observe(self, estimate: Any, desired: Any) -> None:
+    def observe(self, estimate: Number, desired: Number) -> None:
         self.held.explained += power(estimate)
         self.held.heard += power(desired)
         self.held.missed += power(desired - estimate)
@@ -76,23 +77,23 @@ class Level(NamedTuple):
     def until_review(self) -> int:
         return self.held.remaining
 
-    def review(self, strength: float) -> bool:
+    def review(self, energy: float) -> bool:
         held = self.held
         miss = held.missed / held.heard if held.heard > 0 else 1.0
         fits = miss < min(_POOR_FIT, max(_NEARLY * held.best_miss, _FINE_FIT))
         is_wrong = miss > _WRONG_FIT and held.explained > _POOR_FIT * held.heard  # so the reference is heard
-        misled = held.explained > _MISLED * held.heard > 0 and strength > _NEARLY * held.level
-        harms = miss > _HARM and strength > held.floor
+        misled = held.explained > _MISLED * held.heard > 0 and energy > _NEARLY * held.level
+        harms = miss > _HARM and energy > held.floor
         is_junk = harms and held.harmful >= _PATIENCE
         # One spike is in the regressor for at most one review, and a short bump that explains nothing
         # raises the level little.
-        sustained = min(strength, held.previous)
+        sustained = min(energy, held.previous)
         if held.level > 0 and miss > _POOR_FIT:
             sustained = min(sustained, self.rise * held.level)
-        if strength > held.floor:
+        if energy > held.floor:
             held.best_miss = min(miss, _BEST_FADES * held.best_miss + _FINE_FIT**2)
         held.level = max(sustained, held.level * (_LETTING_GO if fits or is_wrong else self.fade))
-        held.floor, held.previous = self.share * held.level, strength
+        held.floor, held.previous = self.share * held.level, energy
         held.explained, held.heard, held.missed, held.remaining = 0.0, 0.0, 0.0, self.period
         held.harmful = 0 if is_junk or not harms else held.harmful + 1
         return misled or is_junk
@@ -110,7 +111,9 @@ def level(layout: Layout, share: float = 0.1) -> Level:
     samples = rounded_up(layout.taps, _SHORTEST_PERIOD)
     period, rise = samples * layout.rows, 2.0 ** min(samples // _SHORTEST_PERIOD, 60)
     fade = max(0.5, 1 - _FADE * samples)
-    return Level(share, period, rise, fade, negligible_energy(layout), _Held(remaining=period, best_miss=1.0))
+    return Level(
+        share, period, rise, fade, negligible_energy(layout), _LevelState(remaining=period, best_miss=1.0)
+    )
 
 
 def by_energy(layout: Layout, regularization: float | None) -> Level | Regularised:

@@ -1,7 +1,7 @@
 """The open loop: predict the primary from the reference, subtract, adapt."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from antiphase.checks import Samples
 from antiphase.compiled.loop import Loop
@@ -9,7 +9,7 @@ from antiphase.compiled.simd import element, view
 from antiphase.compiled.state import Scalars
 from antiphase.compiled.vectors import energy, power
 from antiphase.filters.delay_line import DelayLine
-from antiphase.filters.parts import Learner
+from antiphase.filters.parts import FullExpander, Learner
 
 EPOCH = 2048  # samples, at least
 FINISHED = -1
@@ -21,59 +21,71 @@ _RUNAWAY = 1e4**2
 _GRACE = 64  # samples of runaway output, beyond those that one spike in the reference explains
 
 
-class Seen(Scalars):
+class PeakMeter(Scalars):
     peak: float  # the largest power of any primary sample; for a guarded filter, of late
     loud: int  # samples in this epoch that came near it
     runaway: int
     samples: int
 
 
-class Canceller(NamedTuple):
+class FilterState(NamedTuple):
     """A filter's whole state in the open loop."""
 
     learner: Learner
-    expansion: Any
-    tape: DelayLine
+    expansion: FullExpander
+    delay_line: DelayLine
     inputs: int
     foresight: int
     guarded: bool
     epoch: int
-    seen: Seen
+    meter: PeakMeter
 
     def adapt_over(self, desired: Samples, errors: Samples) -> None:
-        learner, tape, done = self.learner, self.tape, 0
+        learner, delay_line, done = self.learner, self.delay_line, 0
         while done < desired.size:
             due = min(desired.size - done, learner.normaliser.until_review())
             ahead = view(desired, done, due)
-            count = learner.rule.leap(learner.loss, learner.normaliser, tape, ahead, view(errors, done, due))
+            count = learner.rule.leap(
+                learner.loss, learner.normaliser, delay_line, ahead, view(errors, done, due)
+            )
             if count:
                 if learner.normaliser.until_review() <= 0:
-                    learner.settle(energy(tape.regressor(0, count - 1)))
+                    learner.settle(energy(delay_line.regressor(0, count - 1)))
             else:
-                count, error = 1, element(ahead, 0) - learner.rule.predict_next(tape.regressor(0, 0), 0)
-                errors[done], strength = error, energy(tape.regressor(0, 0))
-                learner.learn(
-                    tape, 0, element(ahead, 0), error, learner.loss.weight(abs(error), strength), strength
-                )
-            tape.advance(count)
+                regressor, target = delay_line.regressor(0, 0), element(ahead, 0)
+                count, error = 1, target - learner.rule.predict_next(regressor, 0)
+                errors[done], norm = error, energy(regressor)
+                learner.learn(delay_line, 0, target, error, learner.loss.weight(abs(error), norm), norm)
+            delay_line.advance(count)
             done += count
+
+    def apply_over(self, desired: Samples, errors: Samples, estimates: Samples) -> int:
+        """Filter with the weights as they are, and no guard. Return FINISHED, or 0 if the output overflowed."""
+        for n in range(desired.size):
+            regressor = self.delay_line.regressor(0, 0)
+            estimates[n] = estimate = self.learner.rule.predict_next(regressor, 0)
+            errors[n] = desired[n] - estimate
+            self.learner.rule.hold(regressor, estimate, 0)
+            self.delay_line.advance(1)
+        self.meter.samples += desired.size
+        return FINISHED if math.isfinite(energy(estimates)) else 0
 
     def inspect(self, desired: Samples, errors: Samples) -> int:
         """Keep bursts out of a guarded filter's output. Return where the filter diverged, if it did."""
-        seen, suspects, loud, peak = self.seen, 0, 0, self.seen.peak
+        meter, suspects, loud, peak = self.meter, 0, 0, self.meter.peak
         for n in range(desired.size):  # in one vector pass: as a rule there is nothing to do
             suspects += not (power(errors[n]) <= _BURST * peak and power(desired[n]) <= peak)
             loud += power(desired[n]) > _FALL * peak
-        seen.loud += loud
+        meter.loud += loud
         if not suspects:
-            seen.runaway = max(0, seen.runaway - desired.size)
+            meter.runaway = max(0, meter.runaway - desired.size)
             return FINISHED
         for n in range(desired.size):
-            seen.peak = max(seen.peak, power(desired[n]))
+            meter.peak = max(meter.peak, power(desired[n]))
             size = power(errors[n])
-            wild = size > (_BURST if self.guarded else _RUNAWAY) * seen.peak
-            seen.runaway = max(0, seen.runaway + (1 if wild else -1))
-            has_run_away = wild and (math.isinf(size) or seen.runaway > self.tape.taps + _GRACE)
+            wild = size > (_BURST if self.guarded else _RUNAWAY) * meter.peak
+            meter.runaway = max(0, meter.runaway + (1 if wild else -1))
+            has_run_away = wild and (math.isinf(size) or meter.runaway > self.delay_line.taps + _GRACE)
             if math.isnan(size) or (has_run_away and not self.guarded):
                 return n
             if wild and self.guarded:
@@ -81,47 +93,48 @@ class Canceller(NamedTuple):
         return FINISHED
 
     def pass_time(self, samples: int) -> None:
-        seen = self.seen
-        seen.samples += samples
-        if seen.samples % self.epoch == 0:
-            if self.guarded and not seen.loud:
-                seen.peak *= _FALL
-            if self.guarded and seen.runaway > self.tape.taps + self.epoch and seen.loud:
+        meter = self.meter
+        meter.samples += samples
+        if meter.samples % self.epoch == 0:
+            if self.guarded and not meter.loud:
+                meter.peak *= _FALL
+            if self.guarded and meter.runaway > self.delay_line.taps + self.epoch and meter.loud:
                 self.learner.rule.restart()  # it has given nothing but bursts, for longer than a spike explains
-                seen.runaway = 0
-            seen.loud = 0
+                meter.runaway = 0
+            meter.loud = 0
 
 
 @Loop
 def open_loop(
-    state: Canceller,
+    state: FilterState,
     primary: Samples,
     reference: Samples,
     errors: Samples,
     estimates: Samples,
     start: int,
     stop: int,
+    adapt: bool,
 ) -> int:
     """Filter from `start` to `stop`. Return FINISHED, NOT_FINITE, or the sample of a divergence."""
     if start == 0 and not math.isfinite(energy(primary) + energy(reference)):
         return NOT_FINITE
+    state.expansion.freeze(not adapt)
     while start < stop:
-        count = min(
-            stop - start, state.tape.room(), state.foresight, state.epoch - state.seen.samples % state.epoch
-        )
+        left = min(stop - start, state.epoch - state.meter.samples % state.epoch)
+        count = min(left, state.delay_line.room(), state.foresight)
         frames = view(reference, start * state.inputs, count * state.inputs)
-        state.expansion.record(state.tape, frames, state.inputs, state.learner.rule)
-        desired, error, estimate = (
-            view(primary, start, count),
-            view(errors, start, count),
-            view(estimates, start, count),
-        )
-        state.adapt_over(desired, error)
-        failure = state.inspect(desired, error)
+        state.expansion.record(state.delay_line, frames, state.inputs, state.learner.rule)
+        desired = view(primary, start, count)
+        error, estimate = view(errors, start, count), view(estimates, start, count)
+        if adapt:
+            state.adapt_over(desired, error)
+            failure = state.inspect(desired, error)
+            for n in range(count):
+                estimate[n] = desired[n] - error[n]
+            state.pass_time(count)
+        else:
+            failure = state.apply_over(desired, error, estimate)
         if failure != FINISHED:
             return start + failure
-        for n in range(count):
-            estimate[n] = desired[n] - error[n]
         start += count
-        state.pass_time(count)
     return FINISHED

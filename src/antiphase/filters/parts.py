@@ -1,34 +1,184 @@
 """The parts of an adaptive filter, and what the wirings ask of each.
 
-A part is a NamedTuple whose plain methods run compiled. They may change its arrays and `Scalars`, and
-cannot allocate.
-
-update rule
-    Has `weights` and `adapt(sample)`. It may have `predict`, `predict_next`, `foresee`, `leap` and `restart`.
-loss
-    Has `weight(error, energy)`: how far to trust a sample, from the error's magnitude and the regressor's
-    energy. It is 1 for the squared loss.
-normaliser
-    Has `gain(energy)`. It may have `observe`, `until_review`, `review` and `forget_level`.
-expansion
-    Has `expand(frame, features, rule)`, which turns one frame of input into the channels of the delay line.
-
-The methods that a part may leave out are defined here, with what happens in their place.
+A part is a NamedTuple whose plain methods run compiled. They may change its arrays and `Scalars`, and cannot
+allocate. It inherits from nothing: `Rule`, `Loss`, `Normaliser` and `Expander` say what it must have. Each
+`Full...` protocol adds the methods that it may leave out, with the body that then runs in their place.
 """
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
 from antiphase.checks import Samples
 from antiphase.compiled.jit import optional
-from antiphase.compiled.simd import view
+from antiphase.compiled.loop import CompactLoop
+from antiphase.compiled.simd import Number, view
 from antiphase.compiled.state import zeros
+from antiphase.compiled.state_pointer import StatePointer
 from antiphase.compiled.vectors import clear, copy, dot
 from antiphase.filters.delay_line import DelayLine
 
 NEVER = 1 << 62
+
+
+class Sample(NamedTuple):
+    """What an update rule learns from."""
+
+    regressor: Samples
+    desired: Number
+    error: Number
+    weight: float  # from the loss
+    height: float  # the constant factor that a published loss has beside that weight
+    energy: float  # of the regressor; in a controller, of all the rows together
+    gain: float  # from the normaliser: 1, or about 1 / energy
+    row: int
+
+
+class Loss(Protocol):
+    def weight(self, error: float, energy: float, /) -> float:
+        """How far to trust a sample, from the error's magnitude and the regressor's energy: J'(e) / e."""
+
+
+class FullLoss(Loss, Protocol):
+    @optional
+    def height(self) -> float:
+        """A factor on the weight, which only the textbook form of RLS applies."""
+        return 1.0
+
+
+class LossRecipe(Protocol):
+    def start(self) -> Loss:
+        """A fresh part."""
+
+
+LossLike: TypeAlias = Loss | LossRecipe
+"""What a filter takes as `loss=`."""
+
+
+class Normaliser(Protocol):
+    def gain(self, energy: float, /) -> float:
+        """The factor that makes a step independent of the units, given the regressor's energy."""
+
+
+class FullNormaliser(Normaliser, Protocol):
+    @optional
+    def observe(self, estimate: Number, desired: Number) -> None:
+        """Take note of one sample."""
+
+    @optional
+    def until_review(self) -> int:
+        """How many more samples may be observed before `review` is due."""
+        return NEVER
+
+    @optional
+    def review(self, energy: float) -> bool:
+        """Take stock, given the newest regressor's energy. True asks for the rule to restart."""
+        return False
+
+    @optional
+    def forget_level(self) -> None:
+        """Drop what is known of the reference, because the wiring has restarted the rule."""
+
+
+class Rule(Protocol):
+    @property
+    def weights(self) -> Samples:
+        """One for each number of the regressor."""
+
+    def adapt(self, sample: Sample, /) -> None:
+        """Change the weights in place."""
+
+
+class FullRule(Rule, Protocol):
+    @optional
+    def predict(self, regressor: Samples) -> Number:
+        """The output for a regressor. It must change nothing."""
+        return dot(self.weights, regressor)
+
+    @optional
+    def predict_next(self, regressor: Samples, stream: int) -> Number:
+        """`predict`, for a caller that gives every regressor of each numbered stream in turn, or leaps over it.
+
+        The streams are the rows that the rule adapts on, and after them a controller's loudspeakers.
+        """
+        return self.predict(regressor)
+
+    @optional
+    def foresee(self, delay_line: DelayLine, row: int) -> None:
+        """Look at the regressors to come, just before `adapt` is called with this row's."""
+
+    @optional
+    def leap(
+        self,
+        loss: FullLoss,
+        normaliser: FullNormaliser,
+        delay_line: DelayLine,
+        desired: Samples,
+        errors: Samples,
+    ) -> int:
+        """Filter and adapt over the first few of these samples at once, and return how many; 0 declines.
+
+        It is a shortcut for the open loop, with the result that sample after sample would have given.
+        """
+        return 0
+
+    @optional
+    def hold(self, regressor: Samples, estimate: Number, row: int) -> None:
+        """Called in place of `adapt` while frozen, for a rule that keeps its own history of the input."""
+
+    @optional
+    def reload(self) -> None:
+        """Called when `weights` has been overwritten, for a rule that keeps them in another form too."""
+
+    @optional
+    def restart(self) -> None:
+        """Forget what has been learnt."""
+        clear(self.weights)
+
+    @optional
+    def admit(self, dictionary: Any, entry: int) -> None:
+        """For a kernel filter: this entry of the dictionary is about to get a new centre."""
+
+
+class Expander(Protocol):
+    @property
+    def channels(self) -> int:
+        """The number of features."""
+
+    def expand(self, frame: Samples, features: Samples, rule: FullRule, /) -> None:
+        """Turn one frame of the reference into one of the delay line."""
+
+
+class FullExpander(Expander, Protocol):
+    @optional
+    def record(self, delay_line: DelayLine, frames: Samples, inputs: int, rule: FullRule) -> None:
+        """Expand consecutive frames of `inputs` numbers onto the delay line."""
+        for start in range(0, frames.size, inputs):
+            self.expand(view(frames, start, inputs), delay_line.new_frame(), rule)
+
+    @optional
+    def freeze(self, frozen: bool) -> None:
+        """Stop or resume learning from the reference, for an expansion that does."""
+
+
+class Expansion(Protocol):
+    """What a filter takes as `expansion=`: a recipe for nonlinear features of the reference."""
+
+    def start(self, inputs: int, dtype: np.dtype[Any], /) -> Expander:
+        """A fresh part, for a reference of `inputs` channels."""
+
+
+class Unchanged(NamedTuple):
+    """The expansion of a linear filter."""
+
+    channels: int
+
+    def expand(self, frame: Samples, features: Samples, rule: FullRule) -> None:
+        copy(features, frame)
+
+    def record(self, delay_line: DelayLine, frames: Samples, inputs: int, rule: FullRule) -> None:
+        delay_line.extend(frames)
 
 
 @dataclass(frozen=True)
@@ -44,7 +194,7 @@ class Layout:
     channels: int
     dtype: np.dtype[Any]
     rows: int = 1
-    expansion: Any = None
+    expansion: Expander | None = None
 
     @property
     def size(self) -> int:
@@ -55,117 +205,35 @@ class Layout:
         return zeros(self.size, self.dtype)
 
 
-class Sample(NamedTuple):
-    """What an update rule learns from."""
-
-    regressor: Samples
-    desired: Any
-    error: Any
-    weight: float  # from the loss
-    height: float  # the constant factor that a published loss has beside that weight
-    energy: float  # of the regressor; in a controller, of all the rows together
-    gain: float  # from the normaliser: 1, or about 1 / energy
-    row: int
-
-
 class Learner(NamedTuple):
     """An update rule with its loss and its normaliser: all that a wiring needs in order to adapt."""
 
-    rule: Any
-    loss: Any
-    normaliser: Any
+    rule: FullRule
+    loss: FullLoss
+    normaliser: FullNormaliser
 
     def learn(
-        self, tape: DelayLine, row: int, desired: Any, error: Any, weight: float, strength: float
+        self, delay_line: DelayLine, row: int, desired: Number, error: Number, weight: float, energy: float
     ) -> None:
-        """Adapt on this row's regressor, with the loss's weight. `strength` is the energy to normalise by."""
-        regressor, gain = tape.regressor(row, 0), self.normaliser.gain(strength)
-        self.rule.foresee(tape, row)
-        self.rule.adapt(Sample(regressor, desired, error, weight, self.loss.height(), strength, gain, row))
+        """Adapt on this row's regressor, with the loss's weight and the energy to normalise by."""
+        regressor, gain = delay_line.regressor(row, 0), self.normaliser.gain(energy)
+        self.rule.foresee(delay_line, row)
+        self.rule.adapt(Sample(regressor, desired, error, weight, self.loss.height(), energy, gain, row))
         self.normaliser.observe(desired - error, desired)
-        self.settle(strength)
+        self.settle(energy)
 
-    def settle(self, strength: float) -> None:
-        if self.normaliser.until_review() <= 0 and self.normaliser.review(strength):
+    def settle(self, energy: float) -> None:
+        if self.normaliser.until_review() <= 0 and self.normaliser.review(energy):
             self.rule.restart()
 
 
-class Unchanged(NamedTuple):
-    """The expansion of a linear filter."""
-
-    channels: int
-
-    def expand(self, frame: Samples, features: Samples, rule: Any) -> None:
-        copy(features, frame)
-
-    def record(self, tape: DelayLine, frames: Samples, inputs: int, rule: Any) -> None:
-        tape.extend(frames)
+def preload(rule: Rule, weights: Samples) -> None:
+    """Overwrite a rule's weights, given flat, in the regressor's order. All else that it knows stays."""
+    rule.weights[: weights.size] = weights
+    if hasattr(rule, "reload"):
+        _reload(StatePointer(rule))  # type: ignore[arg-type]
 
 
-@optional
-def predict(rule: Any, regressor: Samples) -> Any:
-    """The rule's output for a regressor. It must change nothing."""
-    return dot(rule.weights, regressor)
-
-
-@optional
-def predict_next(rule: Any, regressor: Samples, stream: int) -> Any:
-    """`predict`, for a caller that gives every regressor of each numbered stream in turn, or leaps over it.
-
-    The streams are the rows that the rule adapts on, and after them a controller's loudspeakers.
-    """
-    return rule.predict(regressor)
-
-
-@optional
-def foresee(rule: Any, tape: DelayLine, row: int) -> None:
-    """Look at the regressors to come, just before `adapt` is called with this row's."""
-
-
-@optional
-def leap(rule: Any, loss: Any, normaliser: Any, tape: DelayLine, desired: Samples, errors: Samples) -> int:
-    """Filter and adapt over the first few of these samples at once, and return how many; 0 declines.
-
-    It is a shortcut for the open loop, with the result that sample after sample would have given.
-    """
-    return 0
-
-
-@optional
-def restart(rule: Any) -> None:
-    """Forget what has been learnt."""
-    clear(rule.weights)
-
-
-@optional
-def height(loss: Any) -> float:
-    return 1.0
-
-
-@optional
-def observe(normaliser: Any, estimate: Any, desired: Any) -> None:
-    """Take note of one sample."""
-
-
-@optional
-def until_review(normaliser: Any) -> int:
-    """How many more samples may be observed before `review` is due."""
-    return NEVER
-
-
-@optional
-def review(normaliser: Any, strength: float) -> bool:
-    """Take stock, given the newest regressor's energy. True asks for the rule to restart."""
-    return False
-
-
-@optional
-def forget_level(normaliser: Any) -> None:
-    """Drop what is known of the reference, because the wiring has restarted the rule."""
-
-
-@optional
-def record(expansion: Any, tape: DelayLine, frames: Samples, inputs: int, rule: Any) -> None:
-    """Expand consecutive frames of `inputs` numbers onto the tape."""
-    for start in range(0, frames.size, inputs):
-        expansion.expand(view(frames, start, inputs), tape.new_frame(), rule)
+@CompactLoop
+def _reload(rule: FullRule) -> None:
+    rule.reload()

@@ -1,13 +1,20 @@
 """Proportionate NLMS: large weights take large steps."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from antiphase.checks import Samples, positive, within
 from antiphase.compiled.simd import conj
 from antiphase.compiled.vectors import power
-from antiphase.filters.base import Expansion, Filter
+from antiphase.filters.base import Filter
 from antiphase.filters.normalisers import by_energy, negligible_energy
-from antiphase.filters.parts import Layout, Sample
+from antiphase.filters.parts import (
+    Expansion,
+    Layout,
+    LossLike,
+    Normaliser,
+    Rule,
+    Sample,
+)
 from antiphase.filters.projection import regularization_of
 
 _MOST_PROPORTION = 0.999  # at 1, a weight that is zero would never move
@@ -29,8 +36,8 @@ class Proportionate(NamedTuple):
         even, slope = 1.0, 0.0
         if mass > self.negligible:
             even, slope = 1 - self.proportion, self.proportion * weights.size / mass
-        strength = regularization_of(sample) + even * sample.energy + slope * weighted
-        move = sample.error * (self.step * sample.weight / strength if sample.gain > 0 else 0.0)
+        divisor = regularization_of(sample) + even * sample.energy + slope * weighted
+        move = sample.error * (self.step * sample.weight / divisor if sample.gain > 0 else 0.0)
         for tap in range(weights.size):
             share = even + slope * abs(weights[tap])
             weights[tap] = self.keep * weights[tap] + move * share * conj(regressor[tap])
@@ -40,10 +47,19 @@ class PNLMS(Filter):
     """Proportionate NLMS, for a path that is mostly zeros, such as an echo after an unknown delay::
 
         g = 1 - proportion + proportion * |w| / mean(|w|)
-        w += step * e * g * conj(u) / (regularization + sum(g |u|^2))
+        w = (1 - leakage) w + step * q * e * g * conj(u) / (regularization + sum(g |u|^2))
 
-    This is the improved form (IPNLMS), with `proportion = (1 + alpha) / 2`, which stays about as fast as
-    `NLMS` on a dense path. A proportion of 0 is `NLMS`, whose other parameters it shares.
+    This is IPNLMS, which stays about as fast as `NLMS` on a dense path. Benesty and Gay, "An improved PNLMS
+    algorithm", 2002.
+
+    Args:
+        taps: The length of the response, in samples.
+        step: mu, between 0 and 2.
+        regularization: As in `NLMS`.
+        proportion: The paper's `(1 + alpha) / 2`, from 0, which is `NLMS`, to just below 1.
+        leakage: The share by which the weights shrink at each sample.
+        loss: What sets the weight q of each sample, such as `Huber()`. It is 1 unless given.
+        expansion: Nonlinear features of the reference, such as `Volterra()`.
 
     >>> import numpy as np, antiphase as ap
     >>> x = np.random.default_rng(0).normal(size=1000)
@@ -61,7 +77,7 @@ class PNLMS(Filter):
         proportion: float = 0.5,
         *,
         leakage: float = 0.0,
-        loss: Any = None,
+        loss: LossLike | None = None,
         expansion: Expansion | None = None,
     ) -> None:
         super().__init__(taps, loss=loss, expansion=expansion)
@@ -70,10 +86,10 @@ class PNLMS(Filter):
         self.proportion = within("proportion", proportion, 0, _MOST_PROPORTION)
         self.leakage = within("leakage", leakage, 0, 1)
 
-    def rule(self, layout: Layout) -> Any:
+    def rule(self, layout: Layout) -> Rule:
         return Proportionate(
             layout.zeros(), self.step, self.proportion, 1 - self.leakage, negligible_energy(layout)
         )
 
-    def normaliser(self, layout: Layout) -> Any:
+    def normaliser(self, layout: Layout) -> Normaliser:
         return by_energy(layout, self.regularization)

@@ -1,7 +1,7 @@
 """Scales: how large an error a robust loss takes to be ordinary."""
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -15,6 +15,13 @@ _SMOOTHING = 0.005
 _GROWTH = 3.0  # with that smoothing, a scale grows by at most 1% a sample
 _SETTLING = 64  # samples before the growth is capped
 _DEEPEST = 1e-6  # of the largest scale so far; from deeper, it would take too long to grow back
+
+
+class Scale(Protocol):
+    def follow(self, error: float) -> float:
+        """Take note of an error's magnitude, and return the scale."""
+
+    def current(self) -> float: ...
 
 
 class Fixed(NamedTuple):

@@ -34,17 +34,17 @@ class BlockBuffer(NamedTuple):
 
 
 @routine
-def take_errors(recent: BlockBuffer, present: Energies, robust: bool) -> None:
+def take_errors(buffer: BlockBuffer, present: Energies, robust: bool) -> None:
     """Turn the block's estimates into errors, and measure it."""
-    length, span, crest = recent.length, recent.taps + recent.length - 1, 1.0
+    length, span, crest = buffer.length, buffer.taps + buffer.length - 1, 1.0
     present.reference = present.error = present.primary = present.window = 0.0
-    for index in range(recent.inputs.shape[0]):
-        present.reference += energy(ending(recent.inputs, index, length))
-        present.window += energy(ending(recent.inputs, index, span)) * length / span
-        crest = max(crest, crest_factor(ending(recent.inputs, index, span)))
-    for row in range(recent.targets.shape[0]):
-        errors, targets = ending(recent.errors, row, length), line(recent.targets, row)
-        estimates = ending(recent.scratch, 0, length)
+    for index in range(buffer.inputs.shape[0]):
+        present.reference += energy(ending(buffer.inputs, index, length))
+        present.window += energy(ending(buffer.inputs, index, span)) * length / span
+        crest = max(crest, crest_factor(ending(buffer.inputs, index, span)))
+    for row in range(buffer.targets.shape[0]):
+        errors, targets = ending(buffer.errors, row, length), line(buffer.targets, row)
+        estimates = ending(buffer.scratch, 0, length)
         copy(estimates, errors)
         blend(errors, -1.0, 1.0, targets)
         if robust:
@@ -56,25 +56,25 @@ def take_errors(recent: BlockBuffer, present: Energies, robust: bool) -> None:
 
 
 @routine
-def fade_in(recent: BlockBuffer, fade: Samples, keep: float, fresh: int) -> None:
+def fade_in(buffer: BlockBuffer, fade: Samples, keep: float, fresh: int) -> None:
     """Scale the faded inputs by `keep`, renew the last `fresh` of them, and take the spectra to correlate."""
-    fft, length, padded = recent.fft, recent.length, line(recent.scratch, 0)
-    added = ending(recent.scratch, 0, fresh)
+    fft, length, padded = buffer.fft, buffer.length, line(buffer.scratch, 0)
+    added = ending(buffer.scratch, 0, fresh)
     erase(padded)
-    for index in range(recent.inputs.shape[0]):
-        faded = line(recent.faded, index)
-        _age(added, ending(recent.inputs, index, fresh), fade)
-        slide(line(recent.inputs, index), length)
+    for index in range(buffer.inputs.shape[0]):
+        faded = line(buffer.faded, index)
+        _age(added, ending(buffer.inputs, index, fresh), fade)
+        slide(line(buffer.inputs, index), length)
         slide(faded, length)
         scale(faded, keep)
-        erase(view(faded, 0, faded.size - recent.taps - length))  # a spike there would only add rounding
-        copy(ending(recent.faded, index, fresh), added)
-        fft.forward(line(recent.references, index), faded)
-        fft.forward(line(recent.additions, index), padded)
-    for row in range(recent.errors.shape[0]):
-        errors = ending(recent.errors, row, length)
+        erase(view(faded, 0, faded.size - buffer.taps - length))  # a spike there would only add rounding
+        copy(ending(buffer.faded, index, fresh), added)
+        fft.forward(line(buffer.references, index), faded)
+        fft.forward(line(buffer.additions, index), padded)
+    for row in range(buffer.errors.shape[0]):
+        errors = ending(buffer.errors, row, length)
         _age(errors, errors, fade)
-        fft.forward(line(recent.error_spectra, row), line(recent.errors, row))
+        fft.forward(line(buffer.error_spectra, row), line(buffer.errors, row))
 
 
 @routine
@@ -83,7 +83,7 @@ def _age(target: Samples, source: Samples, fade: Samples) -> None:
         target[n] = source[n] * element(fade, target.size - 1 - n)
 
 
-def recent(layout: Layout, length: int, fft: Transform) -> BlockBuffer:
+def block_buffer(layout: Layout, length: int, fft: Transform) -> BlockBuffer:
     def table(lines: int) -> Samples:
         return zeros((lines, fft.spare.size))
 

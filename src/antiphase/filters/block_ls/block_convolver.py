@@ -45,22 +45,22 @@ class BlockConvolver(NamedTuple):
 
 
 @routine
-def _renew(forecast: BlockConvolver, regressor: Samples, stream: int) -> None:
-    signal, spectrum, total = line(forecast.scratch, 0), line(forecast.scratch, 1), line(forecast.scratch, 2)
-    channels = forecast.responses.shape[0]
+def _renew(convolver: BlockConvolver, regressor: Samples, stream: int) -> None:
+    signal, spectrum, total = line(convolver.scratch, 0), line(convolver.scratch, 1), line(convolver.scratch, 2)
+    channels = convolver.responses.shape[0]
     taps = regressor.size // channels
     erase(view(signal, taps, signal.size - taps))
     erase(total)
     for channel in range(channels):
         gather(view(signal, 0, taps), view(regressor, regressor.size - channels + channel, 0), -channels)
-        forecast.fft.forward(spectrum, signal)
-        add_product(total, 1.0, spectrum, line(forecast.responses, channel))
-    forecast.fft.inverse(signal, total)
-    copy(line(forecast.known, stream), view(signal, taps - 1, forecast.known.shape[1]))
-    forecast.ages[stream] = 0
+        convolver.fft.forward(spectrum, signal)
+        add_product(total, 1.0, spectrum, line(convolver.responses, channel))
+    convolver.fft.inverse(signal, total)
+    copy(line(convolver.known, stream), view(signal, taps - 1, convolver.known.shape[1]))
+    convolver.ages[stream] = 0
 
 
-def forecast(layout: Layout, fft: Transform) -> BlockConvolver:
+def block_convolver(layout: Layout, fft: Transform) -> BlockConvolver:
     """The transform must hold two filters' lengths."""
     length = min(_BALANCE * math.isqrt(layout.taps), layout.taps)
     streams = layout.rows + layout.channels  # there cannot be more loudspeakers than channels

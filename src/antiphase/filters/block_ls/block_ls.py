@@ -1,13 +1,16 @@
 """Least squares for thousands of weights, at a cost that grows with their logarithm."""
 
-from typing import Any
-
 from antiphase.checks import whole, within
 from antiphase.compiled.fft import power_of_two_above, transform
-from antiphase.filters.base import MAX_WEIGHTS, Expansion, Filter
+from antiphase.filters.base import MAX_WEIGHTS, Filter
 from antiphase.filters.block_ls.memory import memory
 from antiphase.filters.block_ls.squares import BlockSquares, block_squares
-from antiphase.filters.parts import Layout, Learner
+from antiphase.filters.parts import (
+    Expansion,
+    Layout,
+    Learner,
+    LossLike,
+)
 
 _SHORTEST_BLOCK = 16
 _MOST_NUMBERS = 1 << 24  # in a matrix of spectra; the whole state then takes under a gigabyte
@@ -17,17 +20,25 @@ _MOST_CHANNELS = 128  # the preconditioner costs their cube
 class BlockLS(Filter):
     """Least squares in blocks: nearly the result of `RLS`, at a cost that grows with the logarithm of the taps.
 
-    After each `block` of samples it takes `iterations` steps of preconditioned conjugate gradients, by FFT,
-    toward the weights that minimise `sum of forgetting^age * (d - w.u)^2`. A loss replaces the desired sample d
-    by `estimate + weight * error`. There is no latency: the block only sets how often the weights change.
+    After each block, a few steps of preconditioned conjugate gradients, by FFT, go toward the solution of::
 
-    Without `forgetting`, blocks count less where the error is large, and the memory grows up to 200 samples
-    for each weight. It shortens while the weights lag behind a moving path, and starts afresh after a sudden
-    change. With `spread`, the steps are taken one at a time during the next block, for use in real time.
+        R w = p,  R = sum of forgetting^age * u u',  p = sum of forgetting^age * u * (w.u + q e)
 
-    `cautious` is for a controller, and applies without `forgetting`. The first taps are learnt first, so that
-    the last hold little noise, which an impulse would play back as an echo; and a ridge keeps the weights small
-    in bands that the reference hardly reaches. A response that comes late is then learnt more slowly.
+    After Chang and Willson, "Analysis of conjugate gradient algorithms for adaptive filtering", 2000.
+
+    Args:
+        taps: The length of the response, in samples.
+        forgetting: lambda. Without it, blocks count less where the error is large, and the memory grows up to
+            200 samples for each weight. It shortens while the weights lag behind a moving path, and starts
+            afresh after a sudden change.
+        block: Samples between changes of the weights, about half of the taps unless given. It adds no latency.
+        iterations: Steps after each block.
+        spread: Take the steps one at a time during the next block, for use in real time.
+        cautious: For a controller, and only without `forgetting`. The first taps are learnt first, so that the
+            last hold little noise, which an impulse would play back as an echo; and a ridge keeps the weights
+            small in bands that the reference hardly reaches. A response that comes late is learnt more slowly.
+        loss: What sets the weight q of each sample, such as `Huber()`. It is 1 unless given.
+        expansion: Nonlinear features of the reference, such as `Volterra()`.
 
     >>> import numpy as np, antiphase as ap
     >>> x = np.random.default_rng(0).normal(size=20_000)
@@ -49,7 +60,7 @@ class BlockLS(Filter):
         iterations: int = 4,
         spread: bool = False,
         cautious: bool = False,
-        loss: Any = None,
+        loss: LossLike | None = None,
         expansion: Expansion | None = None,
     ) -> None:
         super().__init__(taps, loss=loss, expansion=expansion)

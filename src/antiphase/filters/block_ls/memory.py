@@ -23,7 +23,7 @@ _LEAST_WATCHED = 1024  # and samples: over fewer, speech is correlated with anyt
 _SWAMPING = 4.0  # times the remembered power, of the error: the most that a block counts for
 _NOISIER = 2.0  # a past with this many times the present error is forgotten as fast as can be
 _ACTIVE = 0.1  # a reference with this share of the remembered power causes full forgetting
-_LAGGING, _LOST = 0.15, 0.4  # correlations of the error with the weights' recent course
+_LAGGING, _LOST = 0.15, 0.4  # correlations of the error with the weights' momentum
 _SUPPRESSED = 0.25  # the present counts for this share of the past, or less
 _AWAKENING = 100.0  # times the remembered power of the reference
 _HARMFUL = 2.0  # times the primary's energy, in the error
@@ -50,7 +50,7 @@ class Verdict(Scalars):
     discard: bool  # and the weights too
 
 
-class _Course(Scalars):
+class _Tracking(Scalars):
     memory: float  # samples
     lag: float
     concentration: float  # the sum of the squares of the blocks' shares in the reference's energy
@@ -62,7 +62,7 @@ class Memory(NamedTuple):
     present: Energies
     past: Energies
     verdict: Verdict
-    course: _Course
+    tracking: _Tracking
     length: int  # of a block
     taps: int
     one_pass: float
@@ -73,12 +73,12 @@ class Memory(NamedTuple):
         return math.isnan(self.given)
 
     def smoothing(self) -> float:
-        """The share of the weights' recent course that one block makes."""
+        """The share of the weights' momentum that one block makes."""
         return 1 - math.exp(-self.length / max(_WATCHED * self.one_pass, _LEAST_WATCHED))
 
     def decide(self, correlation: float) -> None:
-        """`correlation` is that of the block's errors with the weights' recent course."""
-        present, past, verdict, course = self.present, self.past, self.verdict, self.course
+        """`correlation` is that of the block's errors with the weights' momentum."""
+        present, past, verdict, tracking = self.present, self.past, self.verdict, self.tracking
         verdict.renew = verdict.discard = False
         if not self.is_automatic():
             verdict.rate = self.given if present.window > 0 else 0.0
@@ -88,19 +88,19 @@ class Memory(NamedTuple):
             present.window = 0.0
         boost, activity, noisier = 1.0, 1.0 * (present.window > 0), False
         if past.reference > 0:
-            blocks = course.memory / self.length
+            blocks = tracking.memory / self.length
             loud, held = present.reference * blocks / past.reference, present.window * blocks / past.reference
             wrong = present.error * blocks / past.error if past.error > 0 else 1.0
             harmful = present.error > _HARMFUL * present.primary
             # A loud reference excuses a large error, unless the primary did not hear it. So does a late path.
-            if harmful or course.memory > self.one_pass:
+            if harmful or tracking.memory > self.one_pass:
                 boost = max(1.0, wrong / (1.0 if harmful else max(1.0, loud)) / _SWAMPING)
             activity = min(1.0, held / boost / _ACTIVE)
             # An error that has only fallen with the reference is no better, unless both have fallen far.
             noisier = held > 0 and wrong * _NOISIER < min(1.0, max(loud, _ACTIVE))
             relevance = self._relevance(blocks)
-            course.lag += self.smoothing() * (correlation * relevance - course.lag)
-            is_lost = course.lag > _LOST and held / boost < _SUPPRESSED and relevance >= _DOUBTFUL
+            tracking.lag += self.smoothing() * (correlation * relevance - tracking.lag)
+            is_lost = tracking.lag > _LOST and held / boost < _SUPPRESSED and relevance >= _DOUBTFUL
             verdict.discard = harmful and loud > _AWAKENING and past.error > _POOR_FIT * past.primary
             verdict.renew = verdict.discard or (is_lost and (boost > 1 or self._fits_worse()))
         if verdict.renew:
@@ -125,14 +125,14 @@ class Memory(NamedTuple):
         return present.error > usual * present.primary
 
     def _age(self, boost: float, activity: float, noisier: bool) -> None:
-        present, past, verdict, course = self.present, self.past, self.verdict, self.course
-        before = course.memory
-        if course.lag > _LAGGING and before > _SHORTEST * self.one_pass:
-            course.memory = max(_SHORTEST * self.one_pass, before * (1 - activity * self.smoothing()))
+        present, past, verdict, tracking = self.present, self.past, self.verdict, self.tracking
+        before = tracking.memory
+        if tracking.lag > _LAGGING and before > _SHORTEST * self.one_pass:
+            tracking.memory = max(_SHORTEST * self.one_pass, before * (1 - activity * self.smoothing()))
         else:
-            course.memory = min(before + activity * self.length * _GROWTH, _LONGEST * self.one_pass)
+            tracking.memory = min(before + activity * self.length * _GROWTH, _LONGEST * self.one_pass)
         # The rate at which the sums go on holding `memory` samples.
-        steady = (activity - (course.memory - before) / self.length) / max(course.memory, self.length)
+        steady = (activity - (tracking.memory - before) / self.length) / max(tracking.memory, self.length)
         fastest = 1 / (_FASTEST * max(self.one_pass, self.length))
         verdict.rate = fastest if noisier else min(steady, fastest)
         fade = math.exp(-verdict.rate * self.length)
@@ -142,29 +142,33 @@ class Memory(NamedTuple):
         past.error = keep * past.error + activity * present.error
         past.primary = keep * past.primary + activity * present.primary
         share = present.reference / past.reference if past.reference > 0 else 1.0
-        course.concentration = (1 - share) ** 2 * course.concentration + share**2
+        tracking.concentration = (1 - share) ** 2 * tracking.concentration + share**2
 
     def ridge(self) -> float:
         """As a share of the reference's remembered energy."""
         if not self.past.primary > 0:
             return 0.0
         left = min(1.0, self.past.error / self.past.primary)
-        return left * (_PRIOR * self.one_pass / max(self.course.memory, self.length) + _CAUTION * self.cautious)
+        return left * (
+            _PRIOR * self.one_pass / max(self.tracking.memory, self.length) + _CAUTION * self.cautious
+        )
 
     def reach(self) -> float:
         """How many taps the sums can determine. One loud block can make that few again."""
         if not (self.cautious and self.is_automatic()):
             return math.inf
         # Between the samples that hold the energy and all that are remembered: the quiet ones taught something.
-        samples = math.sqrt(self.length / self.course.concentration * self.course.memory)
+        samples = math.sqrt(self.length / self.tracking.concentration * self.tracking.memory)
         return _LEAST_REACH + samples / _SAMPLES_A_TAP * self.taps / self.one_pass
 
     def restart(self) -> None:
         self.past.reference = self.past.window = self.past.error = self.past.primary = 0.0
-        self.course.memory = self.course.lag = 0.0
+        self.tracking.memory = self.tracking.lag = 0.0
 
 
 def memory(layout: Layout, length: int, forgetting: float | None, cautious: bool) -> Memory:
     one_pass = float(max(layout.size / layout.rows, layout.taps, _FEWEST_WEIGHTS))
     given = math.nan if forgetting is None else -math.log(forgetting)
-    return Memory(Energies(), Energies(), Verdict(), _Course(), length, layout.taps, one_pass, given, cautious)
+    return Memory(
+        Energies(), Energies(), Verdict(), _Tracking(), length, layout.taps, one_pass, given, cautious
+    )

@@ -8,11 +8,11 @@ from antiphase.checks import Samples, positive, whole, within
 from antiphase.compiled.fft import add_correlation, bin_power, power_of_two_above, scale_bins
 from antiphase.compiled.state import zeros
 from antiphase.compiled.tables import erase, flat, line, routine
-from antiphase.filters.base import MAX_WEIGHTS, Expansion, Filter
+from antiphase.filters.base import MAX_WEIGHTS, Filter
 from antiphase.filters.frequency.kalman import kalman
 from antiphase.filters.frequency.partitioned import Block, partitioned
 from antiphase.filters.normalisers import Level, level
-from antiphase.filters.parts import Layout, Learner
+from antiphase.filters.parts import Expansion, Layout, Learner
 
 _PARTITIONS = 4  # by default; more adapt sooner and cost more
 _BLOCKS = (32, 256)  # the default's range: shorter blocks resolve too little, and longer ones follow too slowly

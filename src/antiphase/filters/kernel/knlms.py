@@ -1,24 +1,20 @@
 """Kernel and multi-kernel NLMS, and their affine-projection forms."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from antiphase.checks import Samples, positive, within
-from antiphase.compiled.simd import element, view
-from antiphase.compiled.state import Scalars, zeros
+from antiphase.compiled.simd import Number, element, view
+from antiphase.compiled.state import zeros
 from antiphase.compiled.vectors import clear, copy, descend, dot, energy
 from antiphase.filters.delay_line import DelayLine
-from antiphase.filters.kernel.dictionary import Dictionary, KernelFilter
+from antiphase.filters.kernel.base import KernelFilter
+from antiphase.filters.kernel.dictionary import Dictionary, Extent, dictionary_of
 from antiphase.filters.normalisers import by_energy
-from antiphase.filters.parts import Layout, Sample
+from antiphase.filters.parts import FullLoss, FullNormaliser, Layout, LossLike, Normaliser, Rule, Sample
 from antiphase.filters.projection import Projection, checked_order, projection, regularization_of
 
 _LEAST_REGULARIZATION = 0.01  # of one Gaussian's peak energy, for regressors that are far from every centre
 _CANCELLATION = 1e-4  # a sum of outer products that falls this far has lost too many digits
-
-
-class _Extent(Scalars):
-    span: int  # of the weights in use
-    open_loop: bool
 
 
 class KernelGradient(NamedTuple):
@@ -35,9 +31,9 @@ class KernelGradient(NamedTuple):
     channels: int  # features for one loudspeaker
     spread: Samples
     history: Projection
-    extent: _Extent
+    extent: Extent
 
-    def predict(self, regressor: Samples) -> Any:
+    def predict(self, regressor: Samples) -> Number:
         return dot(self.weights, view(regressor, 0, min(self.extent.span, regressor.size)))
 
     def adapt(self, sample: Sample) -> None:
@@ -51,14 +47,21 @@ class KernelGradient(NamedTuple):
         history.correlate(slot, span)
         history.project(self.weights, self.step, self.keep, span, sample.row)
 
-    def leap(self, loss: Any, normaliser: Any, tape: DelayLine, desired: Samples, errors: Samples) -> int:
+    def leap(
+        self,
+        loss: FullLoss,
+        normaliser: FullNormaliser,
+        delay_line: DelayLine,
+        desired: Samples,
+        errors: Samples,
+    ) -> int:
         """One sample as usual, but without a pass over the unused part of the budget."""
         self.extent.open_loop = True
-        features, target = view(tape.regressor(0, 0), 0, self.extent.span), element(desired, 0)
-        estimate, strength = dot(self.weights, features), energy(features)
+        features, target = view(delay_line.regressor(0, 0), 0, self.extent.span), element(desired, 0)
+        estimate, norm = dot(self.weights, features), energy(features)
         errors[0] = error = target - estimate
-        weight, gain = loss.weight(abs(error), strength), normaliser.gain(strength)
-        self.adapt(Sample(features, target, error, weight, loss.height(), strength, gain, 0))
+        weight, gain = loss.weight(abs(error), norm), normaliser.gain(norm)
+        self.adapt(Sample(features, target, error, weight, loss.height(), norm, gain, 0))
         normaliser.observe(estimate, target)
         return 1
 
@@ -86,14 +89,14 @@ class KernelGradient(NamedTuple):
     def _descend(self, sample: Sample, regularization: float) -> None:
         """Order 1, with no copy of the features."""
         taps, span, direction = len(self.spread), self.extent.span, self.history.directions[0]
-        strength = sample.energy + regularization
+        norm = sample.energy + regularization
         for start in range(0, span if taps else 0, self.channels):
             linear, along = view(sample.regressor, start, taps), view(direction, start, taps)
             self._along_spread(along, linear)
-            strength += dot(along, linear) - energy(linear)
-        if sample.gain == 0 or strength <= 0:
+            norm += dot(along, linear) - energy(linear)
+        if sample.gain == 0 or norm <= 0:
             return
-        move = self.step * sample.weight * sample.error / strength
+        move = self.step * sample.weight * sample.error / norm
         for start in range(0, span, self.channels):
             rest = min(self.channels, span - start) - taps
             descend(view(self.weights, start, taps), move, view(direction, start, taps))
@@ -129,16 +132,25 @@ class KernelGradient(NamedTuple):
 
 
 class MKNLMS(KernelFilter):
-    """Multi-kernel NLMS: a linear and a Gaussian kernel on one dictionary. With `order > 1` it is MKAPA.
-
-    For the last `taps` frames u, centres c and `mix` (a1, a2)::
+    """Multi-kernel NLMS: a linear and a Gaussian kernel on one dictionary. For the regressor u and centres c::
 
         h = [a1 u.c ; a2 exp(-|u - c|^2 / (2 sigma^2))]
-        w += step * e * h / (regularization + |h|^2)
+        w = (1 - leakage) w + step * q * e * h / (regularization + |h|^2)
 
-    Before the update, u joins the dictionary if no Gaussian exceeds `coherence`. When there are `budget`
-    entries, it replaces one that has fallen idle. Without a `sigma`, each channel is measured against its
-    own usual level, and the width is between half of the usual length of u and all of it.
+    Gao, Huang and Han, "Multi-channel differencing adaptive noise cancellation with multi-kernel method".
+
+    Args:
+        taps: The frames of the reference in u.
+        step: mu, between 0 and 2.
+        regularization: Unless it is given, it follows the usual `|h|^2`.
+        sigma: The Gaussians' width. Without it, each channel is measured against its own usual level, and the
+            width is between half of the usual length of u and all of it.
+        coherence: Before the update, u joins the dictionary if no Gaussian exceeds this.
+        budget: The most entries. After that, a new one replaces one that has fallen idle.
+        mix: (a1, a2).
+        order: Above 1, this is the affine projection on so many samples (MKAPA).
+        leakage: The share by which the weights shrink at each sample.
+        loss: What sets the weight q of each sample, such as `Huber()`. It is 1 unless given.
 
     >>> import numpy as np, antiphase as ap
     >>> x = np.random.default_rng(0).normal(size=5000)
@@ -160,7 +172,7 @@ class MKNLMS(KernelFilter):
         order: int = 1,
         *,
         leakage: float = 0.0,
-        loss: Any = None,
+        loss: LossLike | None = None,
     ) -> None:
         super().__init__(taps, sigma, coherence, budget, mix, loss)
         self.step = positive("step", step, high=2)
@@ -168,8 +180,8 @@ class MKNLMS(KernelFilter):
         self.order = checked_order(order)
         self.leakage = within("leakage", leakage, 0, 1)
 
-    def rule(self, layout: Layout) -> Any:
-        dictionary, textbook = layout.expansion, self.regularization is not None
+    def rule(self, layout: Layout) -> Rule:
+        dictionary, textbook = dictionary_of(layout), self.regularization is not None
         return KernelGradient(
             weights=layout.zeros(),
             step=self.step,
@@ -178,17 +190,21 @@ class MKNLMS(KernelFilter):
             channels=dictionary.channels,
             spread=zeros((dictionary.offset(), dictionary.offset())),
             history=projection(layout, self.order, textbook, own_directions=True),
-            extent=_Extent(span=layout.size - self.budget),
+            extent=Extent(span=layout.size - self.budget),
         )
 
-    def normaliser(self, layout: Layout) -> Any:
+    def normaliser(self, layout: Layout) -> Normaliser:
         return by_energy(layout, self.regularization)
 
 
 class KNLMS(MKNLMS):
-    """Kernel NLMS: the Gaussian half of `MKNLMS` alone. With `order > 1` it is the kernel affine projection.
+    """Kernel NLMS: `MKNLMS` with `mix=(0, 1)`, whose other parameters it shares::
 
-    Richard, Bermudez and Honeine, "Online prediction of time series data with kernels", 2009.
+        h = exp(-|u - c|^2 / (2 sigma^2))
+        w = (1 - leakage) w + step * q * e * h / (regularization + |h|^2)
+
+    With `order > 1` it is the kernel affine projection. Richard, Bermudez and Honeine, "Online prediction of
+    time series data with kernels", 2009.
 
     >>> import numpy as np, antiphase as ap
     >>> f = ap.KNLMS(1, sigma=1.0, coherence=0.5)
@@ -209,7 +225,7 @@ class KNLMS(MKNLMS):
         order: int = 1,
         *,
         leakage: float = 0.0,
-        loss: Any = None,
+        loss: LossLike | None = None,
     ) -> None:
         super().__init__(
             taps, step, regularization, sigma, coherence, budget, (0.0, 1.0), order, leakage=leakage, loss=loss

@@ -1,16 +1,16 @@
 """Kernel recursive least squares."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from antiphase.checks import Samples, whole
 from antiphase.compiled.fields import replaced
-from antiphase.compiled.simd import view
-from antiphase.compiled.state import Scalars
+from antiphase.compiled.simd import Number, view
 from antiphase.compiled.vectors import descend, dot
 from antiphase.filters.delay_line import DelayLine
-from antiphase.filters.kernel.dictionary import Dictionary, KernelFilter
+from antiphase.filters.kernel.base import KernelFilter
+from antiphase.filters.kernel.dictionary import Dictionary, Extent, dictionary_of
 from antiphase.filters.normalisers import Unscaled, level
-from antiphase.filters.parts import Layout, Sample
+from antiphase.filters.parts import Layout, LossLike, Normaliser, Rule, Sample
 from antiphase.filters.rls.covariance import Covariance
 from antiphase.filters.rls.rls import MAX_SIZE, LeastSquares, checked_settings, least_squares
 
@@ -18,23 +18,19 @@ _INITIAL_VARIANCE = 1.0  # for features of unit power; overlapping Gaussians ove
 _CERTAINTY = 1e9  # how much surer than its own variance a leaving weight is said to be zero
 
 
-class _Extent(Scalars):
-    span: int  # of the weights in use
-
-
 class _Narrowed(NamedTuple):
-    """A tape whose regressors end with the last feature in use."""
+    """A delay line whose regressors end with the last feature in use."""
 
-    tape: DelayLine
+    delay_line: DelayLine
     samples: Samples
     channels: int
     span: int
 
     def regressor(self, row: int, ahead: int) -> Samples:
-        return view(self.tape.regressor(row, ahead), 0, self.span)  # type: ignore[no-any-return]
+        return view(self.delay_line.regressor(row, ahead), 0, self.span)  # type: ignore[no-any-return]
 
     def known(self) -> int:
-        return self.tape.known()
+        return self.delay_line.known()
 
 
 class KernelLeastSquares(NamedTuple):
@@ -43,15 +39,15 @@ class KernelLeastSquares(NamedTuple):
     weights: Samples
     whole: LeastSquares
     channels: int  # features for one loudspeaker
-    extent: _Extent
+    extent: Extent
 
-    def predict(self, regressor: Samples) -> Any:
+    def predict(self, regressor: Samples) -> Number:
         return dot(self.weights, view(regressor, 0, min(self.extent.span, regressor.size)))
 
-    def foresee(self, tape: DelayLine, row: int) -> None:
+    def foresee(self, delay_line: DelayLine, row: int) -> None:
         span = self.extent.span
         replaced(self.whole.covariance, "size", span).aim(
-            _Narrowed(tape, tape.samples, tape.channels, span), row
+            _Narrowed(delay_line, delay_line.samples, delay_line.channels, span), row
         )
 
     def adapt(self, sample: Sample) -> None:
@@ -90,11 +86,23 @@ class KernelLeastSquares(NamedTuple):
 
 
 class KRLS(KernelFilter):
-    """Kernel RLS: `RLS` on the features `[a1 u ; a2 exp(-|u - c|^2 / (2 sigma^2))]`, with `mix` (a1, a2).
+    """Kernel RLS: the recursion of `RLS`, on these features of the regressor u and the centres c::
 
-    It converges much sooner than `MKNLMS`, and a sample costs the square of the number of entries. The
-    dictionary is that of `MKNLMS`: entries join by coherence, each with a weight of zero and the initial
-    covariance. `mix=(0, 1)` leaves out the linear part.
+        h = [a1 u ; a2 exp(-|u - c|^2 / (2 sigma^2))]
+
+    It converges much sooner than `MKNLMS`, and a sample costs the square of the number of entries. After Engel,
+    Mannor and Meir, "The kernel recursive least-squares algorithm", 2004, but with the dictionary of `MKNLMS`.
+    An entry joins with a weight of zero and the initial covariance.
+
+    Args:
+        taps: The frames of the reference in u.
+        forgetting: As in `RLS`.
+        initial_covariance: As in `RLS`.
+        sigma: The Gaussians' width, as in `MKNLMS`.
+        coherence: u joins the dictionary if no Gaussian exceeds this.
+        budget: The most entries.
+        mix: (a1, a2). With (0, 1) there is no linear part.
+        loss: What sets the weight q of each sample, such as `Huber()`. It is 1 unless given.
 
     >>> import numpy as np, antiphase as ap
     >>> x = np.random.default_rng(0).normal(size=3000)
@@ -114,19 +122,19 @@ class KRLS(KernelFilter):
         budget: int = 64,
         mix: tuple[float, float] = (1.0, 1.0),
         *,
-        loss: Any = None,
+        loss: LossLike | None = None,
     ) -> None:
         super().__init__(taps, sigma, coherence, budget, mix, loss)
         whole("taps + budget", taps + budget, high=MAX_SIZE, instead="KRLS costs its square; use MKNLMS")
         self.forgetting, self.initial_covariance = checked_settings(forgetting, initial_covariance)
 
-    def rule(self, layout: Layout) -> Any:
+    def rule(self, layout: Layout) -> Rule:
         given = self.initial_covariance
         rule = least_squares(layout, self.forgetting, given or _INITIAL_VARIANCE, textbook=given is not None)
-        extent = _Extent(span=layout.size - self.budget)
-        return KernelLeastSquares(rule.weights, rule, layout.expansion.channels, extent)
+        extent = Extent(span=layout.size - self.budget)
+        return KernelLeastSquares(rule.weights, rule, dictionary_of(layout).channels, extent)
 
-    def normaliser(self, layout: Layout) -> Any:
+    def normaliser(self, layout: Layout) -> Normaliser:
         return level(layout, share=1.0) if self.initial_covariance is None else Unscaled()
 
     def cost(self, layout: Layout) -> int:

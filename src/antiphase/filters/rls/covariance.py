@@ -22,14 +22,16 @@ from antiphase.compiled.simd import element, view
 from antiphase.compiled.state import Scalars, rounded_up, zeros
 from antiphase.compiled.vectors import blend, clear, copy, descend
 from antiphase.filters.delay_line import DelayLine
-from antiphase.filters.parts import Layout
+from antiphase.filters.parts import (
+    Layout,
+)
 
-PINS = 4  # single weights that can be observed in each block, beside its regressors
+PSEUDO_MEASUREMENTS = 4  # single weights that can be observed in each block, beside its regressors
 _WORTH_A_PANEL = 4  # fewer regressors are cheaper one by one
 _RESCALE_AT = 16.0  # rounding errors grow with the scale, so it is folded in before they matter
 
 
-class _Progress(Scalars):
+class _Deferral(Scalars):
     scale: float
     deferred: int  # updates not yet in the matrix
     used: int  # regressors in this block so far
@@ -49,15 +51,15 @@ class Covariance(NamedTuple):
     scratch: Samples
     direction: Samples
     size: int
-    progress: _Progress
+    progress: _Deferral
 
-    def aim(self, tape: DelayLine, row: int) -> None:
+    def aim(self, delay_line: DelayLine, row: int) -> None:
         """Set `direction` for this row's regressor."""
-        progress, regressor, rows = self.progress, tape.regressor(row, 0), tape.samples.shape[0]
+        progress, regressor, rows = self.progress, delay_line.regressor(row, 0), delay_line.samples.shape[0]
         if progress.used >= progress.foreseen:
-            known = min(PANEL - progress.used, tape.known() * rows - row)
+            known = min(PANEL - progress.used, delay_line.known() * rows - row)
             if known >= _WORTH_A_PANEL:
-                self._foresee(tape, row, known)
+                self._foresee(delay_line, row, known)
         if progress.used < progress.foreseen:
             column, direction = view(self.products, PANEL - 1 - progress.used, 0), view(self.direction, 0, 0)
             for index in range(0, self.size, 2):  # the padding takes an odd one
@@ -107,19 +109,21 @@ class Covariance(NamedTuple):
         progress = self.progress
         progress.scale, progress.deferred, progress.used, progress.foreseen = 1.0, 0, 0, 0
 
-    def _foresee(self, tape: DelayLine, row: int, count: int) -> None:
-        """The panel's columns run backward in time, like the tape."""
+    def _foresee(self, delay_line: DelayLine, row: int, count: int) -> None:
+        """The panel's columns run backward in time, like the delay line."""
         progress, ahead = self.progress, 0
-        if tape.channels * tape.samples.shape[0] == 1:  # each row of the panel is then a stretch of the tape
-            furthest = tape.regressor(0, PANEL - 1 - progress.used)
+        if (
+            delay_line.channels * delay_line.samples.shape[0] == 1
+        ):  # each row of the panel is then a stretch of the delay line
+            furthest = delay_line.regressor(0, PANEL - 1 - progress.used)
             for index in range(self.size):
                 copy(view(self.regressors, index * PANEL, PANEL), view(furthest, index, PANEL))
         else:
             for slot in range(progress.used, progress.used + count):
-                regressor = tape.regressor(row, ahead)
+                regressor = delay_line.regressor(row, ahead)
                 for index in range(self.size):
                     self.regressors[index, PANEL - 1 - slot] = element(regressor, index)
-                row, ahead = (row + 1, ahead) if row + 1 < tape.samples.shape[0] else (0, ahead + 1)
+                row, ahead = (row + 1, ahead) if row + 1 < delay_line.samples.shape[0] else (0, ahead + 1)
         multiply_panel(self.products, self.matrix, self.regressors, self.size)
         progress.foreseen = progress.used + count
 
@@ -133,11 +137,11 @@ def covariance(layout: Layout, variance: float) -> Covariance:
     matrix[range(size), range(size)] = variance
     return Covariance(
         matrix=matrix,
-        updates=padded_rows(PANEL + 2 * PINS, size, dtype),
+        updates=padded_rows(PANEL + 2 * PSEUDO_MEASUREMENTS, size, dtype),
         regressors=zeros((padded, PANEL), dtype),
         products=zeros((padded, PANEL), dtype),
         scratch=zeros(padded, dtype),
         direction=zeros(padded, dtype),
         size=size,
-        progress=_Progress(scale=1.0),
+        progress=_Deferral(scale=1.0),
     )

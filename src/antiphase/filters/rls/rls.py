@@ -1,16 +1,16 @@
 """Recursive least squares."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from antiphase.checks import Samples, positive, whole
-from antiphase.compiled.simd import view
+from antiphase.compiled.simd import Number, view
 from antiphase.compiled.state import Scalars
 from antiphase.compiled.vectors import clear, descend, inner
-from antiphase.filters.base import Expansion, Filter
+from antiphase.filters.base import Filter
 from antiphase.filters.delay_line import DelayLine
 from antiphase.filters.normalisers import Unscaled, level
-from antiphase.filters.parts import Layout, Sample
-from antiphase.filters.rls.covariance import PINS, Covariance, covariance
+from antiphase.filters.parts import Expansion, Layout, LossLike, Normaliser, Rule, Sample
+from antiphase.filters.rls.covariance import PSEUDO_MEASUREMENTS, Covariance, covariance
 
 MAX_SIZE = 4096  # weights; the covariance then takes 130 MB and a sample several milliseconds
 SHORTEST_MEMORY = 1000  # samples, which is a forgetting factor of 0.999
@@ -20,12 +20,12 @@ _INITIAL_VARIANCE = 10.0  # for regressors of unit power; a larger one starts wi
 _HEADROOM = 10.0  # the ceiling on a variance, over the initial one
 _TEXTBOOK_HEADROOM = 1e6  # so high that well-excited input never reaches it
 _CONDITION = 1e4  # times the headroom: how far a variance may rise over that of a well-excited weight
-_PINNED = 16.0  # a variance that reaches the ceiling is brought this far below it
+_RELIEF = 16.0  # a variance that reaches the ceiling is brought this far below it
 _LONGEST_IDLE = 4.0  # nepers that digital silence may inflate the covariance by; more ends in a burst
 _ACTIVE = 0.1  # a regressor with this share of the usual energy causes full forgetting
 
 
-class Memory(Scalars):
+class Forgetting(Scalars):
     loss_rate: float  # 1 - forgetting
     ridge: float  # information a sample that pulls each weight toward zero
     excitation: float  # the mean diagonal of the correlation matrix
@@ -47,10 +47,10 @@ class LeastSquares(NamedTuple):
     covariance: Covariance
     initial_variance: float
     textbook: bool
-    memory: Memory
+    memory: Forgetting
 
-    def foresee(self, tape: DelayLine, row: int) -> None:
-        self.covariance.aim(tape, row)
+    def foresee(self, delay_line: DelayLine, row: int) -> None:
+        self.covariance.aim(delay_line, row)
 
     def adapt(self, sample: Sample) -> None:
         covariance, memory = self.covariance, self.memory
@@ -75,10 +75,10 @@ class LeastSquares(NamedTuple):
         clear(self.weights)
         self.covariance.restart(self.initial_variance)
 
-    def _move(self, distance: Any) -> None:
+    def _move(self, distance: Number) -> None:
         descend(self.weights, distance, view(self.covariance.direction, 0, self.weights.size))
 
-    def _pin(self, index: int, information: float, error: Any) -> None:
+    def _observe_weight(self, index: int, information: float, error: Number) -> None:
         """Observe one weight, and find it wrong by `error`."""
         self.covariance.aim_at(index)
         self._move(self.covariance.absorb(information, self.covariance.direction[index].real) * error)
@@ -92,12 +92,16 @@ class LeastSquares(NamedTuple):
         for index in range(covariance.size):
             if covariance.variance(index) > ceiling:
                 excessive += 1
-                if excessive <= PINS:
-                    self._pin(index, _PINNED / ceiling, 0.0 * self.weights[index])
-        memory.paused = excessive > PINS
-        for _ in range(PINS if memory.ridge > 0 else 0):
+                if excessive <= PSEUDO_MEASUREMENTS:
+                    self._observe_weight(index, _RELIEF / ceiling, 0.0 * self.weights[index])
+        memory.paused = excessive > PSEUDO_MEASUREMENTS
+        for _ in range(PSEUDO_MEASUREMENTS if memory.ridge > 0 else 0):
             index = memory.next_ridge
-            self._pin(index, memory.ridge * memory.elapsed * covariance.size / PINS, -self.weights[index])
+            self._observe_weight(
+                index,
+                memory.ridge * memory.elapsed * covariance.size / PSEUDO_MEASUREMENTS,
+                -self.weights[index],
+            )
             memory.next_ridge = (index + 1) % covariance.size
         memory.elapsed = 0.0
         covariance.close_block()
@@ -106,7 +110,7 @@ class LeastSquares(NamedTuple):
 def least_squares(layout: Layout, forgetting: float | None, variance: float, textbook: bool) -> LeastSquares:
     whole("taps x channels", layout.size, high=MAX_SIZE, instead="RLS costs their square; use BlockLS")
     samples = max(SHORTEST_MEMORY, _MEMORY_A_WEIGHT * layout.size)
-    memory = Memory(loss_rate=1 / samples if forgetting is None else 1 - forgetting)
+    memory = Forgetting(loss_rate=1 / samples if forgetting is None else 1 - forgetting)
     return LeastSquares(layout.zeros(), covariance(layout, variance), variance, textbook, memory)
 
 
@@ -118,12 +122,23 @@ def checked_settings(forgetting: float | None, covariance: float | None) -> tupl
 
 
 class RLS(Filter):
-    """Recursive least squares: the weights that minimise the exponentially forgotten loss so far.
+    """Recursive least squares: the weights that minimise the sum of `forgetting^age * q * |d - w.u|^2`::
 
-    `forgetting` (lambda) defaults to a memory of 1,000 samples, or five for each weight if that is more.
-    Given `initial_covariance` (delta, in `P = delta I`), this is the textbook recursion. Without it, each
-    sample counts relative to the reference's level, so units do not matter and one spike cannot outweigh
-    all that follows.
+        P = P / forgetting
+        k = q P u / (1 + q u^H P u)
+        w = w + conj(k) e
+        P = P - k u^H P
+
+    Haykin, "Adaptive Filter Theory". P is also kept from winding up on tones and in silence.
+
+    Args:
+        taps: The length of the response, in samples.
+        forgetting: lambda. Unless it is given, the memory is 1,000 samples, or five for each weight if more.
+        initial_covariance: delta, in `P = delta I`. With it, this is the textbook recursion. Without it, each
+            sample counts relative to the reference's level, so units do not matter and one spike cannot
+            outweigh all that follows.
+        loss: What sets the weight q of each sample, such as `Huber()`. It is 1 unless given.
+        expansion: Nonlinear features of the reference, such as `Volterra()`.
 
     >>> import numpy as np, antiphase as ap
     >>> x = np.random.default_rng(0).normal(size=1000)
@@ -141,18 +156,18 @@ class RLS(Filter):
         forgetting: float | None = None,
         initial_covariance: float | None = None,
         *,
-        loss: Any = None,
+        loss: LossLike | None = None,
         expansion: Expansion | None = None,
     ) -> None:
         super().__init__(taps, loss=loss, expansion=expansion)
         whole("taps", taps, high=MAX_SIZE, instead="RLS costs their square; use BlockLS")
         self.forgetting, self.initial_covariance = checked_settings(forgetting, initial_covariance)
 
-    def rule(self, layout: Layout) -> Any:
+    def rule(self, layout: Layout) -> Rule:
         given = self.initial_covariance
         return least_squares(layout, self.forgetting, given or _INITIAL_VARIANCE, textbook=given is not None)
 
-    def normaliser(self, layout: Layout) -> Any:
+    def normaliser(self, layout: Layout) -> Normaliser:
         return level(layout, share=1.0) if self.initial_covariance is None else Unscaled()
 
     def cost(self, layout: Layout) -> int:
