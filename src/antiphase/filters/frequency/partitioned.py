@@ -109,6 +109,28 @@ class Partitioned(NamedTuple):
         _learn(self)
         return length
 
+    def hold(self, regressor: Samples, estimate: float, row: int) -> None:
+        tally, channels = self.block.tally, self.block.channels
+        at = self.inputs.shape[1] - self.length + tally.filled
+        for channel in range(channels):
+            self.inputs[row * channels + channel, at] = regressor[channel]
+        self.errors[row, at] = 0.0
+        if row == self.block.rows - 1:
+            tally.filled += 1
+            if tally.filled == self.length:
+                _take_inputs(self)
+                tally.filled, tally.heard, tally.explained = 0, 0.0, 0.0
+
+    def reload(self) -> None:
+        block, channels = self.block, self.block.channels
+        for piece in range(block.pieces):
+            first, padded = piece // channels * self.length, line(self.pieces, piece)
+            count = min(self.length, self.weights.size // channels - first)
+            gather(view(padded, 0, count), view(self.weights, first * channels + piece % channels, 0), channels)
+            self.fft.forward(line(block.responses, piece), padded)
+        for row in range(block.rows):
+            _estimate(self, line(self.tails, row), row, channels)
+
     def restart(self) -> None:
         for table in (self.pieces, self.errors, self.tails, self.block.responses):
             erase(flat(table))
