@@ -1,34 +1,34 @@
 """The limit: what the best fixed filter achieves with hindsight, and what holds it back."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
+from threadpoolctl import threadpool_limits
 
-from antiphase.checks import Samples, Seed, real_signal, whole
+from antiphase.checks import Samples, Seed, real_signal, whole, within
+from antiphase.control.advice import (
+    SOUND_SPEED,
+    WORTH_DB,
+    Advice,
+    Cause,
+    Curve,
+    Search,
+    incoherent_share,
+    least_that_serves,
+)
 from antiphase.control.controller import DEFAULT_TAPS, MAX_TAPS
 from antiphase.control.plant import Plant, squeezed, squeezed_signal, unsqueezed
 from antiphase.control.simulation import at_microphones, sensor_signal
-from antiphase.control.wiener import best_filter
+from antiphase.control.unheard import with_unheard
+from antiphase.control.wiener import PERFECT_DB, Hindsight, filter_inputs, peak_gains
 from antiphase.metrics.anr import anr, final_db
-from antiphase.metrics.decibels import change_db
+from antiphase.metrics.decibels import change_db, decibels
 from antiphase.signals.convolution import through
 
-Cause = Literal["causality", "too few taps", "sensor noise", "the paths", "nothing"]
-
-_WORTH_NAMING_DB = 1.0
-_PERFECT_DB = -80.0
-_DIAGNOSIS_SAMPLES = 40  # for each weight: enough that more weights gain next to nothing by chance
-
-_ADVICE: dict[Cause, str] = {
-    "causality": "a reference that came {change} samples sooner would allow {gain:.1f} dB more",
-    "too few taps": "{change} more taps would allow {gain:.1f} dB more",
-    "sensor noise": "without it, {gain:.1f} dB more would be possible",
-    "the paths": "neither more taps nor an earlier reference helps; the loudspeakers cannot make the rest, "
-    "or the reference does not hear it",
-    "nothing": "the noise can be cancelled entirely",
-}
+_BEFORE_ONSET = 1e-4  # of a path's energy; the taps that hold less are its pure delay
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,8 +40,25 @@ class Limit:
     anr: Samples = field(repr=False)
     final_db: float
     """The mean ANR over the last fifth of the run."""
-    cause: Cause
-    explanation: str
+    energy_db: float
+    """The residual's energy over the disturbance's, in the whole run. The filter minimises this."""
+    gain_db: float
+    """The filter's greatest gain."""
+    coherence: float | None
+    """The share of the disturbance that the references explain; None if the arrangement has none."""
+    advice: tuple[Advice, ...] = field(repr=False)
+    """What would help, the greatest help first. It is never empty."""
+    against_taps: Curve = field(repr=False)
+    against_latency: Curve = field(repr=False)
+    """Latency that is added. Negative means less latency, or a reference that comes sooner."""
+
+    @property
+    def cause(self) -> Cause:
+        return self.advice[0].cause
+
+    @property
+    def explanation(self) -> str:
+        return f"{self.cause}: {self.advice[0].text}"
 
 
 def limit(
@@ -51,58 +68,133 @@ def limit(
     disturbance: ArrayLike | None = None,
     sensor_noise: ArrayLike | None = None,
     *,
+    arrangement: Literal["feedforward", "feedback", "hybrid"] = "feedforward",
+    frequencies: ArrayLike | None = None,
+    max_gain_db: float | None = None,
     rng: Seed = None,
 ) -> Limit:
     """The fixed filter that leaves the least energy at the microphones, as they report it, over the whole run.
 
-    It ignores the loudspeaker's limit and acoustic feedback. An adaptive filter can pass it a little when the
-    noise changes, or by ANR, which measures magnitudes rather than energy. The cause is whichever gains most:
-    at least twice the taps, as many more for a reference that comes sooner, or no sensor noise.
+    Its gain is at most `max_gain_db`: by default, 30 dB above the plain gain that makes the loudspeakers as
+    loud as the noise. It ignores the loudspeaker's limit and acoustic feedback. An adaptive filter can pass it
+    a little when the noise changes, or by ANR, which measures magnitudes rather than energy. The other
+    arguments are those of `simulate` and `Controller`.
+
+    Advice comes from solving again on the whole run with one thing changed: the taps, the latency or the sensor
+    noise. What the references do not explain is weighed beside those.
 
     >>> import antiphase as ap
-    >>> ap.limit(ap.Plant(primary=[0, 1], secondary=[0, 0, 0, 1]), ap.alpha_stable(5000, 2, rng=0), 16).cause
-    'causality'
+    >>> best = ap.limit(ap.Plant(primary=[0, 1], secondary=[0, 0, 0, 1]), ap.alpha_stable(5000, 2, rng=0), 16)
+    >>> best.cause, best.advice[0].lead
+    ('causality', 2)
     """
     taps = whole("taps", taps, high=MAX_TAPS)
+    max_gain_db = None if max_gain_db is None else within("max_gain_db", max_gain_db, -200, 200)
     source, secondary = real_signal("noise", noise).astype(float), unsqueezed(plant.secondary)
-    sound = at_microphones(plant, source, disturbance)
-    hiss = sensor_signal(sensor_noise, sound.shape, rng)
-    weights, residual = _fixed(secondary, source, sound, hiss, taps)
-    reached = change_db(residual, sound)
+    whole("the length of noise", len(source))
+    sound = clean = at_microphones(plant, source, disturbance)
+    if disturbance is None:
+        sound = with_unheard(plant, clean, rng)
+    heard = sound + sensor_signal(sensor_noise, sound.shape, rng)
+    inputs = filter_inputs(source, heard, arrangement, frequencies, plant.fs)
+    broadband = arrangement == "feedforward" and frequencies is None
+    with threadpool_limits(1):  # the same bits in every process
+        search = Search(secondary, inputs, sound, heard, taps, max_gain_db)
+        present, weights = search.present.level_db, search.present.weights
+        # With feedback only the loop's own delay can be taken out, and a tone needs no lead and no more taps.
+        narrowband = frequencies is not None and arrangement == "feedforward"
+        most = search.longest if broadband else 0 if narrowband else _pure_delay(secondary)
+        by_taps = {taps: present} if narrowband else search.against_taps()
+        by_lead = {0: present} if narrowband else search.against_lead(most)
+        advice = list(_single_changes(search, by_taps, by_lead, broadband, plant.fs))
+        if not np.array_equal(heard, sound):
+            quiet = filter_inputs(source, sound, arrangement, frequencies, plant.fs)
+            gain = present - Hindsight(secondary, quiet, sound, sound, taps, max_gain_db).fit(taps).level_db
+            advice.append(Advice("sensor noise", gain, taps, 0, f"taking it away {_gains(gain, present)}"))
+        incoherent = 0.0
+        if broadband and (disturbance is not None or sound is not clean) and sound.any():
+            least = 10 ** (min(*by_taps.values(), *by_lead.values()) / 10)
+            incoherent = min(incoherent_share(source, sound, search.longest), least)
+            advice.append(_incoherent(incoherent, taps))
 
-    lead = min(max(taps, len(secondary) // 2), len(source) // 4)
-    part = slice(0, max(2**15, _DIAGNOSIS_SAMPLES * weights.size))
-    x, d, v = source[part], sound[part], hiss[part]
+        def worth(one: Advice) -> float:
+            explained = 1 - incoherent / 10 ** (present / 10)
+            return -decibels(explained) if one.gain_db is None else one.gain_db
 
-    def achieved(taps: int, lead: int = 0, v: Samples = v) -> float:
-        kept = slice(0, len(x) - lead)
-        late, late_hiss = (np.pad(signal, ((lead, 0), (0, 0)))[: len(x)] for signal in (d, v))
-        left = _fixed(secondary, x, late, late_hiss, taps)[1][lead:]
-        # Fitting more weights to few samples gains something by chance alone.
-        by_chance = 10 * np.log10(max(1 - taps * weights[0].size / max(d.size, 1), 0.1))
-        return change_db(left, d[kept]) - float(by_chance)
-
-    cause: Cause = "nothing"
-    gains: dict[Cause, float] = {}
-    if reached > _PERFECT_DB and sound.any():
-        present = achieved(taps)
-        gains = {
-            "too few taps": present - achieved(taps + lead),
-            "causality": present - achieved(taps + lead, lead),
-        }
-        gains["sensor noise"] = present - achieved(taps, v=0 * v) if v.any() else 0.0
-        # Unless it beats as many taps with no lead, an earlier reference gained by its taps alone.
-        if gains["causality"] < gains["too few taps"] + _WORTH_NAMING_DB:
-            del gains["causality"]
-        cause = max(gains, key=gains.__getitem__) if max(gains.values()) > _WORTH_NAMING_DB else "the paths"
-    advice = _ADVICE[cause].format(change=lead, gain=gains.get(cause))
+        advice = sorted((one for one in advice if worth(one) > WORTH_DB), key=worth, reverse=True)
+        if present <= PERFECT_DB or not sound.any():
+            advice = [Advice("nothing", None, taps, 0, "the noise can be cancelled entirely")]
+        elif not advice and most:
+            advice = list(_tried(search, "causality", *search.both(most), broadband, plant.fs))
+    residual = sound - through(secondary, through(weights, inputs))
     curve = anr(residual, sound)
-    flat = squeezed_signal(residual)
-    return Limit(squeezed(weights), flat, curve, final_db(curve), cause, f"{cause}: {advice}")
+    # A reference that comes sooner than it need can be delayed again.
+    leads = sorted(by_lead)
+    by_latency = {-lead: min(by_lead[less] for less in leads if min(lead, 0) <= less <= lead) for lead in leads}
+    return Limit(
+        weights=squeezed(weights),
+        residual=squeezed_signal(residual),
+        anr=curve,
+        final_db=final_db(curve),
+        energy_db=change_db(residual, sound),
+        gain_db=2 * decibels(float(peak_gains(weights).max())),
+        coherence=1 - incoherent if broadband else None,
+        advice=tuple(advice or [_no_remedy(search, arrangement, narrowband)]),
+        against_taps=Curve.of(by_taps, plant.fs),
+        against_latency=Curve.of(by_latency, plant.fs),
+    )
 
 
-def _fixed(
-    secondary: Samples, source: Samples, sound: Samples, hiss: Samples, taps: int
-) -> tuple[Samples, Samples]:
-    weights = best_filter(secondary, source, sound + hiss, taps)
-    return weights, sound - through(secondary, through(weights, source))
+def _pure_delay(secondary: Samples) -> int:
+    arrived = np.cumsum(np.sum(secondary**2, axis=(1, 2)))
+    return int(np.searchsorted(arrived, _BEFORE_ONSET * arrived[-1]))
+
+
+def _single_changes(
+    search: Search, by_taps: dict[int, float], by_lead: dict[int, float], broadband: bool, fs: float
+) -> Iterator[Advice]:
+    taps = least_that_serves({taps: level for taps, level in by_taps.items() if taps >= search.taps})
+    yield from _tried(search, "too few taps", taps, 0, broadband, fs)
+    lead = least_that_serves({lead: level for lead, level in by_lead.items() if lead >= 0})
+    yield from _tried(search, "causality", search.taps, lead, broadband, fs)
+
+
+def _tried(search: Search, cause: Cause, taps: int, lead: int, broadband: bool, fs: float) -> Iterator[Advice]:
+    """The advice, with the gain that `limit` finds once it is followed; nothing if it changes nothing."""
+    changes = []
+    if lead:
+        time = f"{lead:,} sample{'s' * (lead > 1)} ({1000 * lead / fs:.3g} ms)"
+        upstream = f"a reference that came {time} sooner, as from {SOUND_SPEED * lead / fs:.3g} m upstream"
+        changes.append(f"{upstream}, or as much less latency," if broadband else f"{time} less latency")
+    if taps != search.taps:
+        changes.append(f"{taps:,} taps ({1000 * taps / fs:.3g} ms)")
+    if changes:
+        gain = search.present.level_db - search.hindsight.fit(taps, lead).level_db
+        yield Advice(
+            cause, gain, taps, lead, f"{' with '.join(changes)} {_gains(gain, search.present.level_db)}"
+        )
+
+
+def _gains(gain: float, present: float) -> str:
+    return "would remove all the rest" if present - gain <= PERFECT_DB else f"would allow {gain:.1f} dB more"
+
+
+def _incoherent(share: float, taps: int) -> Advice:
+    text = (
+        f"{100 * share:.3g}% of the noise is not explained by the reference, so no filter passes "
+        f"{decibels(share):.1f} dB. Move the reference or add another"
+    )
+    return Advice("incoherent reference", None, taps, 0, text)
+
+
+def _no_remedy(search: Search, arrangement: str, narrowband: bool) -> Advice:
+    if narrowband or arrangement == "feedback":
+        why = (
+            "is not in steady tones at these frequencies" if narrowband else "cannot be foretold from its past"
+        )
+        return Advice("unpredictable noise", None, search.taps, 0, f"the rest {why}, so it needs a reference")
+    text = (
+        f"neither less latency nor up to {search.longest:,} taps helps; the loudspeakers cannot make the rest"
+        f"{' within the bound on the gain' if search.present.rung else ''}"
+    )
+    return Advice("the paths", None, search.taps, 0, text)

@@ -1,7 +1,7 @@
 """The acoustics that a controller works in."""
 
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -64,6 +64,9 @@ class Plant:
     """The drive is clipped to this magnitude."""
     fs: float
     """The sample rate in Hz."""
+    unheard: Samples | None = field(repr=False)
+    """The noise that the references do not hear, (taps, M, 1): white noise through this, times the rms of the
+    sound from the primary path. `antiphase identify --primary` measures it."""
 
     def __init__(
         self,
@@ -72,13 +75,13 @@ class Plant:
         feedback: ArrayLike | None = None,
         limit: float | None = None,
         fs: float = DUCT_RATE,
+        *,
+        unheard: ArrayLike | None = None,
     ) -> None:
-        given: dict[str, Any] = {"primary": primary, "secondary": secondary, "feedback": feedback}
-        paths = {
-            name: as_paths(name, path)
-            for name, path in given.items()
-            if path is not None or name == "secondary"
-        }
+        given = {"primary": primary, "secondary": secondary, "feedback": feedback, "unheard": unheard}
+        if secondary is None:
+            raise ValueError("secondary is None. Give the response from the loudspeaker to the microphone")
+        paths = {name: as_paths(name, path) for name, path in given.items() if path is not None}
         _check_shapes(paths)
         for name in given:
             object.__setattr__(self, name, squeezed(paths[name]) if name in paths else None)
@@ -100,6 +103,7 @@ def _check_shapes(paths: dict[str, Samples]) -> None:
         ("microphones", "primary", 1, "secondary", 1),
         ("loudspeakers", "feedback", 2, "secondary", 2),
         ("references", "feedback", 1, "primary", 2),
+        ("microphones", "unheard", 1, "secondary", 1),
     )
     for what, one, one_axis, other, other_axis in counts:
         if one in paths and other in paths and paths[one].shape[one_axis] != paths[other].shape[other_axis]:

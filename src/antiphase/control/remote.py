@@ -29,7 +29,7 @@ class RemoteMicrophone:
     observation: Samples = field(repr=False)
     """(taps, ears, monitors): from the monitors' disturbance to the ears', `delay` samples ago."""
     delay: int
-    """It lets the estimate use sound that reaches a monitor after the ear. It delays learning, not the drive."""
+    """Lets the estimate use sound that reaches a monitor after the ear. It delays learning, not the drive."""
     secondary: Samples = field(repr=False)
     """(taps, ears, loudspeakers)"""
     error_db: float = float("nan")

@@ -30,9 +30,9 @@ def measure_unheard(primary: Samples, references: Samples, recording: Samples) -
 
 def with_unheard(plant: Plant, sound: Samples, rng: Seed) -> Samples:
     """The (samples, microphones) sound from the primary path, with steady noise that no reference hears."""
-    if (unheard := getattr(plant, "unheard", None)) is None or not len(sound):
+    if plant.unheard is None or not len(sound):
         return sound
-    colours = unsqueezed(unheard)
+    colours = unsqueezed(plant.unheard)
     # A stream of its own, or noise that the caller drew with the same seed would be heard after all.
     white = np.random.default_rng(rng).spawn(1)[0].standard_normal((len(colours) + len(sound), sound.shape[1]))
     each = [through(colours[:, [m]], white[:, [m]])[len(colours) :] for m in range(sound.shape[1])]
