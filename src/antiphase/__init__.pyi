@@ -12,7 +12,10 @@ from .cancellation.cancel import Cancellation as Cancellation
 from .cancellation.cancel import cancel as cancel
 from .cancellation.enhancer import enhance_lines as enhance_lines
 from .cancellation.streaming import StreamingCanceller as StreamingCanceller
+from .control.advice import Advice as Advice
 from .control.controller import Controller as Controller
+from .control.design import Design as Design
+from .control.design import design as design
 from .control.events import Event as Event
 from .control.identification import Path as Path
 from .control.identification import identify as identify
