@@ -7,6 +7,7 @@ import pytest
 
 import antiphase as ap
 from antiphase.experiments import fingerprint as prints
+from antiphase.experiments import store
 from antiphase.experiments.fingerprint import fingerprint
 
 TRIALS = 12
@@ -17,7 +18,7 @@ def draw(scale, rng):
 
 
 def run(task=draw, algorithm=1.0, trials=TRIALS, **options):
-    return ap.compare({"a": algorithm}, {"x": task}, trials, **{"jobs": 1} | options)
+    return ap.compare({"a": algorithm}, {"x": task}, trials, **{"jobs": 1, "resume": True} | options)
 
 
 def interrupt(after=5, **options):
@@ -57,26 +58,49 @@ def test_a_cache_that_cannot_be_written_stops_nothing(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("damage", "kept"),
+    "damage",
     [
-        (lambda data: data[:-3], 4),
-        (lambda data: data[:-30] + bytes([data[-30] ^ 1]) + data[-29:], 4),
-        (lambda data: data + bytes(1000), 5),
-        (lambda data: data.replace(b'"version": 1', b'"version": 9'), 0),
-        (lambda data: data.replace(b"[20]", b"[21]"), 0),
-        (lambda data: data.replace(b"value", b"valve"), 0),
-        (lambda data: b'{"version": 1, "layout": 3}\n', 0),
-        (lambda data: b"\xff" + data, 0),
-        (lambda data: b"", 0),
+        lambda data: data[:-3],
+        lambda data: data[: len(data) // 2],
+        lambda data: data[:-200] + bytes([data[-200] ^ 1]) + data[-199:],
+        lambda data: data.replace(b"[20]", b"[21]"),
+        lambda data: data.replace(b'"value"', b'"valve"'),
+        lambda data: bytes(len(data)),
+        lambda data: b"\xff" + data,
+        lambda data: b"",
     ],
 )
-def test_damaged_trials_are_run_again(damage, kept, cache):
+def test_a_damaged_trial_is_run_again(damage, cache):
     expected = run().as_dict()
     interrupt()
-    (file,) = cache.iterdir()
+    (file,) = cache.glob("*/3.npz")
     file.write_bytes(damage(file.read_bytes()))
     study = run()
-    assert (study.resumed, study.as_dict()) == (kept, expected)
+    assert (study.resumed, study.as_dict()) == (4, expected)
+
+
+def test_trials_in_another_format_are_run_again(monkeypatch):
+    interrupt()
+    monkeypatch.setattr(store, "VERSION", 9)
+    assert run().resumed == 0
+
+
+def test_by_default_no_trial_is_reused_that_a_changed_file_could_have_made_stale(tmp_path):
+    def from_file(_, rng):
+        return {"value": np.loadtxt(file)[rng.integers(100)]}
+
+    np.savetxt(file := tmp_path / "data.txt", np.arange(100))
+    first = run(from_file, trials=1)["a", "x"].values["value"][0]
+    interrupt(task=from_file, resume=None)
+    np.savetxt(file, np.where(np.arange(100) == first, first, -1))  # a rehearsal cannot tell
+    study = run(from_file, resume=None)
+    assert study.resumed == 0 and set(study["a", "x"].values["value"]) == {first, -1}
+
+
+def test_by_default_the_librarys_own_tasks_resume():
+    own = {"task": ap.ControlTask(ap.Plant.duct(), 1.6, samples=1000), "algorithm": "fxnlms", "resume": None}
+    interrupt(**own)
+    assert run(**own).resumed == 5
 
 
 @pytest.mark.parametrize(
@@ -114,13 +138,13 @@ class Loss(typing.NamedTuple):
     @property
     def twice(self): return 7
 def make(gain): return lambda: gain * Loss(4.0).weight(1)
-thing = {"recipe": make(5), "names": {"x", "y", "z"}}
+thing = {"recipe": make(5), "loss": Loss(1.0), "names": {"x", "y", "z"}}
 """
 
 
 def digest(source):
     exec(source, namespace := {"__name__": "__main__"})
-    return fingerprint(namespace["thing"]).digest
+    return fingerprint(namespace["thing"], True)
 
 
 @pytest.mark.parametrize(
@@ -136,18 +160,18 @@ def digest(source):
     ],
 )
 def test_any_edit_of_the_code_that_is_reached_changes_the_fingerprint(edit):
-    assert digest(SOURCE) == digest("# a comment\n" + SOURCE) != digest(SOURCE.replace(*edit))
+    assert digest(SOURCE) == digest(SOURCE + "# a comment") != digest(SOURCE.replace(*edit))
 
 
 def test_a_fingerprint_is_the_same_in_every_process():
-    program = f"{SOURCE}from antiphase.experiments.fingerprint import *; print(fingerprint(thing).digest)"
+    program = f"{SOURCE}from antiphase.experiments.fingerprint import *; print(fingerprint(thing, True))"
     found = {
         subprocess.check_output([sys.executable, "-c", program], env=os.environ | {"PYTHONHASHSEED": seed})
         for seed in "12"
     }
-    assert len(found) == 1
+    assert len(found) == 1 and b"None" not in found.pop()
 
 
 def test_what_cannot_be_read_matches_nothing():
     unreadable = (x for x in np.arange(3))
-    assert fingerprint(unreadable).digest != fingerprint(unreadable).digest
+    assert fingerprint(unreadable, True) is None

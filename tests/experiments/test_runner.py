@@ -7,9 +7,9 @@ import pytest
 from scipy import stats
 
 import antiphase as ap
-from antiphase.experiments import journal, runner
+from antiphase.experiments import store
+from antiphase.experiments.figures import panels
 from antiphase.experiments.tasks import Axis
-from antiphase.reports.study import panels
 
 
 def shifted(shift, rng):
@@ -71,7 +71,7 @@ def test_each_trial_gets_a_fresh_algorithm():
 
 
 def test_memory_does_not_hold_the_curves(monkeypatch):
-    monkeypatch.setattr(journal, "_VALUES_AT_ONCE", 4000)
+    monkeypatch.setattr(store, "_VALUES_AT_ONCE", 4000)
 
     def peak(trials):
         tracemalloc.start()
@@ -86,15 +86,36 @@ def test_memory_does_not_hold_the_curves(monkeypatch):
 
 def test_curves_read_in_pieces_are_the_same(monkeypatch):
     whole = ap.compare({"a": 1}, {"x": Walk()}, 9, jobs=1).as_dict()["results"][0]["median"]
-    monkeypatch.setattr(journal, "_VALUES_AT_ONCE", 30)
+    monkeypatch.setattr(store, "_VALUES_AT_ONCE", 30)
     assert ap.compare({"a": 1}, {"x": Walk()}, 9, jobs=1).as_dict()["results"][0]["median"] == whole
 
 
-def test_a_sweep_may_have_more_conditions_than_open_files(monkeypatch):
-    monkeypatch.setattr(runner, "_OPEN_JOURNALS", 3)
-    conditions = ap.sweep("{points} points", Walk, points=range(1, 9))
-    study = ap.compare({"a": 1}, conditions, 2, jobs=1)
-    assert [len(result.mean["walk"].estimate) for result in study.results] == list(range(1, 9))
+def test_a_sweep_may_have_more_conditions_than_open_files():
+    resource = pytest.importorskip("resource")
+    conditions, limits = (
+        ap.sweep("{points} points", Walk, points=range(1, 101)),
+        resource.getrlimit(resource.RLIMIT_NOFILE),
+    )
+    resource.setrlimit(resource.RLIMIT_NOFILE, (96, limits[1]))
+    try:
+        study = ap.compare({"a": 1}, conditions, 2, jobs=1, resume=True)
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    assert [len(result.mean["walk"].estimate) for result in study.results] == list(range(1, 101))
+
+
+def test_the_order_of_a_trials_names_does_not_matter():
+    def shuffled(_, rng):
+        return dict([("one", 1), ("two", [2, 2])][:: rng.choice([-1, 1])])
+
+    values = ap.compare({"a": 0}, {"x": shuffled}, 9, jobs=1)["a", "x"].values
+    assert (values["one"] == 1).all() and (values["two"] == 2).all()
+
+
+def test_the_printed_table_keeps_long_names_as_they_are():
+    name = "[bold]:smile: " + "long " * 50 + "end"
+    header, row = str(ap.compare({name: 1}, {"x": lambda a, rng: {"[red]": a}}, 2, jobs=1)).split("\n")
+    assert row.startswith(f"x          {name}  1") and header.index("[red]") == row.index("1")
 
 
 def test_files_hold_the_results_and_names_stay_text(tmp_path):

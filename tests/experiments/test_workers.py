@@ -23,7 +23,7 @@ class Slow(ap.Task):
 
 
 def run(task=None, **options):
-    return ap.compare({"a": 1, "b": 2}, {"x": task or Slow()}, TRIALS, rng=3, **options)
+    return ap.compare({"a": 1, "b": 2}, {"x": task or Slow()}, TRIALS, rng=3, **{"resume": True} | options)
 
 
 def part_way(action):

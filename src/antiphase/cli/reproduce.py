@@ -77,7 +77,7 @@ class Options:
     def run(self, conditions: Mapping[str, "Condition"]) -> "Study":
         from antiphase.experiments.runner import run_study
 
-        where: dict[str, Any] = {"jobs": self.jobs, "scheduler": self.scheduler, "resume": self.keep or True}
+        where: dict[str, Any] = {"jobs": self.jobs, "scheduler": self.scheduler, "resume": self.keep}
         with progress("Running trials", total := self.trials * len(conditions)) as advance:
             study = run_study(conditions, self.trials, rng=self.seed, progress=advance, **where)
         if study.resumed:

@@ -1,24 +1,32 @@
 """A plan on its way to other processes."""
 
 import contextlib
+import functools
 import hashlib
+import io
 import pickle
 import sys
-from collections.abc import Collection
-from typing import NamedTuple, TypeAlias
+import sysconfig
+from pathlib import Path
+from types import FunctionType, ModuleType
+from typing import Any, NamedTuple, TypeAlias
 
-import cloudpickle  # type: ignore[import-untyped]
+import cloudpickle
 import numpy as np
 
 from antiphase.checks import Samples
-from antiphase.experiments.fingerprint import source_digest
-from antiphase.experiments.plan import Outcomes, Plan, Unit
+from antiphase.experiments.plan import Outcomes, StudyPlan, Unit
 
 Finished: TypeAlias = tuple[Unit, Outcomes]
 
-KEPT = "Unless resume is off, finished trials are kept: run it again to carry on"
+KEPT = "Where resume applies, finished trials are kept: run it again to carry on"
 
-_unpacked: dict[str, Plan] = {}
+_PACKAGE = Path(__file__).parent.parent
+_PRESENTATION = {"cli", "files", "live", "reports"}  # these cannot change a trial
+_INSTALLED = {"site-packages", "dist-packages"}
+_KNOWN = {"antiphase", "numpy", "scipy", *sys.stdlib_module_names}  # their versions are in a fingerprint
+
+_unpacked: dict[str, StudyPlan] = {}
 
 
 class Label(NamedTuple):
@@ -28,17 +36,17 @@ class Label(NamedTuple):
     source: str
 
 
-def pack(plan: Plan, modules: Collection[str]) -> tuple[Label, Samples]:
-    """The user's code travels with the plan, so a worker needs no copy of it and cannot have an old one."""
-    with contextlib.ExitStack() as registered:
-        for name in set(modules) - cloudpickle.list_registry_pickle_by_value():
-            cloudpickle.register_pickle_by_value(sys.modules[name])
-            registered.callback(cloudpickle.unregister_pickle_by_value, sys.modules[name])
-        try:
-            packed = cloudpickle.dumps(plan)
-        except (pickle.PicklingError, TypeError) as error:
-            raise ValueError(f"the study cannot be sent to workers: {error}. Use jobs=1") from error
-    # As an array, a large plan is shared through memory rather than sent with every unit.
+@functools.cache
+def source_digest() -> str:
+    """Of this package's source."""
+    files = {file.relative_to(_PACKAGE).parts: file for file in _PACKAGE.rglob("*.py")}
+    sources = [files[parts].read_text("utf-8") for parts in sorted(files) if parts[0] not in _PRESENTATION]
+    return hashlib.sha256("".join(sources).encode()).hexdigest()
+
+
+def pack(plan: StudyPlan) -> tuple[Label, Samples]:
+    """As an array, a large plan is shared through memory rather than sent with every unit."""
+    packed = ByValue().dumps(plan)
     return Label(hashlib.sha256(packed).hexdigest(), source_digest()), np.frombuffer(packed, np.uint8)
 
 
@@ -53,3 +61,41 @@ def work(label: Label, packed: Samples, unit: Unit) -> Finished:
         _unpacked.clear()
         plan = _unpacked[label.plan] = pickle.loads(packed.tobytes())
     return unit, plan.run(unit)
+
+
+class ByValue(cloudpickle.Pickler):  # type: ignore[misc]
+    """Pickles the user's code itself, so that a worker needs no copy of it and cannot have an old one."""
+
+    def __init__(self) -> None:
+        self._file, self._registered = io.BytesIO(), contextlib.ExitStack()
+        super().__init__(self._file)
+        self.met_foreign_code = False
+        """Whether there was any that the versions of the library and its numerics do not fix."""
+
+    def dumps(self, obj: object) -> bytes:
+        try:
+            with self._registered:
+                self.dump(obj)
+        except (pickle.PicklingError, TypeError) as error:
+            raise ValueError(f"the study cannot be sent to workers: {error}. Use jobs=1") from error
+        return self._file.getvalue()
+
+    def reducer_override(self, obj: object) -> Any:
+        if isinstance(obj, FunctionType | type | ModuleType):
+            home = obj.__name__ if isinstance(obj, ModuleType) else str(obj.__module__)
+            is_users, is_local = not is_installed(home), "<" in getattr(obj, "__qualname__", "")
+            self.met_foreign_code |= is_users or is_local or home.partition(".")[0] not in _KNOWN
+            if is_users and home in sys.modules and home not in cloudpickle.list_registry_pickle_by_value():
+                cloudpickle.register_pickle_by_value(sys.modules[home])
+                self._registered.callback(cloudpickle.unregister_pickle_by_value, sys.modules[home])
+        return super().reducer_override(obj)
+
+
+def is_installed(name: str) -> bool:
+    if name == "__main__" or name not in sys.modules:
+        return False
+    file = getattr(sys.modules[name], "__file__", None)
+    if file is None:
+        return name.partition(".")[0] in sys.stdlib_module_names
+    path, homes = Path(file), (_PACKAGE, Path(sysconfig.get_path("stdlib")))
+    return bool(_INSTALLED & set(path.parts)) or any(map(path.is_relative_to, homes))

@@ -29,7 +29,7 @@ class Unit(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Plan:
+class StudyPlan:
     conditions: Mapping[str, Condition]
     entropy: int
 

@@ -1,16 +1,20 @@
 """The Monte Carlo runner: algorithms by conditions by trials."""
 
 import contextlib
+import shutil
+import tempfile
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
+import joblib
 import numpy as np
 
 from antiphase.checks import Seed, whole
 from antiphase.experiments.fingerprint import fingerprint
-from antiphase.experiments.journal import SUFFIX, Journal, journal_folder
-from antiphase.experiments.plan import Condition, Plan, Unit
-from antiphase.experiments.study import Result, Study
+from antiphase.experiments.plan import Condition, StudyPlan, Unit
+from antiphase.experiments.store import TrialStore, cache_folder
+from antiphase.experiments.study import Study
 from antiphase.experiments.summary import summarise
 from antiphase.experiments.tasks import FunctionTask, Outcome, Task
 from antiphase.experiments.workers import WorkerDied, Workers, workers
@@ -18,7 +22,6 @@ from antiphase.files.atomic import PathLike
 
 MAX_TRIALS = 1_000_000
 
-_OPEN_JOURNALS = 100  # macOS lets a process open 256 files
 _MOST_DEATHS = 3  # of workers in a row, after which a trial must be the cause
 
 
@@ -30,7 +33,7 @@ def compare(
     rng: Seed = 0,
     jobs: int | None = None,
     scheduler: str | None = None,
-    resume: bool | PathLike = True,
+    resume: bool | PathLike | None = None,
     progress: Callable[[int], object] | None = None,
 ) -> Study:
     """Run every algorithm in every condition, `trials` times. In a trial, all of them see the same noise.
@@ -45,7 +48,9 @@ def compare(
             that it is given at once.
         scheduler: The address of a running Dask scheduler, whose workers are used instead.
         resume: Finished trials wait in the user's cache until the study ends, so an interrupted one carries
-            on if its settings and code are unchanged. Name a folder to keep them, or give False.
+            on if its settings and code are unchanged. By default that holds only for conditions with no code
+            of yours, which might read a file that has changed. True vouches for your code too. So does the
+            name of a folder, where the trials then stay. False keeps nothing.
         progress: Called with the number of trials, of one condition each, done since the last call.
 
     >>> import antiphase as ap
@@ -71,56 +76,61 @@ def run_study(
     rng: Seed = 0,
     jobs: int | None = None,
     scheduler: str | None = None,
-    resume: bool | PathLike = True,
+    resume: bool | PathLike | None = None,
     progress: Callable[[int], object] | None = None,
 ) -> Study:
     """`compare`, where each condition has algorithms of its own."""
     trials = check_trials(trials)
-    plan = Plan(conditions, int(np.random.default_rng(rng).integers(1 << 63)))
-    prints = {name: fingerprint((condition, plan.entropy)) for name, condition in conditions.items()}
-    modules = set().union(*(found.modules for found in prints.values()))
-    names, advance = list(conditions), progress or (lambda _: None)
-    results: list[Result] = []
-    with workers(plan, modules, jobs, scheduler, trials * len(names)) as run, journal_folder(resume) as folder:
-        paths, resumed = {}, 0
-        for name in names:
-            # The rehearsal's results tell of what no reading of the code can, such as a file that it opens.
-            key = fingerprint((prints[name].digest, plan.run(Unit(name, 0), rehearsing=True))).digest
-            paths[name] = folder / f"{key[:32]}{SUFFIX}"
-        for start in range(0, len(names), _OPEN_JOURNALS):
-            with contextlib.ExitStack() as stack:
-                batch = names[start : start + _OPEN_JOURNALS]
-                journals = {
-                    name: stack.enter_context(contextlib.closing(Journal(paths[name]))) for name in batch
-                }
-                resumed += _complete(journals, trials, run, advance)
-                results += [
-                    result for name in batch for result in summarise(name, plan, journals[name], trials)
-                ]
-        for path in paths.values() if resume is True else ():
-            with contextlib.suppress(OSError):  # another run of the same study has it, or has removed it
-                path.unlink()
-    return Study(tuple(results), trials, resumed)
+    plan = StudyPlan(conditions, int(np.random.default_rng(rng).integers(1 << 63)))
+    with (
+        workers(plan, jobs, scheduler, trials * len(conditions)) as run,
+        tempfile.TemporaryDirectory(prefix="antiphase-") as scratch,
+    ):
+        kept = _folders(plan, resume)
+        stores = {
+            name: TrialStore(trials, Path(scratch, str(n)), kept.get(name)) for n, name in enumerate(conditions)
+        }
+        resumed = _complete(stores, trials, run, progress or (lambda _: None))
+        results = tuple(result for name, store in stores.items() for result in summarise(name, plan, store))
+    for folder in kept.values() if resume in (None, True) else ():
+        shutil.rmtree(folder, ignore_errors=True)
+    return Study(results, trials, resumed)
 
 
 def check_trials(trials: int) -> int:
     return whole("trials", trials, high=MAX_TRIALS, instead="Run several studies with other seeds")
 
 
+def _folders(plan: StudyPlan, resume: bool | PathLike | None) -> dict[str, Path]:
+    """Rehearse each condition. Return where the trials are kept, for those that may be resumed."""
+    home = None if resume is False else cache_folder() if resume is None or resume is True else Path(resume)
+    if home:
+        home.mkdir(parents=True, exist_ok=True)
+    # Before any rehearsal, which may leave caches in what the conditions share.
+    names = {name: home and fingerprint(each, resume is not None) for name, each in plan.conditions.items()}
+    rehearsed = {name: plan.run(Unit(name, 0), rehearsing=True) for name in names}
+    return {
+        name: home / joblib.hash((code, plan.entropy, rehearsed[name]))
+        for name, code in names.items()
+        if home and code
+    }
+
+
 def _complete(
-    journals: Mapping[str, Journal], trials: int, run: Workers, advance: Callable[[int], object]
+    stores: Mapping[str, TrialStore], trials: int, run: Workers, advance: Callable[[int], object]
 ) -> int:
-    """Run the trials that the journals lack, and return how many they had."""
-    done = {name: bytearray(map(journal.has, range(trials))) for name, journal in journals.items()}
-    resumed, deaths = sum(flags.count(True) for flags in done.values()), 0
+    """Run the trials that the stores lack, and return how many they had."""
+    resumed, deaths = sum(store.done.count(True) for store in stores.values()), 0
     advance(resumed)
-    while not all(map(all, done.values())):
-        units = (Unit(name, trial) for trial in range(trials) for name in done if not done[name][trial])
+    while not all(all(store.done) for store in stores.values()):
+        units = (
+            Unit(name, trial) for trial in range(trials) for name in stores if not stores[name].done[trial]
+        )
         try:
             with contextlib.closing(run(units)) as finished:
                 for unit, outcomes in finished:
-                    journals[unit.condition].put(unit.trial, outcomes)
-                    done[unit.condition][unit.trial], deaths = True, 0
+                    stores[unit.condition].put(unit.trial, outcomes)
+                    deaths = 0
                     advance(1)
         except WorkerDied:
             if (deaths := deaths + 1) == _MOST_DEATHS:

@@ -1,15 +1,20 @@
 """The results of a study, and their tables, files and plots."""
 
+import io
 import json
 import math
+import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import astuple, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
+import rich.table
+from rich.console import Console
 
 from antiphase.checks import Samples, one_of
+from antiphase.experiments.figures import panels, plot, save_figure
 from antiphase.experiments.tasks import Axis
 from antiphase.files.atomic import PathLike, whole_file
 from antiphase.files.cells import cell, write_rows
@@ -100,8 +105,13 @@ class Study:
 
     def __str__(self) -> str:
         header, rows, _ = self.table()
-        widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
-        return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in (header, *rows))
+        table, text = rich.table.Table(*header, box=None, pad_edge=False), io.StringIO()
+        for row in rows:
+            table.add_row(*row)
+        Console(
+            file=text, width=sys.maxsize, color_system=None, markup=False, emoji=False, force_jupyter=False
+        ).print(table)
+        return "\n".join(map(str.rstrip, text.getvalue().splitlines()))
 
     def as_dict(self, curves: bool = True) -> dict[str, Any]:
         """Plain data for JSON, with None for infinity. `curves` adds the curves' means and medians."""
@@ -131,8 +141,6 @@ class Study:
             if suffix == ".json":
                 draft.write_text(json.dumps(self.as_dict(), allow_nan=False), encoding="utf-8")
             else:
-                from antiphase.reports.study import panels, save_figure
-
                 save_figure(panels(self), draft)
 
     def plot(self, name: str | None = None, condition: str | None = None, ax: "Axes | None" = None) -> "Axes":
@@ -140,8 +148,6 @@ class Study:
 
         The defaults are the first curve, if there is one, and the first condition.
         """
-        from antiphase.reports.study import plot
-
         return plot(self, name, condition, ax)
 
     def _statistics(self, curves: bool) -> Iterator[list[Any]]:

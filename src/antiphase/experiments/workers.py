@@ -7,7 +7,7 @@ import os
 import threading
 import time
 import warnings
-from collections.abc import Callable, Collection, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import BrokenExecutor
 from typing import Any, TypeAlias
 
@@ -16,7 +16,7 @@ import joblib
 from antiphase.checks import Samples, whole
 from antiphase.experiments.cluster import connect, on_cluster
 from antiphase.experiments.payload import KEPT, Finished, Label, pack, work
-from antiphase.experiments.plan import Plan, Unit
+from antiphase.experiments.plan import StudyPlan, Unit
 
 Workers: TypeAlias = Callable[[Iterable[Unit]], Generator[Finished, None, None]]
 
@@ -31,17 +31,15 @@ class WorkerDied(ChildProcessError):
 
 
 @contextlib.contextmanager
-def workers(
-    plan: Plan, modules: Collection[str], jobs: int | None, scheduler: str | None, units: int
-) -> Iterator[Workers]:
-    """A function that runs units, and yields them in any order. `modules` are the user's own."""
+def workers(plan: StudyPlan, jobs: int | None, scheduler: str | None, units: int) -> Iterator[Workers]:
+    """A function that runs units, and yields them in any order."""
     count = processes(jobs, units)
     if scheduler is not None:
         with connect(scheduler) as client:
             most = units if jobs in (None, ALL_CORES) else count
-            yield functools.partial(on_cluster, client, most, *pack(plan, modules))
+            yield functools.partial(on_cluster, client, most, *pack(plan))
     elif count > 1:
-        yield functools.partial(_on_cores, count, *pack(plan, modules))
+        yield functools.partial(_on_cores, count, *pack(plan))
     else:
         yield lambda units: ((unit, plan.run(unit)) for unit in units)
 

@@ -10,7 +10,7 @@ from antiphase.checks import Samples
 from antiphase.files.source import Source, listing
 from antiphase.reports.page import Page
 from antiphase.reports.plots import spectrogram, spectrum, waveform
-from antiphase.reports.style import AFTER, BEFORE, COLOURS, LIMIT, axes, figure, plain
+from antiphase.style import AFTER, BEFORE, COLOURS, LIMIT, axes, figure, plain
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -9,7 +9,7 @@ from antiphase.cancellation.outcome import Outcome
 from antiphase.checks import Samples
 from antiphase.reports.page import Page
 from antiphase.reports.plots import frequency_response, spectrogram, spectrum, waveform
-from antiphase.reports.style import AFTER, BEFORE, figure, plain
+from antiphase.style import AFTER, BEFORE, figure, plain
 
 MOST_PRIMARIES = 4  # that get plots of their own
 MOST_REFERENCES = 8

@@ -11,7 +11,7 @@ from antiphase.control.plant import unsqueezed
 from antiphase.reports.control_table import HEADER, LEGEND, describe, rows, settings
 from antiphase.reports.page import Page
 from antiphase.reports.plots import frequency_response, waveform
-from antiphase.reports.style import AFTER, BEFORE, COLOURS, LIMIT, axes, figure
+from antiphase.style import AFTER, BEFORE, COLOURS, LIMIT, axes, figure
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -8,12 +8,13 @@ import numpy as np
 from antiphase.control.plant import unsqueezed
 from antiphase.experiments.claims import Claim
 from antiphase.experiments.control import LOUDEST_DB, ControlTask
+from antiphase.experiments.figures import curves, intervals, looks, panels, with_legend
 from antiphase.experiments.fxrmvc import ADAPTIVE, ALPHAS, BEST_FIXED, DEFAULT, MIXED, SWEEP, WINDOWS, Tables
 from antiphase.experiments.study import Study
 from antiphase.reports.page import Page
 from antiphase.reports.plots import frequency_response, waveform
-from antiphase.reports.study import claims_page, curves, intervals, looks, panels, with_legend
-from antiphase.reports.style import BEFORE, COLOURS, LIMIT, figure
+from antiphase.reports.study import claims_page
+from antiphase.style import BEFORE, COLOURS, LIMIT, figure
 
 _EARLY = 1 / 5  # of the run, in which the fast algorithms converge
 _MARGIN_DB = 4

@@ -8,12 +8,13 @@ import numpy as np
 from antiphase.arrays.scenes import Scene
 from antiphase.checks import Samples
 from antiphase.experiments.claims import Claim
+from antiphase.experiments.figures import looks, panels, with_legend
 from antiphase.experiments.mknlms import KNLMS, SUM, Growth, beams
 from antiphase.experiments.study import Study, Table
 from antiphase.reports.page import Page
 from antiphase.reports.plots import spectrum, waveform
-from antiphase.reports.study import claims_page, looks, panels, with_legend
-from antiphase.reports.style import BEFORE, LIMIT, figure
+from antiphase.reports.study import claims_page
+from antiphase.style import BEFORE, LIMIT, figure
 
 _MOST_CHANNELS = 12  # that are drawn
 

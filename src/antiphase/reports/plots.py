@@ -7,8 +7,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
 from antiphase.checks import Samples
-from antiphase.reports.style import axes, plain
 from antiphase.signals.stft import hann_spectra, squared
+from antiphase.style import axes, plain
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
