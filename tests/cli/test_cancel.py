@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import soundfile
 from cancellation.scenes import FS, delayed, heard, noise, snr, tone, voice
+from files.encoding import encode
 from scipy import io
 
 from antiphase.cli import main
@@ -134,3 +135,37 @@ def test_a_full_disk_leaves_no_partial_output(room, capsys):
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert stopped.value.code and "Traceback" not in capsys.readouterr().err and files() == before
+
+
+def test_a_table_keeps_its_times_and_untouched_columns():
+    table = np.c_[100 + np.arange(N) / FS, PRIMARY, SOURCE]
+    np.savetxt("in.csv", table, delimiter=",", header="time,mic,noise", comments="")
+    main(["cancel", "in.csv", "-o", "out.csv"])
+    back = np.genfromtxt("out.csv", delimiter=",", names=True)
+    np.testing.assert_array_equal(np.c_[back["time"], back["noise"]], table[:, [0, 2]])
+    assert snr(back["mic"], WANTED) > 22
+
+
+def test_an_edf_file_is_cleaned_in_place_of_its_channel():
+    edfio = pytest.importorskip("edfio")
+    signals = [edfio.EdfSignal(x, FS, label=name) for name, x in (("mic", PRIMARY), ("noise", SOURCE))]
+    edfio.Edf(signals, data_record_duration=0.5).write("in.edf")
+    main(["cancel", "in.edf", "-o", "out.edf"])
+    mic, untouched = edfio.read_edf("out.edf").signals
+    assert snr(mic.data, WANTED) > 22 and np.array_equal(untouched.digital, signals[1].digital)
+
+
+def test_a_spreadsheet_is_cleaned():
+    pytest.importorskip("python_calamine")
+    book = pytest.importorskip("openpyxl").Workbook()
+    for row in [("time", "mic", "noise"), *np.c_[np.arange(N) / FS, PRIMARY, SOURCE].tolist()]:
+        book.active.append(row)
+    book.save("in.xlsx")
+    main(["cancel", "in.xlsx", "-o", "out.npy"])
+    assert snr(np.load("out.npy"), WANTED) > 22
+
+
+def test_a_phone_recording_is_cleaned():
+    encode("in.m4a", np.c_[PRIMARY, SOURCE], FS, "alac")
+    main(["cancel", "in.m4a", "-o", "out.npy"])
+    assert snr(np.load("out.npy"), WANTED) > 22

@@ -47,7 +47,7 @@ def test_a_later_version_is_refused():
 def test_a_missing_primary_path_can_be_added():
     ap.save_plant("a.npz", ap.Plant(None, S))
     np.save("p.npy", P)
-    with pytest.raises(ValueError, match="--primary FILE"):
+    with pytest.raises(ValueError, match=r"primary=.FILE"):
         ap.load_plant("a.npz")
     assert ap.load_plant("a.npz", need_primary=False).primary is None
     assert_paths(ap.load_plant("a.npz", primary="p.npy"))
@@ -66,7 +66,7 @@ def test_paths_are_recognised_by_name(names):
 def test_columns_without_names_must_be_chosen(name):
     savers = {"a.npy": np.save, "a.txt": np.savetxt, "a.npz": np.savez}
     savers.get(name, lambda name, table: soundfile.write(name, table, 8000, "DOUBLE"))(name, np.c_[S, P])
-    with pytest.raises(ValueError, match="--primary 1 --secondary 2"):
+    with pytest.raises(ValueError, match=r"primary=.1.*secondary=.2"):
         ap.load_plant(name, 8000)
     assert_paths(ap.load_plant(name, 8000, primary=2, secondary=1))
     assert_paths(ap.load_plant(fs=8000, primary=f"{name}:2", secondary=f"{name}:1"))
@@ -105,9 +105,9 @@ def test_a_folder_makes_a_matrix():
     [
         ({"P": P, "S_b": [1, 0], "S_a": [1, -1.01]}, 8000, "S_b/S_a is unstable.*1.01"),
         ({"P": P, "S": MATRIX}, 8000, "1 microphones.*has 2"),
-        ({"P": P, "S": S, "fs": 16000}, 8000, "--fs says 8,000 Hz, a.npz says 16,000 Hz"),
-        ({"P": P, "S": S}, None, "--fs"),
-        ({"P": P, "secondaryL": S, "secondaryR": S}, 8000, "secondaryL, secondaryR.*--secondary"),
+        ({"P": P, "S": S, "fs": 16000}, 8000, "`fs=` says 8,000 Hz, a.npz says 16,000 Hz"),
+        ({"P": P, "S": S}, None, "fs="),
+        ({"P": P, "secondaryL": S, "secondaryR": S}, 8000, "secondaryL, secondaryR.*secondary="),
         ({"P": P, "S": S * np.nan}, 8000, "S in a.npz holds nan"),
     ],
 )

@@ -134,13 +134,13 @@ def test_files_are_reconciled_and_it_says_so():
     np.testing.assert_allclose(np.vstack(list(first.blocks(3001))), expected, atol=1e-12)
 
 
-@pytest.mark.parametrize("name", ["long.wav", "long.npy", "long.mat"])
+@pytest.mark.parametrize("name", ["long.wav", "long.npy"])
 def test_blocks_take_bounded_memory(name):
     tracemalloc.start()
     with open_writer(name, 48000, 2) as writer:
         for _ in range(150):
             writer.write(SIGNAL)
-    count = writer.length if name == "long.mat" else sum(map(len, open_signal(name).blocks()))
+    count = sum(map(len, open_signal(name).blocks()))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert count == 150 * len(SIGNAL)

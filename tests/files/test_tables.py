@@ -82,7 +82,7 @@ def test_a_bad_cell_is_named_and_never_dropped(saved, fault, row, column, header
     cells = VALUES.astype(str)
     cells[row, column] = fault
     with pytest.raises(ValueError, match=f"row {row + 1 + bool(header)}, column {column + 1}"):
-        read_table(saved(header + "\n".join(map(",".join, cells))))
+        open_signal(saved(header + "\n".join(map(",".join, cells))))
 
 
 @pytest.mark.parametrize(
@@ -100,7 +100,7 @@ def test_a_bad_cell_is_named_and_never_dropped(saved, fault, row, column, header
 )
 def test_doubtful_tables_say_why(saved, text, message):
     with pytest.raises(ValueError, match=message):
-        read_table(saved(text))
+        open_signal(saved(text))
 
 
 @pytest.mark.parametrize(
@@ -124,7 +124,7 @@ def test_time_gives_the_rate_unless_fs_does(saved, name, time, fs):
     assert (open_signal(path).rate, open_signal(path).names) == (fs, ("x",))
     assert (read_signal(path, 77).fs, len(read_signal(path, 77).samples)) == (77, 2000)
     if fs is None:
-        with pytest.raises(ValueError, match="--fs"):
+        with pytest.raises(ValueError, match="fs="):
             read_signal(path)
 
 

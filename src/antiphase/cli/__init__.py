@@ -5,15 +5,18 @@ for. So that its `--help` is quick, it imports Numba, SciPy and Matplotlib insid
 user's mistake by raising ValueError.
 """
 
+import io
 import os
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
 
-from antiphase.cli.common import printable
+from antiphase.cli.common import printable, with_flags
 from antiphase.cli.stopping import SIGNALLED, stopping_on_signals
+from antiphase.files.atomic import one_command
 
 COMMANDS = {
     "control": "Simulate active noise control, and compare it with what physics allows.",
@@ -29,8 +32,13 @@ BROKEN_PIPE = SIGNALLED + 13
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command line. Returns on success; otherwise raises SystemExit with the status."""
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:  # it was closed
+            setattr(sys, name, Path(os.devnull).open("w"))  # noqa: SIM115
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with stopping_on_signals():
+        with stopping_on_signals(), one_command():
             _app(sys.argv[1:] if arguments is None else arguments)(arguments)
             sys.stdout.flush()
     except BrokenPipeError:
@@ -74,5 +82,5 @@ def _version() -> str:
 
 
 def _refuse(message: str) -> NoReturn:
-    print("error:", "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
+    print("error:", "\n".join(map(printable, with_flags(message).split("\n"))), file=sys.stderr)
     sys.exit(BAD_USAGE)

@@ -1,6 +1,5 @@
 """antiphase cancel"""
 
-from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -53,7 +52,8 @@ def cancel(
     others
         Recordings of the noise. Given these, every channel of the first file is a primary.
     out
-        The cleaned signal. The extension sets the format: .wav, .flac, .csv, .npy, .mat and others.
+        The cleaned signal. The extension sets the format: .wav, .flac, .csv, .npy, .mat and others. A table
+        or an EDF file that is written as one keeps its times and its other channels.
     primary
         The channels of the first file to clean: names, numbers from 1 or ranges, such as 1,3-4.
     reference
@@ -67,9 +67,9 @@ def cancel(
     seed
         Has no effect, as nothing here is random.
     """
-    from antiphase.cancellation.notes import LENGTHS_DIFFER, labelled_notes, length_notes
+    from antiphase.cancellation.notes import labelled_notes, length_notes
     from antiphase.files.reading import open_signals
-    from antiphase.files.writing import check_format, open_writer
+    from antiphase.files.writing import check_format, open_replacement
 
     check_outputs({"--out": out, "--report": report}, inputs=[recording, *others], force=force)
     check_format(out)
@@ -80,7 +80,7 @@ def cancel(
     if others:  # at their own length: a reference that starts earlier also holds the noise of the primary's end
         whole = open_signals(others, fs, length="first").at_rate(source.fs)
         heard = replace(_among(whole, [index - source.widths[0] for index in chosen[1]]), names=heard.names)
-        assumed = [each for each in assumed if not each.startswith(LENGTHS_DIFFER) or each in whole.notes]
+        assumed = [each for each in assumed if each.code != "lengths-differ" or each in whole.notes]
         assumed += length_notes(noisy.length, heard.length)
     if tones and (heard.channels or hum is not None):
         raise ValueError("--tones works on a signal alone. Leave out the references and --hum")
@@ -89,7 +89,6 @@ def cancel(
 
     from antiphase.cancellation.enhancer import Enhancer
     from antiphase.cancellation.job import Job
-    from antiphase.files.atomic import whole_file
     from antiphase.reports.cancel import Excerpt, cancellation_report
 
     job: Job | Enhancer
@@ -98,21 +97,17 @@ def cancel(
         job = Enhancer(noisy.read, shape, source.fs, keep=tones == "keep")
     else:
         job = Job(noisy.read, heard.read, shape, heard.channels, source.fs, hum=hum, delay=delay * source.fs)
-    with ExitStack() as drafts:  # the report takes its place only once the signal has
-        page = report and drafts.enter_context(whole_file(report))
-        writer = drafts.enter_context(open_writer(out, source.fs, noisy.channels, noisy.names, noisy.length))
-        with progress("Cancelling", total=noisy.length) as advance:
-            for before, noise in job:
-                writer.write(after := before - noise)
-                if page:
-                    excerpt.add(before, after)
-                advance(len(before))
-        notes = labelled_notes([outcome.notes for outcome in job.outcomes], noisy.names)
-        if page:
-            title, told = f"Cancellation of {recording.name}", [*assumed, *notes]
-            names = noisy.names, heard.names
-            made = cancellation_report(title, job.outcomes, excerpt, source.fs, *names, told, source.audio)
-            page.write_text(made.html(), encoding="utf-8")
+    with open_replacement(out, noisy) as writer, progress("Cancelling", total=noisy.length) as advance:
+        for before, noise in job:
+            writer.write(after := before - noise)
+            if report:
+                excerpt.add(before, after)
+            advance(len(before))
+    notes = labelled_notes([outcome.notes for outcome in job.outcomes], noisy.names)
+    if report:
+        title, told = f"Cancellation of {recording.name}", [*assumed, *notes]
+        names = noisy.names, heard.names
+        cancellation_report(title, job.outcomes, excerpt, source.fs, *names, told, source.audio).save(report)
     note(*notes, *writer.notes)
     if json:
         _print_json(job.outcomes, noisy, heard, out, [*assumed, *notes, *writer.notes])

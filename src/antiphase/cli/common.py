@@ -11,11 +11,15 @@ A command looks like this::
         with progress("Working", total=len(signal.samples)) as advance:
             ...
         print_json(result) if json else print_table(["Channel", "Level, dB"], rows)
+
+The outputs given to `check_outputs` appear together once the last is written, and no file that the command
+reads is ever replaced.
 """
 
 import json
 import math
 import os
+import re
 import sys
 import time
 import unicodedata
@@ -53,15 +57,22 @@ def printable(text: object) -> str:
     a\x1b[2J
     """
     hidden = ("Cc", "Cf", "Cs", "Zl", "Zp")
-    shown = "".join(ascii(c)[1:-1] if unicodedata.category(c) in hidden else c for c in str(text))
-    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
-    return shown.encode(encoding, "backslashreplace").decode(encoding)
+    return "".join(ascii(c)[1:-1] if unicodedata.category(c) in hidden else c for c in str(text))
+
+
+def with_flags(message: str) -> str:
+    """A message of the library, with its keywords spelt as options.
+
+    >>> print(with_flags("Give `fs=`, or `gaps='keep'`"))
+    Give --fs, or --gaps keep
+    """
+    return re.sub(r"`(\w+)=(?:'([^`]*)')?`", lambda found: f"--{found[1]} {found[2] or ''}".strip(), message)
 
 
 def note(*messages: str) -> None:
     """Tell the user, on stderr, of something that was assumed or changed."""
     for message in messages:
-        print("note:", printable(message), file=sys.stderr)
+        print("note:", printable(with_flags(message)), file=sys.stderr)
 
 
 def say(*lines: str) -> None:

@@ -9,26 +9,17 @@ import socket
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
-from antiphase.files.atomic import discard_unfinished
+from antiphase.files.atomic import clean_up
+from antiphase.files.atomic import on_stop as on_stop
 
 SIGNALLED = 128  # a shell reports a process that signal n ended as 128 + n
 SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 GRACE = 0.2  # seconds for the main thread to hear a signal, before it is taken to be busy in native code
 
-_actions: list[Callable[[], object]] = []
-
-
-@contextmanager
-def on_stop(action: Callable[[], object]) -> Iterator[None]:
-    """Call `action` if a signal ends the process inside this block. `finally` clauses do not run then."""
-    _actions.append(action)
-    try:
-        yield
-    finally:
-        _actions.remove(action)
+_stopping = threading.Lock()
 
 
 @contextmanager
@@ -59,12 +50,12 @@ def _watch(listener: socket.socket) -> None:
 
 
 def _stop(number: int, _: object) -> None:
+    if not _stopping.acquire(blocking=False):
+        return  # the clean-up has begun, and must not be cut short
     try:
-        discard_unfinished()
+        clean_up()
         if "multiprocessing" in sys.modules:
             for worker in sys.modules["multiprocessing"].active_children():
                 worker.terminate()
-        for action in reversed(_actions):
-            action()
     finally:
         os._exit(SIGNALLED + number)

@@ -1,113 +1,87 @@
 """How a text table separates its cells and spells its numbers."""
 
 import csv
-import itertools
+import math
 import re
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
-SPACES = " "  # stands for any run of white space
-GROUPING = "'\u2019 \u00a0\u202f"  # marks between thousands, besides the point and the comma
-NUMBER = re.compile(
-    rf"[-+]?(\d{{1,3}}([.,{GROUPING}]\d{{3}})+([.,]\d*)?|\d+([.,]\d*)?|[.,]\d+)([eEdD][-+]?\d+)?"
-)
-GROUPED = {
-    mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}([{mark}{GROUPING}]\d{{3}})+([^\d{mark}]\d*)?") for mark in ".,"
-}
-MINUS = "\u2212"
+SPACES = " "  # stands for any run of spaces and tabs
+_GROUPED = r"[1-9]\d?\d?([{1}'\u2019 \xa0\u202f])\d\d\d(?:\1\d\d\d)*(?:[{0}]\d+)?"
+_NUMBER = rf"[-+]?(?:{_GROUPED}|(?:\d*[{{0}}]\d+|\d+{{2}})(?:[eEdD][-+]?\d+)?)"
+NUMBERS = {".": re.compile(_NUMBER.format(".", ",", r"\.?")), ",": re.compile(_NUMBER.format(",", ".", ""))}
+MISSING = re.compile(r"[-+]?nan|#?n/?a|null|none|#\w+[/!?].*|[-?]*", re.IGNORECASE)
+# 12:30 alone could be hours or minutes, so a stamp needs three parts or a fraction.
+STAMP = re.compile(r"['[]?(?:(.*)[ T_])?(?:(\d+):|(?=\d+:\d\d[.,]))(\d+):(\d\d(?:[.,]\d+)?)( ?[-+A-z'][^,;]*)?")
+UNSPLIT = re.compile(r"(?=.*\d)(?=.*[\s,;|])[-+\d.:/eE\s,;|'\u2019]+")
+KINDS = {"n": NUMBERS["."], "N": NUMBERS[","], "e": MISSING, "s": STAMP, "x": UNSPLIT, "t": re.compile(".*")}
 
 
-@dataclass(frozen=True)
-class Dialect:
+class Dialect(NamedTuple):
     delimiter: str
     decimal: str = "."
 
     def split(self, line: str) -> list[str]:
-        """The cells of a line, stripped."""
-        if '"' not in line:
-            cells = line.split(None if self.delimiter == SPACES else self.delimiter)
-        else:
-            line = line.strip().replace("\t", " ") if self.delimiter == SPACES else line
-            cells = next(csv.reader([line], delimiter=self.delimiter, skipinitialspace=True))
-        return [cell.strip() for cell in cells]
+        line = re.sub("[ \t]+", " ", line.strip()) if self.delimiter == SPACES else line
+        quoted = csv.reader([line], delimiter=self.delimiter, skipinitialspace=True) if '"' in line else None
+        return [cell.strip() for cell in (next(quoted) if quoted else line.split(self.delimiter))]
 
-    def number(self, cell: str) -> float | None:
-        """The value of a cell, or None if it is not a number."""
-        cell, thousands = cell.replace(MINUS, "-"), "," if self.decimal == "." else "."
-        if not NUMBER.fullmatch(cell):
-            return None
-        if GROUPED[thousands].fullmatch(cell):
-            cell = re.sub(f"[{thousands}{GROUPING}]", "", cell)
-        elif thousands in cell:
-            return None
-        try:
-            return float(cell.replace(",", ".").lower().replace("d", "e"))
-        except ValueError:
-            return None
+    def number(self, cell: str) -> float:
+        """The value of a cell, or NaN if it is not a number."""
+        if not (found := NUMBERS[self.decimal].fullmatch(cell)):
+            return math.nan
+        return float(cell.replace(found[1] or " ", "").replace(",", ".").lower().replace("d", "e"))
+
+    def shape(self, line: str) -> str:
+        """A letter for each cell: a number, empty, a stamp, text, or x for numbers that were left unsplit."""
+        if self.delimiter == "," and '"' not in line:
+            line = re.sub(r"(?<=\d) (?=\d{3})", "  ", line)  # in `1,5 234,5` no space marks thousands
+        return "".join(next(k for k in KINDS if KINDS[k].fullmatch(cell)) for cell in self.split(line)).lower()
 
 
-def looks_numeric(cell: str) -> bool:
-    return NUMBER.fullmatch(cell.replace(MINUS, "-")) is not None
-
-
-def find_dialect(sample: Sequence[str], label: str) -> Dialect:
-    """The dialect under which most of the digits in some lines are parts of numbers."""
-    cells = {mark: [Dialect(mark).split(line) for line in sample] for mark in ("\t", ";", "|", ",", SPACES)}
-    digits = {
-        mark: sum(sum(map(str.isdigit, cell)) for row in rows for cell in row if looks_numeric(cell))
-        for mark, rows in cells.items()
+def find_delimiter(sample: Sequence[str], label: str) -> str:
+    """The first of tab, semicolon, bar, comma and spaces that splits most lines cleanly into numbers."""
+    clean = {
+        mark: [line for line in sample if mark in f"{line} " and re.match("[^x]*n[^x]*$", shape(line))]
+        for mark, shape in ((mark, Dialect(mark).shape) for mark in "\t;|, ")
     }
-    numeric = [any(looks_numeric(c) for rows in cells.values() for c in rows[at]) for at in range(len(sample))]
-    lines = list(itertools.compress(sample, numeric))
-    used = [mark for mark in cells if mark == SPACES or 2 * sum(mark in line for line in lines) > len(lines)]
-    # These marks are seldom there by chance, so they win even where spaces would split a label such as "Mic 1".
-    strong = [mark for mark in used if mark in "\t;|" and 2 * digits[mark] > max(digits.values())]
-    delimiter = strong[0] if strong else max(used, key=lambda mark: digits[mark])
-    if delimiter == "," and digits[SPACES] == digits[","] and _one_column(sample, label):
-        delimiter = ";"
-    numbers = [cell for row in cells[delimiter] for cell in row if looks_numeric(cell)]
-    return Dialect(delimiter, _decimal_mark(numbers, delimiter, label))
+    mark = next((mark for mark in clean if 2 * len(clean[mark]) > max(map(len, clean.values()))), SPACES)
+    # A comma or a space may also lie within a number. If it could in most rows, they or a header must say.
+    apart, joined = Dialect(mark), Dialect(SPACES if mark == "," else ";")
+    doubtful = [line for line in clean[mark] if any(mark in c and _marks(c) for c in joined.split(line))]
+    if mark not in ", " or 2 * len(doubtful) <= len(clean[mark]) or '"' in doubtful[0]:
+        return mark
+    heading = [line for line in sample[: sample.index(doubtful[0])] if "n" not in joined.shape(line)][-1:]
+    firsts, seconds, *_ = zip(*map(apart.split, doubtful), strict=False)
+    numbers = [int(cell) if cell.isdecimal() else 0 for cell in firsts]
+    counts = len(numbers) > 2 and numbers[1] == numbers[0] + 1 and numbers == sorted({*numbers})
+    if counts or (heading and len(apart.split(heading[0])) == len(apart.split(doubtful[0]))):
+        return mark
+    named = heading and len(re.split(r"\s+(?![(\[])", heading[0].strip())) == len(joined.split(doubtful[0]))
+    if "-0" in firsts or any(re.match(r"0\d", cell) for cell in seconds) or (named and mark == ","):
+        return joined.delimiter
+    if mark == SPACES and not named:
+        return mark
+    fault = f"{doubtful[0].strip()[:40]!r} could be one number, as with a decimal comma, or two numbers"
+    raise ValueError(f"{label}: {fault}. Add a header line with a name for each column")
 
 
-def _one_column(sample: Sequence[str], label: str) -> bool:
-    """Whether lines such as `1,5` are one number each rather than two."""
-    pairs = [line.strip().split(",") for line in sample if looks_numeric(line.strip())]
-    if not pairs:
-        return False
-    if any(len(pair) == 1 or pair[0] == "-0" or re.match(r"0\d", pair[1]) for pair in pairs):
-        return True
-    if any(len(pair) > 2 or "." in pair[1] for pair in pairs):
-        return False
-    header = list(itertools.takewhile(lambda line: not looks_numeric(line.strip()), sample))
-    if header:
-        return len(Dialect(",").split(header[-1])) != 2
-    firsts = [float(pair[0].replace(MINUS, "-") or 0) for pair in pairs]
-    if len(pairs) > 2 and all(a < b for a, b in itertools.pairwise(firsts)):
-        return False  # a row counter
-    raise ValueError(
-        f"{label}: {','.join(pairs[0])!r} could be one number with a decimal comma, or two numbers. "
-        "Add a header line with a name for each column"
-    )
+def find_decimal(cells: Iterable[tuple[int, str]], delimiter: str, label: str) -> str:
+    """The decimal mark of the first (column, cell) that can have only one, as `0,125` and `1,234.5` can."""
+    marked, whole = dict[int, str](), set[int]()
+    for column, cell in cells:
+        if len(marks := _marks(cell)) == 1:
+            return marks[0]
+        if marks:
+            marked.setdefault(column, cell) if "," in cell or "." in cell else whole.add(column)
+    # Every mark has three digits after it. Between thousands, it would be missing from smaller numbers.
+    usual = "," if delimiter == ";" and any("," in cell for cell in marked.values()) else "."
+    for column, cell in marked.items():
+        if usual not in cell or (column in whole and delimiter != ","):
+            fault = f"in {cell!r} the mark could be for decimals or thousands"
+            raise ValueError(f"{label}: {fault}. Save it with a decimal point and no mark between thousands")
+    return usual
 
 
-def _decimal_mark(numbers: Sequence[str], delimiter: str, label: str) -> str:
-    votes: Counter[str] = Counter()
-    for number in numbers:
-        for mark, other in (".,", ",."):
-            if mark in number and not GROUPED[mark].fullmatch(number.replace(MINUS, "-")):
-                votes[mark] += 1
-            elif number.count(mark) > 1:
-                votes[other] += 1
-    if votes:
-        return votes.most_common(1)[0][0]
-    # Every mark is followed by three digits. Marks between thousands would be missing from smaller numbers.
-    with_comma = [number for number in numbers if "," in number]
-    if with_comma and delimiter != ";" and 2 * len(with_comma) < len(numbers):
-        if delimiter == ",":
-            return "."
-        raise ValueError(
-            f"{label}: in {with_comma[0]!r} the comma could mark decimals or thousands. "
-            "Save the table with a decimal point and no mark between thousands"
-        )
-    return "," if with_comma else "."
+def _marks(cell: str) -> list[str]:
+    return [mark for mark, number in NUMBERS.items() if number.fullmatch(cell)]

@@ -12,6 +12,7 @@ from antiphase.files.atomic import PathLike
 from antiphase.files.responses import Shelf, arranged
 from antiphase.files.source import listing
 from antiphase.files.writing import write_variables
+from antiphase.notes import Note
 
 VERSION_FIELD, VERSION = "antiphase_plant_version", 1
 SUFFIXES = (".npz", ".mat")
@@ -31,7 +32,7 @@ def load_plant(
     feedback: Choice = None,
     limit: float | None = None,
     need_primary: bool = True,
-    note: Callable[[str], object] = lambda _: None,
+    note: Callable[[Note], object] = lambda _: None,
 ) -> Plant:
     """Read a plant from .npz, .mat, .npy, audio or text, or from a folder with a file for each path.
 
@@ -51,8 +52,8 @@ def load_plant(
     `fs` is needed if no file states the rate, and must agree if one does. `note` is called with a sentence
     for each thing that was assumed. A file without a primary path is refused unless `need_primary` is False.
     """
-    rates = {} if fs is None else {"--fs": positive("fs", fs)}
-    shelf, notes = Shelf(path, rates, fs), list[str]()
+    rates = {} if fs is None else {"`fs=`": positive("fs", fs)}
+    shelf, notes = Shelf(path, rates, fs), list[Note]()
     version, label = shelf.scalars.get(VERSION_FIELD), path or secondary
     if version not in (None, VERSION):
         raise ValueError(f"{path} is a plant file of version {version:g}, which needs a newer antiphase")
@@ -66,14 +67,14 @@ def load_plant(
     if need_primary and "primary" not in arrays:
         raise ValueError(
             f"{label} has no path named as the primary, from the reference to the error microphone. "
-            "Choose one with --primary NAME or --primary FILE. To measure it, record the noise at both "
-            "microphones and add --primary ERROR REFERENCE to `antiphase identify`"
+            "Choose one with `primary='NAME'` or `primary='FILE'`. To measure it, record the noise at both "
+            "microphones and give the recordings to `antiphase identify` as the primary"
         )
     if not rates:
-        raise ValueError(f"{label} does not state its sampling rate. Give it with --fs (fs= in Python)")
+        raise ValueError(f"{label} does not state its sampling rate. Give it with `fs=`")
     if len(set(rates.values())) > 1:
         stated = ", ".join(f"{name} says {rate:,.10g} Hz" for name, rate in rates.items())
-        raise ValueError(f"the rates differ: {stated}. Use paths of one rate; --fs does not convert them")
+        raise ValueError(f"the rates differ: {stated}. Use paths of one rate; `fs=` does not convert them")
     if limit is None and version:
         limit = shelf.scalars.get("limit")
     plant = _fitted(arrays, limit, next(iter(rates.values())), primary is not None)
@@ -95,7 +96,7 @@ def check_plant_name(path: PathLike) -> None:
         raise ValueError(f"{path}: the name of a plant file must end in {' or '.join(SUFFIXES)}")
 
 
-def _recognise(shelf: Shelf, role: str, notes: list[str]) -> str | None:
+def _recognise(shelf: Shelf, role: str, notes: list[Note]) -> str | None:
     """The choice that the names on a shelf imply for a role, if they imply just one."""
     pattern = re.compile(
         rf"(?:(?P<before>{NUMERATOR}|{DENOMINATOR})|h|ir)?[_ ]?(?:{ROLES[role]})(?:[_ -]?(?:path|ir|fir))?"
@@ -113,18 +114,23 @@ def _recognise(shelf: Shelf, role: str, notes: list[str]) -> str | None:
     clear = all(len(above) == 1 and len(below) < 2 for above, below in parts.values())
     if not parts or not clear or len({len(place) for place in parts}) > 1:
         rivals = [name for pair in parts.values() for names in pair for name in names] or similar
-        advice = f"Choose with --{role}, as in --{role} {rivals[0]}" if rivals else ""
+        advice = f"Choose as in `{role}='{rivals[0]}'`" if rivals else ""
         if rivals and role != "feedback":
             raise ValueError(f"the {role} path in {shelf.label} could be {listing(rivals)}. {advice}")
-        notes += [f"No feedback path is used, as it could be {listing(rivals)}. {advice}."] if rivals else []
+        notes += (
+            [Note("no-feedback", f"No feedback path is used, as it could be {listing(rivals)}. {advice}.")]
+            if rivals
+            else []
+        )
         return None
     cells = {(*place, 1, 1)[:2]: "/".join(above + below) for place, (above, below) in parts.items()}
     rows = arranged(cells, shelf.label)
     if len(rows) > 1 and len(rows[0]) > 1:
-        notes.append(
+        told = (
             f"{rows[0][1]} is taken to lead to microphone 1 from source 2. If it is the other way round, "
-            f"choose with --{role}, as in '{re.sub(r'[0-9].*', '', rows[0][1])}{{from}}{{to}}'."
+            f"choose `{role}='{re.sub(r'[0-9].*', '', rows[0][1])}{{from}}{{to}}'`."
         )
+        notes.append(Note("matrix-order", told))
     return ";".join(map(",".join, rows)) if len(rows[0]) > 1 else ",".join(row[0] for row in rows)
 
 
@@ -138,11 +144,11 @@ def _place(digits: str | None) -> tuple[int, ...]:
 def _no_secondary(shelf: Shelf) -> str:
     names = shelf.offers
     if not names:
-        return "there is no secondary path. Give a file that holds one, with --plant or --secondary"
+        return "there is no secondary path. Give a file that holds one, as the plant or with `secondary=`"
     first, second = names[:2] if len(names) > 1 else ("FILE", "FILE")
     return (
         f"{shelf.label} holds {listing(names)}, and no name says which is the secondary path. "
-        f"Choose as in --primary {first} --secondary {second}; an IIR path is NUMERATOR/DENOMINATOR"
+        f"Choose as in `primary='{first}'` `secondary='{second}'`; an IIR path is NUMERATOR/DENOMINATOR"
     )
 
 

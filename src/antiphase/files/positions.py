@@ -1,28 +1,29 @@
 """Sensor positions from a file: a row for each sensor, in the order of the channels."""
 
 import re
+from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 
 from antiphase.checks import Samples
+from antiphase.files.arrays import described, find_variable
 from antiphase.files.atomic import PathLike
-from antiphase.files.reading import described, existing_file, find_variable
+from antiphase.files.geodesy import east_north_up
+from antiphase.files.reading import existing_file
+from antiphase.files.sheets import is_spreadsheet, read_sheet
 from antiphase.files.source import listing
 from antiphase.files.tables import Table, read_table
 from antiphase.files.variables import container, is_numeric, read_variables
 
 METRES = {"": 1.0, "m": 1.0, "metres": 1.0, "meters": 1.0, "cm": 0.01, "mm": 0.001, "ft": 0.3048, "in": 0.0254}
+DEGREES = {"": 1.0, "deg": 1.0, "degrees": 1.0, "n": 1.0, "e": 1.0, "s": -1.0, "w": -1.0}
 AXES = {
-    "x": 0,
-    "east": 0,
-    "easting": 0,
-    "y": 1,
-    "north": 1,
-    "northing": 1,
-    "z": 2,
-    "up": 2,
-    "height": 2,
-    "depth": 2,
+    **dict.fromkeys(("x", "east", "easting"), 0),
+    **dict.fromkeys(("y", "north", "northing"), 1),
+    **dict.fromkeys(("z", "up", "height", "depth", "elevation", "elev", "altitude", "alt", "stel"), 2),
+    **dict.fromkeys(("latitude", "lat", "stla"), 3),
+    **dict.fromkeys(("longitude", "lon", "long", "lng", "stlo"), 4),
 }
 FILLER_WORDS = {"pos", "position", "coord", "coordinate", "offset"}
 NUMBERING = re.compile(
@@ -31,32 +32,50 @@ NUMBERING = re.compile(
 
 
 def read_positions(path: PathLike) -> Samples:
-    """Positions in metres as (sensors, 1 to 3), from a table, or from an array in a .npy, .npz or MAT file.
+    """Positions in metres as (sensors, 1 to 3), from a table, acoular's XML, or a .npy, .npz or MAT file.
 
     A table's columns named x, y and z are taken and the others passed over. A unit may follow a name, as in
-    `x (mm)`. Without such names, the one to three columns are x, y and z.
+    `x (mm)`. Latitude and longitude in degrees become metres east and north of the array's centre. Without
+    such names, the one to three columns are x, y and z.
     """
     file, choice = existing_file(path)
-    if container(file):
+    if file.suffix.lower() == ".xml":
+        return _acoular(file)
+    if container(file) and not is_spreadsheet(file):
         variables = read_variables(file)
         names = [name for name, array in variables.items() if is_numeric(array) and np.prod(array.shape) > 1]
         if not choice and len(names) != 1:
             raise ValueError(f"{file} holds {described(variables)}. Choose the positions with {file}:NAME")
         values = np.asarray(variables[find_variable(choice, variables, str(file)) if choice else names[0]][...])
         return _one_row_each(np.atleast_2d(values), str(file))
-    table = read_table(file)
+    table = read_sheet(file, choice)[0] if is_spreadsheet(file) else read_table(file)
     named = _named_axes(table, str(file))
     if named is not None:
         return named
     kept = [at for at, name in enumerate(table.names) if not NUMBERING.fullmatch(name.lower())]
-    if table.has_header and len(kept) != 1:
+    if table.header and len(kept) != 1:
         raise ValueError(
             f"{file} has the columns {listing(table.names)}. Name the positions x, y and z, in metres"
         )
-    if table.has_header:
+    table.check_filled(kept)
+    if table.header:
         unit = next((word for word in _words(table, kept[0]) if word in METRES), "")
         return table.values[:, kept] * METRES[unit]
     return _one_row_each(table.values, str(file))
+
+
+def _acoular(file: Path) -> Samples:
+    try:
+        points = [
+            [float(point.attrib[axis]) for axis in "xyz"] for point in ElementTree.parse(file).iter("pos")
+        ]
+    except (ElementTree.ParseError, LookupError, ValueError) as error:
+        raise ValueError(f"{file} is not acoular's XML ({error}). Give each <pos> numbers x, y and z") from None
+    if not points:
+        raise ValueError(
+            f'{file} has no sensors. Expected one <pos x="0" y="0" z="0"/> for each, as in acoular'
+        )
+    return np.array(points)
 
 
 def _words(table: Table, column: int) -> list[str]:
@@ -64,21 +83,31 @@ def _words(table: Table, column: int) -> list[str]:
 
 
 def _named_axes(table: Table, label: str) -> Samples | None:
-    positions, seen = np.zeros((len(table.values), 3)), set()
+    positions, seen = np.zeros((len(table.values), 5)), set()
     for column, name in enumerate(table.names):
         words = [word for word in _words(table, column) if word not in FILLER_WORDS]
         if not words or words[0] not in AXES:
             continue
         axis, unit = AXES[words[0]], words[-1] if len(words) > 1 else ""
-        if axis in seen or unit not in METRES:
-            fault = "repeats an axis" if axis in seen else "has a unit that is not m, cm, mm, ft or in"
+        scales = METRES if axis < 3 else DEGREES
+        if axis in seen or unit not in scales:
+            fault = (
+                "repeats an axis" if axis in seen else f"has a unit that is not one of {listing([*scales][1:])}"
+            )
             raise ValueError(f"{label}: the column {name} {fault}. Rename or remove it")
         seen.add(axis)
-        positions[:, axis] = table.values[:, column] * METRES[unit] * (-1 if words[0] == "depth" else 1)
+        table.check_filled([column])
+        positions[:, axis] = table.values[:, column] * scales[unit] * (-1 if words[0] == "depth" else 1)
     for name in table.labels:
-        if name.strip().lower() in AXES:
+        if re.split(r"[\W_]", name.lower())[0] in AXES:
             raise ValueError(f"{label}: the column {name} holds text. Put a number in each row")
-    return positions if seen else None
+    if seen & {0, 1} or not seen & {3, 4}:
+        return positions[:, :3] if seen else None
+    if not seen >= {3, 4} or np.abs(positions[:, 3]).max() > 90:
+        raise ValueError(
+            f"{label} needs both a latitude, from -90 to 90 degrees, and a longitude. Check its header"
+        )
+    return east_north_up(positions[:, [3, 4, 2]])
 
 
 def _one_row_each(values: Samples, label: str) -> Samples:

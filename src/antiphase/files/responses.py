@@ -9,11 +9,24 @@ import numpy as np
 from antiphase.checks import Samples, finite
 from antiphase.control.plant import MAX_PATH_TAPS
 from antiphase.files.atomic import PathLike, split_choice
-from antiphase.files.reading import AUDIO_SUFFIXES, existing_file, open_signal
+from antiphase.files.audio import AUDIO_SUFFIXES
+from antiphase.files.reading import existing_file, open_signal
+from antiphase.files.sheets import is_spreadsheet
 from antiphase.files.source import find_channels, listing, numbered
 from antiphase.files.variables import container, is_numeric, read_variables, stated_names, stated_rate
 
-DATA_SUFFIXES = {*AUDIO_SUFFIXES.split(), ".mat", ".ita", ".npy", ".npz", ".csv", ".tsv", ".txt", ".dat"}
+DATA_SUFFIXES = {
+    *AUDIO_SUFFIXES.split(),
+    ".mat",
+    ".ita",
+    ".npy",
+    ".npz",
+    ".csv",
+    ".tsv",
+    ".txt",
+    ".dat",
+    ".xlsx",
+}
 
 TAIL = 1e-10  # the share of an IIR path's energy that its FIR form leaves out: -100 dB
 
@@ -115,7 +128,7 @@ class Shelf:
         return lambda: Shelf(file, self.rates, self._fs)._only()
 
     def _add_file(self, file: Path, path: PathLike) -> None:
-        if container(file) in (None, "npy") or split_choice(path)[1]:
+        if container(file) in (None, "npy") or is_spreadsheet(file) or split_choice(path)[1]:
             array = read_variables(file)[file.stem] if container(file) == "npy" else None
             if array is not None and (len(array.shape) != 2 or min(array.shape) == 1):
                 self._add(file.stem, array)
@@ -176,13 +189,15 @@ def impulse_response(numerator: Samples, denominator: Samples, name: str) -> Sam
             f"the IIR path {name} is unstable: it has a pole of radius {radius:.6g}, and all must be below 1. "
             "Check that numerator and denominator are not swapped, and were saved with every digit"
         )
-    # Twice the time to fall to rounding, with room for repeated poles, so that the transform wraps nothing.
+    # Twice the time to fall to rounding, with room for repeated poles, so that no energy is missed.
     decay = 2 * np.log(np.finfo(float).eps) / np.log(max(radius, 1e-3))
     if decay > 8 * MAX_PATH_TAPS:
         raise ValueError(f"the IIR path {name} rings too long (a pole of radius {radius:.9g}). Give it as FIR")
-    size = 2 ** int(np.ceil(np.log2(len(numerator) + len(denominator) + decay)))
-    response = np.fft.irfft(np.fft.rfft(numerator, size) / np.fft.rfft(denominator, size), size)
-    response[: np.argmax(numerator != 0)] = 0  # a pure delay stays exact
+    from scipy.signal import lfilter, unit_impulse
+
+    response: Samples = lfilter(
+        numerator, denominator, unit_impulse(len(numerator) + len(denominator) + int(decay))
+    )
     rest = np.cumsum(response[::-1] ** 2)[::-1]
     return response[: max(np.count_nonzero(rest > TAIL * rest[0]), 1)]
 

@@ -2,17 +2,21 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 
 from antiphase.checks import Samples
+from antiphase.files.geodesy import east_north_up
+from antiphase.notes import Note
 
 Channels: TypeAlias = str | int | Sequence[str | int]
+Gaps: TypeAlias = Literal["refuse", "keep"]
 
 BLOCK_VALUES = 2**19  # 4 MB
 MAX_VALUES = 2**29  # 4 GB, in memory at once
 LISTED = 16  # names in a message
+KEEP_GAPS = ", or go on with `gaps='keep'`"
 
 
 @dataclass(frozen=True)
@@ -22,8 +26,25 @@ class Recording:
     samples: Samples
     fs: float
     names: tuple[str, ...]
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
     audio: bool
+    units: tuple[str, ...]
+    positions: Samples | None
+
+
+@dataclass(frozen=True, eq=False)
+class Channel:
+    """What a file says of one channel, besides its name.
+
+    `place` is latitude, longitude and height. `origin` is the table or the EDF file that it can be written
+    back into, at `column`. `slots` numbers the samples that the table has rows for, if it lacks some.
+    """
+
+    unit: str = ""
+    place: tuple[float, float, float] | None = None
+    origin: object = None
+    column: int = 0
+    slots: Samples | None = None
 
 
 @dataclass(frozen=True)
@@ -32,7 +53,8 @@ class Source:
 
     `rate` is None if nothing states it, and `fs` then asks for it. `notes` tell the user what was assumed or
     changed. `audio` says that it came from sound files, where full scale is 1. `widths` counts the channels
-    of each file that was joined into it.
+    of each file that was joined into it. With `gaps` "keep", a missing sample is NaN and not an error.
+    `start` is the time of the first sample in seconds since 1970, where files are aligned by it.
     """
 
     label: str
@@ -40,24 +62,39 @@ class Source:
     length: int
     names: tuple[str, ...]
     rate: float | None = None
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
     audio: bool = False
     widths: tuple[int, ...] = ()
+    details: tuple[Channel, ...] = ()
+    gaps: Gaps = "refuse"
+    start: float | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "details", self.details or (Channel(),) * self.channels)
 
     @property
     def fs(self) -> float:
         if self.rate is None:
-            raise ValueError(
-                f"{self.label} does not state its sampling rate. Give it with --fs (fs= in Python)"
-            )
+            raise ValueError(f"{self.label} does not state its sampling rate. Give it with `fs=`")
         return self.rate
 
     @property
     def channels(self) -> int:
         return len(self.names)
 
+    @property
+    def units(self) -> tuple[str, ...]:
+        """Each channel's unit, which is empty if the file states none."""
+        return tuple(channel.unit for channel in self.details)
+
+    @property
+    def positions(self) -> Samples | None:
+        """(sensors, 3) in metres east, north and up from their centre, if every channel's place is stated."""
+        places = [channel.place for channel in self.details]
+        return east_north_up(np.array(places)) if places and all(places) else None
+
     def read(self, start: int = 0, stop: int | None = None) -> Samples:
-        """Samples `start` to `stop` as a finite float64 array (samples, channels), cut off at the end."""
+        """Samples `start` to `stop` as a float64 array (samples, channels), cut off at the end."""
         start, stop, _ = slice(start, stop).indices(self.length)
         if stop <= start:
             return np.zeros((0, self.channels))
@@ -67,11 +104,12 @@ class Source:
                 f"{MAX_VALUES:,} values in memory. Use a shorter part, or read it in blocks"
             )
         block = np.ascontiguousarray(self.fetch(start, stop), float)
-        if not np.isfinite(block).all():
-            row, column = np.argwhere(~np.isfinite(block))[0]
+        good = ~np.isinf(block) if self.gaps == "keep" else np.isfinite(block)
+        if not good.all():
+            row, column = np.argwhere(~good)[0]
             raise ValueError(
                 f"{self.label} holds {block[row, column]} at index {start + row} of channel "
-                f"{self.names[column]}. Remove or fill in that value"
+                f"{self.names[column]}. Fill in that value{KEEP_GAPS * bool(np.isnan(block[row, column]))}"
             )
         return block
 
@@ -83,7 +121,7 @@ class Source:
 
     def load(self) -> Recording:
         fs = self.fs
-        return Recording(self.read(), fs, self.names, self.notes, self.audio)
+        return Recording(self.read(), fs, self.names, self.notes, self.audio, self.units, self.positions)
 
     def indices(self, channels: Channels) -> list[int]:
         """Where channels lie, counted from 0. See `find_channels`."""
@@ -92,9 +130,12 @@ class Source:
     def select(self, channels: Channels) -> "Source":
         """Only these channels, in this order: names, numbers from 1, or text such as "chest,2-4"."""
         chosen = self.indices(channels)
-        names = tuple(self.names[index] for index in chosen)
         return replace(
-            self, fetch=lambda start, stop: self.fetch(start, stop)[:, chosen], names=names, widths=()
+            self,
+            fetch=lambda start, stop: self.fetch(start, stop)[:, chosen],
+            names=tuple(self.names[index] for index in chosen),
+            details=tuple(self.details[index] for index in chosen),
+            widths=(),
         )
 
     def at_rate(self, rate: float) -> "Source":
@@ -104,8 +145,9 @@ class Source:
         from antiphase.signals.resample import Resampler
 
         resampler = Resampler(self.rate, rate)
+        told = f"{self.label} was converted from {self.rate:,.10g} Hz to {rate:,.10g} Hz."
         return replace(
-            self.noting(f"{self.label} was converted from {self.rate:,.10g} Hz to {rate:,.10g} Hz."),
+            self._detached().noting(Note("resampled", told)),
             fetch=lambda start, stop: resampler.read(self.read, self.length, start, stop),
             length=resampler.length(self.length),
             rate=rate,
@@ -124,9 +166,43 @@ class Source:
 
         change = "cut" if length < self.length else "padded with zeros"
         note = f"The lengths differ: {self.label} was {change} from {self.length:,} to {length:,} samples."
-        return replace(self.noting(note), fetch=fetch, length=length)
+        return replace(self._detached().noting(Note("lengths-differ", note)), fetch=fetch, length=length)
 
-    def noting(self, *notes: str) -> "Source":
+    def starting_at(self, time: float) -> "Source":
+        """Without the samples before `time`, in seconds since 1970, with a note."""
+        early = (time - (time if self.start is None else self.start)) * self.fs
+        if early < 0.01:
+            return self
+        if (skipped := round(early)) >= self.length:
+            raise ValueError(f"{self.label} ends before the others start. Give recordings of the same time")
+        told = f"{self.label} starts {early:,.2f} samples early, so its first {skipped:,} are left out."
+        return replace(
+            self.noting(Note("starts-differ", told)),
+            fetch=lambda start, stop: self.fetch(start + skipped, stop + skipped),
+            length=self.length - skipped,
+            start=time,
+        )
+
+    def spread(self, slots: Samples) -> "Source":
+        """With sample k moved to `slots[k]`, and NaN between."""
+
+        def fetch(start: int, stop: int) -> Samples:
+            block, (first, last) = (
+                np.full((stop - start, self.channels), np.nan),
+                slots.searchsorted([start, stop]),
+            )
+            if last > first:
+                block[slots[first:last] - start] = self.fetch(first, last)
+            return block
+
+        details = tuple(replace(channel, slots=slots) for channel in self.details)
+        return replace(self, fetch=fetch, length=int(slots[-1]) + 1, details=details)
+
+    def _detached(self) -> "Source":
+        """No longer sample for sample what its file holds."""
+        return replace(self, details=tuple(Channel(channel.unit, channel.place) for channel in self.details))
+
+    def noting(self, *notes: Note) -> "Source":
         return replace(self, notes=(*self.notes, *notes))
 
 
@@ -148,6 +224,17 @@ def side_by_side(sources: Sequence[Source], names: Sequence[str]) -> Source:
         notes=tuple(dict.fromkeys(note for source in sources for note in source.notes)),
         audio=all(source.audio for source in sources),
         widths=tuple(source.channels for source in sources),
+        details=tuple(channel for source in sources for channel in source.details),
+        gaps=sources[0].gaps,
+        start=sources[0].start,
+    )
+
+
+def aligned(sources: Sequence[Source]) -> list[Source]:
+    """Sources from the time at which the last of them starts, if they all state one."""
+    starts = [source.start for source in sources if source.start is not None]
+    return (
+        [source.starting_at(max(starts)) for source in sources] if len(starts) == len(sources) else [*sources]
     )
 
 

@@ -1,7 +1,8 @@
 """Named arrays in .npy, .npz and MAT files. Nothing is ever unpickled."""
 
+import re
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,19 +16,22 @@ MAGIC = {
     b"MATLAB 7.3": "hdf5",
     b"\x89HDF": "hdf5",
     b"MATLAB 5": "mat",
+    b"# Created by Octave": "octave",
 }
 SUFFIXES = {".npy": "npy", ".npz": "npz", ".mat": "mat"}  # for version 4 MAT files, and damaged ones
 RATE_NAMES = {"fs", "sr", "srate", "rate", "samplerate", "samplingrate", "samplingfrequency", "sfreq"}
 CHANNEL_NAMES = {"names", "channelnames", "labels"}
+MATLAB_NUMBERS = re.compile(r"double|single|logical|u?int\d+")
+OBJECT = np.empty((), object)  # stands for an object of one of MATLAB's classes, or a sparse matrix
 
 
 def container(path: Path) -> str | None:
     """Which kind of file of arrays this is, by its first bytes, or None."""
     with path.open("rb") as file:
-        head = file.read(16)
+        head = file.read(32)
     kinds = [kind for magic, kind in MAGIC.items() if head.startswith(magic)]
-    if kinds == ["npz"] and path.suffix.lower() in (".xlsx", ".ods"):
-        raise ValueError(f"{path} is a spreadsheet. Save the sheet as CSV")
+    if not kinds and path.suffix.lower() == ".mat" and b"\0" not in head:
+        return None  # a table, from `save -ascii`
     return kinds[0] if kinds else SUFFIXES.get(path.suffix.lower())
 
 
@@ -40,9 +44,7 @@ def read_variables(path: Path) -> dict[str, Any]:
     try:
         if kind == "npy":
             return {path.stem: _Mapped(path)}
-        if kind == "npz":
-            return dict(_archive(path))
-        return dict(_hdf5(path) if kind == "hdf5" else _matlab(path))
+        return dict({"npz": _archive, "hdf5": _hdf5, "mat": _matlab, "octave": _octave}[str(kind)](path))
     except MemoryError:
         raise
     except Exception as error:  # each library has errors of its own for a damaged file
@@ -72,10 +74,12 @@ def stated_rate(variables: Mapping[str, Any], label: str) -> float | None:
     return next(iter(rates.values())) if len(set(rates.values())) == 1 else None
 
 
-def stated_names(variables: Mapping[str, Any], count: int) -> tuple[str, ...]:
+def stated_names(
+    variables: Mapping[str, Any], count: int, keys: Collection[str] = CHANNEL_NAMES
+) -> tuple[str, ...]:
     """The texts in a variable with a name like `channel_names`, if there are `count` of them."""
     for name, array in variables.items():
-        if last_word(name) in CHANNEL_NAMES and array.dtype.kind == "U" and np.prod(array.shape) == count:
+        if last_word(name) in keys and array.dtype.kind == "U" and np.prod(array.shape) == count:
             return tuple(str(text).strip() for text in np.ravel(array[...]))
     return ()
 
@@ -135,11 +139,16 @@ def _matlab(path: Path) -> Iterator[tuple[str, Any]]:
 
 
 def _fields(name: str, value: Any) -> Iterator[tuple[str, Any]]:
-    if type(value) is not np.ndarray or not value.size:
+    """The arrays in a value as `loadmat` gives it, where cells and structs are arrays of objects."""
+    if type(value) not in (np.ndarray, _Transposed) or value is OBJECT:
+        yield name, OBJECT
+    elif 0 in value.shape:
         return
-    if value.dtype.kind != "O" and not value.dtype.names:
+    elif value.dtype.kind != "O" and not value.dtype.names:
         yield name, value
-    elif value.dtype.kind == "O" and all(np.asarray(item).dtype.kind == "U" for item in value.flat):
+    elif value.dtype.kind == "O" and all(
+        type(item) is np.ndarray and item.dtype.kind == "U" for item in value.flat
+    ):
         yield name, np.array(["".join(item.flat) for item in value.flat])
     else:
         for number, item in enumerate(value.ravel(order="F"), 1):
@@ -154,14 +163,53 @@ def _hdf5(path: Path) -> Iterator[tuple[str, Any]]:
     import h5py
 
     file, found = h5py.File(path, "r"), []
-    file.visititems(lambda name, item: found.append((name, item)))
-    for name, item in found:
-        if name.startswith("#") or not isinstance(item, h5py.Dataset) or item.attrs.get("MATLAB_empty"):
+    if any("MATLAB_class" in item.attrs for item in file.values()):
+        for name in file:
+            if not name.startswith("#"):
+                yield from _fields(name, _as_version_7(file[name]))
+        return
+    file.visititems(lambda name, item: found.append((name.replace("/", "."), item)))
+    yield from ((name, item) for name, item in found if isinstance(item, h5py.Dataset) and is_numeric(item))
+
+
+def _as_version_7(item: Any) -> Any:
+    """A value in a version 7.3 file as `loadmat` would give it, but with its numbers still on disk."""
+    kind = np.bytes_(item.attrs.get("MATLAB_class", "cell")).decode()  # a struct array's field has no class
+    if item.attrs.get("MATLAB_empty"):
+        return np.empty(0)
+    if kind == "struct":
+        fields = {name: _as_version_7(field) for name, field in item.items()}
+        several = any("MATLAB_class" not in field.attrs for field in item.values())
+        struct = np.empty(
+            next(iter(fields.values())).shape if several else (1,), [(name, object) for name in fields]
+        )
+        for name, value in fields.items():
+            struct[name][... if several else 0] = value
+        return struct
+    if "MATLAB_sparse" in item.attrs or not (kind in ("cell", "char") or MATLAB_NUMBERS.fullmatch(kind)):
+        return OBJECT
+    if kind == "char":
+        rows = item[...].T.reshape(-1, item.shape[0]).astype("<u2")
+        return np.array([row.tobytes().decode("utf-16-le", "replace") for row in rows])
+    if kind == "cell":
+        cell = np.empty(item.shape[::-1], object)
+        for index, reference in np.ndenumerate(item[...].T):
+            cell[index] = _as_version_7(item.file[reference])
+        return cell
+    return (item["real"] + 1j * item["imag"]).T if item.dtype.names else _Transposed(item)
+
+
+def _octave(path: Path) -> Iterator[tuple[str, Any]]:
+    """Octave's own text format, in which comments give each variable's name, type and size."""
+    parts = re.split(r"(?m)^# name: (.*)\n# type: (.*)\n", path.read_text("utf-8", "replace"))[1:]
+    for number, (name, kind, text) in enumerate(zip(parts[::3], parts[1::3], parts[2::3], strict=True), 1):
+        name = f"{name}.{number}" if parts[::3].count(name) > 1 else name  # in cells, and in several structs
+        if not re.fullmatch(r"(global )?(float |u?int\d+ )?(scalar|matrix)", kind):
+            yield name, OBJECT
             continue
-        name = name.replace("/", ".")
-        if item.attrs.get("MATLAB_class") in (b"char", "char"):
-            yield name, np.array(["".join(map(chr, row)) for row in item[...].T])
-        elif item.dtype.names == ("real", "imag"):
-            yield name, (item["real"] + 1j * item["imag"]).T
-        elif is_numeric(item):
-            yield name, _Transposed(item) if file.userblock_size or "MATLAB_class" in item.attrs else item
+        sizes = {key: int(size) for key, size in re.findall(r"(?m)^# (\w+): (\d+)", text)}
+        values = np.array(re.sub("(?m)^#.*", "", text).replace("NA", "NaN").split(), float)
+        if axes := sizes.get("ndims"):
+            yield name, values[axes:].reshape(values[:axes].astype(int), order="F")
+        else:
+            yield name, values.reshape(sizes.get("rows", 1), sizes.get("columns", 1))

@@ -1,58 +1,56 @@
 """The one writer of signals. The extension sets the format; a file appears whole or not at all."""
 
-import csv
-import errno
-import os
-import struct
-import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
-import soundfile
 from numpy.typing import ArrayLike
 
-from antiphase.checks import Samples, finite, floats, positive
+from antiphase.checks import Samples, columns, finite, floats, positive
+from antiphase.files import sinks
 from antiphase.files.atomic import PathLike, whole_file
-from antiphase.files.audio import open_sound_file
-from antiphase.files.cells import inert
-from antiphase.files.source import BLOCK_VALUES
+from antiphase.files.extra import library
+from antiphase.files.rewriting import rewriter
+from antiphase.files.sinks import AUDIO, DELIMITERS, Output
+from antiphase.files.source import BLOCK_VALUES, Gaps, Source
+from antiphase.notes import Note
 
-# Floats where the format has them, since they cannot clip.
-AUDIO = {
-    ".wav": ("WAV", "FLOAT"),
-    ".w64": ("W64", "FLOAT"),
-    ".rf64": ("RF64", "FLOAT"),
-    ".caf": ("CAF", "FLOAT"),
-    ".aiff": ("AIFF", "FLOAT"),
-    ".aif": ("AIFF", "FLOAT"),
-    ".flac": ("FLAC", "PCM_24"),
-    ".ogg": ("OGG", "VORBIS"),
-    ".mp3": ("MP3", "MPEG_LAYER_III"),
+SINKS = {
+    **dict.fromkeys(AUDIO, sinks.audio),
+    **dict.fromkeys((*DELIMITERS, ".xlsx"), sinks.table),
+    **dict.fromkeys((".edf", ".bdf"), sinks.edf),
+    ".npy": sinks.npy,
+    ".mat": sinks.mat,
 }
-TEXT = {".csv": ",", ".tsv": "\t", ".txt": "\t", ".dat": "\t"}
-FORMATS = (*AUDIO, *TEXT, ".npy", ".mat")
+LIBRARIES = {".xlsx": "openpyxl", ".edf": "edfio", ".bdf": "edfio"}
 MAX_BYTES = {"WAV": 2**32 - 2**16, "AIFF": 2**31 - 2**16, ".mat": 2**31 - 2**16}  # their sizes have 32 bits
+MAX_SHEET_ROWS = 2**20 - 2**8
 MOST_CHANNELS = {"FLAC": 8, "MP3": 2, "OGG": 255}
-MP3_RATES = (8000, 11025, 12000, 16000, 22050, 24000, 32000, 44100, 48000)
-MAX_COMPRESSED_RATE = 192_000
-HEADROOM = 0.999  # the peak of a signal that had to be scaled down
-ENCODED_AT_ONCE = 2**14  # samples; the Vorbis encoder keeps them on the stack
+RATES: dict[str, tuple[Callable[[int], bool], str]] = {
+    "FLAC": (
+        lambda fs: fs < 2**16 or (fs % 10 == 0 and fs <= 655_350),
+        "above 65,535 Hz only tens, up to 655,350",
+    ),
+    "OGG": (lambda fs: fs <= 192_000, "at most 192,000 Hz"),
+    "MP3": (
+        lambda fs: fs in (8000, 11025, 12000, 16000, 22050, 24000, 32000, 44100, 48000),
+        "only the usual rates",
+    ),
+}
 
 
-@dataclass
 class Writer:
     """Takes a signal block by block. Once the file is closed, `notes` tell of anything that had to change."""
 
-    path: PathLike
-    channels: int
-    notes: list[str] = field(default_factory=list)
-    length: int = 0
-    peak: float = 0.0
-    _sink: Callable[[Samples], object] = field(default=len, repr=False)
+    def __init__(self, out: Output, sink: Callable[[Samples], object], gaps: Gaps = "refuse") -> None:
+        self.path, self.channels, self.notes = out.path, len(out.names), out.notes
+        self._out, self._sink, self._gaps = out, sink, gaps
+
+    @property
+    def length(self) -> int:
+        return self._out.length
 
     def write(self, block: ArrayLike) -> None:
         """Append samples, (samples,) or (samples, channels)."""
@@ -62,34 +60,70 @@ class Writer:
             raise ValueError(
                 f"the output is {array.dtype} {array.shape}; expected real (samples, {self.channels})"
             )
-        finite("the output", array)
-        check_format(self.path, None, self.channels, self.length + len(table))
-        self._sink(np.ascontiguousarray(table, "<f8"))
-        self.length += len(table)
-        self.peak = max(self.peak, float(table.max(initial=0)), -float(table.min(initial=0)))
+        finite("the output", np.where(np.isnan(array), 0, array) if self._gaps == "keep" else array)
+        with self._out.lock:
+            _check_size(self.path, self.channels, self.length + len(table))
+            self._sink(np.ascontiguousarray(table, "<f8"))
+            self._out.length += len(table)
 
 
 def check_format(path: PathLike, fs: float | None = None, channels: int = 1, length: int = 0) -> None:
     """Refuse, before any work, a name whose format is unknown or cannot hold this signal."""
     suffix = Path(path).suffix.lower()
-    if suffix not in FORMATS:
-        raise ValueError(f"{path}: the extension sets the format, and must be one of {', '.join(FORMATS)}")
-    kind = AUDIO[suffix][0] if suffix in AUDIO else suffix
+    if suffix not in SINKS:
+        raise ValueError(f"{path}: the extension sets the format, and must be one of {', '.join(SINKS)}")
+    if suffix in LIBRARIES:
+        library(LIBRARIES[suffix], path)
+    _check_size(path, channels, length)
+    if fs is not None and suffix in AUDIO:
+        holds, which = RATES.get(kind := AUDIO[suffix][0], (lambda fs: fs < 2**31, "1 Hz to 2 GHz"))
+        if round(fs) < 1 or not holds(round(fs)):
+            raise ValueError(
+                f"{path}: {kind} cannot hold a rate of {fs:,.10g} Hz ({which}). Use .wav, .csv or .mat"
+            )
+
+
+def _check_size(path: PathLike, channels: int, length: int) -> None:
+    suffix = Path(path).suffix.lower()
+    kind, size = (AUDIO[suffix][0], 4) if suffix in AUDIO else (suffix, 8)
     if channels > MOST_CHANNELS.get(kind, channels):
         raise ValueError(f"{path}: {kind} holds at most {MOST_CHANNELS[kind]} channels. Use .wav")
-    if (4 if suffix in AUDIO else 8) * channels * length > MAX_BYTES.get(kind, np.inf):
+    if size * channels * length > MAX_BYTES.get(kind, np.inf) or (kind == ".xlsx" and length > MAX_SHEET_ROWS):
         raise ValueError(f"{path}: {length:,} samples are too many for this format. Use .w64 or .npy")
-    if fs is not None and suffix in AUDIO:
-        compressed = kind in MOST_CHANNELS and fs > MAX_COMPRESSED_RATE
-        if not 1 <= round(fs) < 2**31 or compressed or (kind == "MP3" and fs not in MP3_RATES):
-            raise ValueError(f"{path}: {kind} cannot hold a rate of {fs:g} Hz. Use .wav, .csv or .mat")
 
 
-def write_signal(path: PathLike, samples: ArrayLike, fs: float, names: Sequence[str] = ()) -> list[str]:
-    """Write a signal, (samples,) or (samples, channels). Returns notes for the user."""
-    array = np.asarray(samples)
-    channels = array.shape[1] if array.ndim > 1 else 1
-    with open_writer(path, fs, channels, names, length=len(array)) as writer:
+def write_signal(
+    path: PathLike,
+    samples: ArrayLike,
+    fs: float,
+    names: Sequence[str] = (),
+    *,
+    units: Sequence[str] = (),
+    gaps: Gaps = "refuse",
+) -> list[Note]:
+    """Write a signal, whole or not at all, and return notes of what had to change. This is `ap.write`.
+
+    Parameters
+    ----------
+    path
+        The file, which is replaced if it exists. Its extension sets the format: .wav, .flac, .csv, .npy, .mat,
+        .edf, .xlsx and others.
+    samples
+        (samples,) or (samples, channels). Audio is never clipped.
+    fs
+        The sampling rate in Hz.
+    names, units
+        One for each channel, in the formats that hold them.
+    gaps
+        "keep" allows NaN, for missing samples.
+    """
+    array = floats("samples", samples)
+    channels = (
+        array.shape[1]
+        if array.ndim == 2 and 0 < len(names) == array.shape[1]
+        else columns("samples", array).shape[1]
+    )
+    with open_writer(path, fs, channels, names, len(array), units=units, gaps=gaps) as writer:
         size = max(1, BLOCK_VALUES // channels)
         for start in range(0, len(array), size):
             writer.write(array[start : start + size])
@@ -98,124 +132,62 @@ def write_signal(path: PathLike, samples: ArrayLike, fs: float, names: Sequence[
 
 @contextmanager
 def open_writer(
-    path: PathLike, fs: float, channels: int = 1, names: Sequence[str] = (), length: int = 0
+    path: PathLike,
+    fs: float,
+    channels: int = 1,
+    names: Sequence[str] = (),
+    length: int = 0,
+    *,
+    units: Sequence[str] = (),
+    gaps: Gaps = "refuse",
 ) -> Iterator[Writer]:
-    """Write a signal in blocks, in bounded memory. The file appears when the block ends without error.
+    """Write a signal in blocks. The file appears when the block ends without error.
 
-    Text has a column of time and a header of `names`. A MAT file holds `signal`, `fs` and `names`. Audio is
-    never clipped. `length`, if it is known, lets a signal that is too long for its format be refused at once.
+    `length`, if it is known, lets a signal that is too long for its format be refused at once. The other
+    arguments are those of `write_signal`.
     """
     check_format(path, positive("fs", fs), channels, length)
-    suffix, writer = Path(path).suffix.lower(), Writer(path, channels)
-    names = list(names) or [f"channel {number + 1}" for number in range(channels)]
-    if len(names) != channels:
-        raise ValueError(f"names has {len(names)} entries; expected one for each of {channels} channels")
+    if SINKS[Path(path).suffix.lower()] is sinks.edf and fs != round(fs):
+        raise ValueError(f"{path}: EDF is written at whole rates only, not {fs:,.10g} Hz. Use .csv or .mat")
+    names = [*map(str, names)] or [f"channel {number + 1}" for number in range(channels)]
+    units = [*map(str, units)] or [""] * channels
+    for what, texts in (("names", names), ("units", units)):
+        if len(texts) != channels:
+            raise ValueError(f"{what} has {len(texts)} entries; expected one for each of {channels} channels")
     with whole_file(path) as draft:
-        if suffix in AUDIO:
-            sink = _audio(draft, writer, fs, Path(path))
-        elif suffix in TEXT:
-            sink = _text(draft, writer, fs, names, TEXT[suffix])
-        else:
-            sink = _npy(draft, writer) if suffix == ".npy" else _mat(draft, writer, fs, names)
-        with sink as writer._sink:
+        out = Output(Path(path), draft, fs, names, units)
+        with SINKS[out.suffix](out) as sink:
+            yield Writer(out, sink, gaps)
+
+
+@contextmanager
+def open_replacement(path: PathLike, source: Source) -> Iterator[Writer]:
+    """Write new samples for the channels of `source`, in blocks.
+
+    If it came from a table and `path` is one, or from an EDF file and `path` is one, the output is that file
+    with these channels replaced and all else as it was. Otherwise it holds these channels alone.
+    """
+    if not (rewrite := rewriter(source, Path(path))):
+        with open_writer(
+            path, source.fs, source.channels, source.names, source.length, units=source.units, gaps=source.gaps
+        ) as writer:
             yield writer
+        return
+    with whole_file(path) as draft:
+        out = Output(Path(path), draft, source.fs, source.names, source.units)
+        with rewrite(out, source) as sink:
+            yield Writer(out, sink, source.gaps)
+        if out.length != source.length:
+            raise ValueError(
+                f"{path} was given {out.length:,} samples; expected {source.length:,}, as in its input"
+            )
 
 
 def write_variables(path: PathLike, variables: Mapping[str, Any]) -> None:
     """Write named arrays as .mat, or else as .npz."""
     with whole_file(path) as draft:
         if Path(path).suffix.lower() == ".mat":
-            _save_mat(draft, variables)
+            sinks.save_mat(draft, variables)
         else:
             with draft.open("wb") as file:
                 np.savez(file, **variables)
-
-
-def _save_mat(path: Path, variables: Mapping[str, Any]) -> None:
-    from scipy.io import savemat
-
-    savemat(str(path), variables, appendmat=False, oned_as="column")
-
-
-Sink = Iterator[Callable[[Any], object]]
-
-
-@contextmanager
-def _audio(draft: Path, writer: Writer, fs: float, path: Path) -> Sink:
-    kind, subtype = AUDIO[path.suffix.lower()]
-    options = {"samplerate": round(fs), "channels": writer.channels, "format": kind, "subtype": subtype}
-    try:
-        with open_sound_file(draft, "w", **options) as file:
-            if subtype == "FLOAT":
-                yield file.write
-            else:  # the peak must be known before anything is encoded
-                with tempfile.TemporaryFile(dir=draft.parent) as spool:
-                    yield spool.write
-                    gain = HEADROOM / writer.peak if writer.peak > 1 else 1.0
-                    for block in _replay(spool, writer.channels, ENCODED_AT_ONCE):
-                        file.write(gain * block)
-        if subtype != "FLOAT" and writer.length:  # an encoder's last write fails silently
-            with open_sound_file(draft) as file:
-                file.seek(writer.length - 1)
-    except (soundfile.LibsndfileError, AssertionError) as error:  # soundfile asserts that a write was whole
-        raise OSError(errno.EIO, "Writing failed, probably because the disk is full") from error
-    if writer.peak > float(np.finfo(np.float32).max):
-        raise ValueError(f"{path}: a peak of {writer.peak:g} is too large for audio. Use .npy, .csv or .mat")
-    if writer.peak > 1:
-        outcome = "It is stored unclipped, as floats; turn it down before you play it"
-        outcome = outcome if subtype == "FLOAT" else "It was scaled down to fit; .wav would keep the level"
-        writer.notes.append(f"{path} peaks {20 * np.log10(writer.peak):.1f} dB above full scale. {outcome}.")
-    if round(fs) != fs:
-        writer.notes.append(f"{path} states {round(fs):,} Hz for {fs:,.10g} Hz, as audio has whole rates.")
-
-
-@contextmanager
-def _text(draft: Path, writer: Writer, fs: float, names: Sequence[str], delimiter: str) -> Sink:
-    with draft.open("w", newline="", encoding="utf-8", errors="replace") as file:
-        rows = csv.writer(file, delimiter=delimiter, lineterminator="\n")
-        rows.writerow(["time (s)", *(inert(" ".join(name.splitlines())) for name in names)])
-
-        def write(block: Samples) -> None:
-            times = (writer.length + np.arange(len(block))) / fs
-            rows.writerows(np.column_stack([times, block]).tolist())
-
-        yield write
-
-
-@contextmanager
-def _npy(draft: Path, writer: Writer) -> Sink:
-    def header() -> None:
-        shape = (writer.length,) if writer.channels == 1 else (writer.length, writer.channels)
-        file.seek(0)  # NumPy pads a header so that the length can grow in place
-        np.lib.format.write_array_header_1_0(file, {"descr": "<f8", "fortran_order": False, "shape": shape})
-
-    with draft.open("wb") as file:
-        header()
-        yield file.write
-        header()
-
-
-@contextmanager
-def _mat(draft: Path, writer: Writer, fs: float, names: Sequence[str]) -> Sink:
-    """SciPy writes only whole arrays, so the signal is appended here, as a level 5 matrix of doubles."""
-    _save_mat(draft, {"fs": float(fs), "names": np.array(names, object)})
-    with draft.open("rb+") as file, tempfile.TemporaryFile(dir=draft.parent) as spool:
-        file.seek(0, os.SEEK_END)
-        yield spool.write
-        size = 8 * writer.length * writer.channels
-        flags = struct.pack("=4I", 6, 8, 6, 0)  # each element is its type, its size in bytes and its value
-        shape = struct.pack("=4I", 5, 8, writer.length, writer.channels)
-        head = flags + shape + struct.pack("=2I8s", 1, 6, b"signal") + struct.pack("=2I", 9, size)
-        file.write(struct.pack("=2I", 14, len(head) + size) + head)
-        start, done = file.tell(), 0
-        for block in _replay(spool, writer.channels, max(1, BLOCK_VALUES // writer.channels)):
-            for channel, column in enumerate(block.T):  # MATLAB stores one column after another
-                file.seek(start + 8 * (channel * writer.length + done))
-                file.write(column.astype(float).tobytes())
-            done += len(block)
-
-
-def _replay(spool: BinaryIO, channels: int, size: int) -> Iterator[Samples]:
-    spool.seek(0)
-    while data := spool.read(8 * channels * size):
-        yield np.frombuffer(data, "<f8").reshape(-1, channels)

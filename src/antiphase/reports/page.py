@@ -18,9 +18,10 @@ from typing import TYPE_CHECKING, Any
 import jinja2
 import numpy as np
 import soundfile
+from markupsafe import Markup
 from numpy.typing import ArrayLike
 
-from antiphase.files.atomic import PathLike, whole_file
+from antiphase.files.atomic import PathLike, whole_file, without_folders
 from antiphase.files.cells import cell, is_number
 from antiphase.signals.resample import resample
 
@@ -109,6 +110,7 @@ class Page:
             undefined=jinja2.StrictUndefined,
             trim_blocks=True,
             lstrip_blocks=True,
+            finalize=_shown,
         )
         return templates.get_template("page.html").render(
             title=self.title, subtitle=self.subtitle, parts=self._parts, version=version("antiphase")
@@ -117,11 +119,16 @@ class Page:
     def save(self, path: PathLike) -> None:
         """Write the page, whole or not at all."""
         with whole_file(path) as draft:
-            draft.write_text(self.html(), encoding="utf-8", errors="replace")
+            draft.write_text(self.html(), encoding="utf-8")
 
     def _add(self, kind: str, **content: Any) -> None:
         self._parts.append({"kind": kind, **content})
 
 
 def _encoded(file: io.BytesIO) -> str:
-    return base64.b64encode(file.getvalue()).decode()
+    return Markup(base64.b64encode(file.getvalue()).decode())
+
+
+def _shown(value: object) -> object:
+    """A page gets passed on, so it names files without their folders. A name need not be valid Unicode."""
+    return value if isinstance(value, Markup) else without_folders(str(value)).encode(errors="replace").decode()

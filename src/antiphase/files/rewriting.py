@@ -1,0 +1,95 @@
+"""Writing back what came in: a table or an EDF file with some channels replaced, and all else as it was."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import cast
+
+import numpy as np
+
+from antiphase.checks import Samples
+from antiphase.files.cells import inert
+from antiphase.files.dialect import SPACES, Dialect
+from antiphase.files.instruments import read_edf
+from antiphase.files.sinks import DELIMITERS, Output, Row, Sink, edf_range, rows_to, spooled
+from antiphase.files.source import Source
+from antiphase.files.tables import PEAK, Table
+
+Rewriter = Callable[[Output, Source], AbstractContextManager[Callable[[Samples], object]]]
+
+
+def rewriter(source: Source, path: Path) -> Rewriter | None:
+    """What writes the file of `source` back as `path`, if all its channels are from one file of that kind."""
+    origin, suffix = source.details[0].origin, path.suffix.lower()
+    if any(channel.origin is not origin for channel in source.details):
+        return None
+    if isinstance(origin, Table) and suffix in (*DELIMITERS, ".xlsx"):
+        return _table
+    return _edf if isinstance(origin, Path) and origin.suffix.lower() == suffix else None
+
+
+@contextmanager
+def _table(out: Output, source: Source) -> Sink:
+    """Under the same extension the table keeps its separator, its decimal mark and its encoding."""
+    table, slots, sheet = cast(Table, source.details[0].origin), source.details[0].slots, out.suffix == ".xlsx"
+    old, same = table.dialect, Path(table.label).suffix.lower() == out.suffix and not sheet
+    new = old if same else Dialect(DELIMITERS.get(out.suffix, "\t"))
+    slots = np.arange(len(table.rows)) if slots is None else slots
+    columns = [table.columns[channel.column] for channel in source.details]
+
+    def spelt(value: float) -> object:
+        if math.isnan(value):
+            return "NaN" if new.delimiter == SPACES else None
+        return value if new.decimal == "." else repr(value).replace(".", ",")
+
+    def copied(cell: str) -> object:
+        if math.isnan(value := old.number(cell)):
+            return inert(cell) if cell else spelt(value) if new.delimiter == SPACES else None
+        return (
+            cell
+            if same or (not sheet and cell.strip("-+.eE0123456789") == "" and old.decimal == ".")
+            else spelt(value)
+        )
+
+    def rows(block: Samples) -> Iterator[Row]:
+        first, last = slots.searchsorted([out.length, out.length + len(block)])
+        for row, values in zip(
+            table.rows[first:last], block[slots[first:last] - out.length].tolist(), strict=True
+        ):
+            replaced = dict(zip(columns, values, strict=True))
+            yield [
+                spelt(replaced[at]) if at in replaced else copied(cell)
+                for at, cell in enumerate(old.split(table.lines[row]))
+            ]
+
+    lines = [line for line in table.lines[: table.rows[0]] if line and not PEAK.search(line)]
+    above: list[Row] = [[*map(copied, old.split(line))] for line in lines]
+    if old.delimiter == SPACES and (not same or any(" " in name for name in table.names)):
+        titles = lines[: len(lines) - len(table.header)]  # whose words are not cells
+        above = [
+            [*map(inert, row)]
+            for row in (*(line.split() if same else [line] for line in titles), *table.header)
+        ]
+    with rows_to(out, new.delimiter, table.encoding if same else "utf_8") as append:
+        append(above)
+        yield lambda block: append(rows(block))
+
+
+def _edf(out: Output, source: Source) -> AbstractContextManager[Callable[[Samples], object]]:
+    def finish(signal: Samples) -> None:
+        from antiphase.signals.resample import resample
+
+        edf = read_edf(cast(Path, source.details[0].origin))
+        for channel, column in zip(source.details, signal.T, strict=True):
+            stored, column = edf.signals[channel.column], out.filled(np.asarray(column))
+            if stored.sampling_frequency != out.fs:
+                column = resample(column, out.fs, stored.sampling_frequency)[: len(stored.digital)]
+            # The amplifier's range is kept where it fits.
+            fits = stored.physical_min <= column.min() and column.max() <= stored.physical_max
+            if not fits:
+                edf_range(out, column)
+            stored.update_data(column, keep_physical_range=fits)
+        edf.write(out.draft)
+
+    return spooled(out, finish)
