@@ -20,7 +20,7 @@ REFUSED = {
     r"^[^#%*\n]*[{\[][^}\]\n]*$": "is a list in source code, whose lines are not rows. Save one number a line",
     r"X_Dimension\s+Freq": "is a frequency response or a spectrum. Save the impulse response or the signal",
     r"\A\s*<(\?xml|!DOCTYPE|html)": "is XML or HTML, and not a table. Save it as CSV",
-    r"^[\d:.]+ -> ": "has the times at which a serial monitor got its lines. Record it without those timestamps",
+    r"^[\d:.]+ -> ": "has a serial monitor's times of arrival. Record it without those timestamps",
 }
 
 
@@ -36,7 +36,9 @@ def find_header(above: Sequence[str], dialect: Dialect, kinds: str, label: str) 
         if dialect.delimiter == "," and 1 < len(cells) < width and not (found or comment or ":" in line):
             fault = f"{line[:40]!r} names {len(cells)} columns, but the rows have {width}"
             raise ValueError(f"{label}: {fault}. Name each column, and quote any number that holds a comma")
-        is_title = width > 1 and not any(cells[1:]) and not UNIT.fullmatch(cells[0])
+        is_title = not any(cells[1:]) and (
+            not UNIT.fullmatch(cells[0]) if width > 1 else comment and " " in text
+        )
         if len(cells) < width or not any(cells) or is_title or STATEMENT.search(line):
             break
         # A single quote comes around a name, or before it to keep it from being a formula.

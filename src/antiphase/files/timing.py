@@ -63,7 +63,9 @@ def _timed(
     """If a column is time or counts the rows: `source` with its rate, its gaps, and a note that says so."""
     scales, counter = [SECONDS[word] for word in sorted(words & {*SECONDS})], bool(words & COUNTER_WORDS)
     scales = [] if counter and source.rate else scales  # `sample interval` above `0.002778 sec`
-    if counter and np.any(np.diff(times) < 0):  # it wraps round
+    if np.any(np.diff(times) < 0) and (
+        counter or (not scales and np.mean(np.diff(times) == 1) > MOSTLY)
+    ):  # it wraps
         times = np.unwrap(times, period=np.ptp(times) + 1)
     steps, slots = np.diff(times), _slots(times)
     step, missing = np.nanmedian(steps), 0 if slots is None else int(slots[-1]) + 1 - len(slots)
