@@ -1,0 +1,1 @@
+"""A Kalman filter in each bin of a short-time Fourier transform."""

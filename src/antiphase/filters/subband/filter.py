@@ -1,0 +1,143 @@
+"""The subband Kalman filter, as programs use it."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from antiphase.checks import Samples, floats, real_signal, whole
+from antiphase.compiled.loop import WORK_BETWEEN_SIGNALS
+from antiphase.compiled.state_pointer import StatePointer
+from antiphase.filters.base import MAX_WEIGHTS, Output
+from antiphase.filters.subband.filterbank import TAPS_A_FRAME, impulse_response
+from antiphase.filters.subband.frames import SubbandState, subband_loop, subband_state
+from antiphase.stateful import Stateful, exclusive
+
+SHORTEST_FRAME, LONGEST_FRAME = 64, 1 << 14
+
+
+class SubbandKalman(Stateful):
+    """A Kalman filter in each subband, for a path that moves and a wanted signal that comes and goes.
+
+    In each bin of a short-time Fourier transform, the primary d is the reference's latest frames x through
+    weights h, plus the wanted signal. The weights have a covariance P across those frames::
+
+        e = d - x'h;  s = x'P conj(x);  h = c h + P conj(x) e / (s + r)
+        P = P - P conj(x) x'P / (s + r) + q diag(|h|^2 + prior)
+
+    r is the error's recent power. The change of gain and delay c, which follows automatic gain control and
+    clock drift, and the process noise q are estimated from all bins together. The estimate is x'h after the
+    correction, and is subtracted only once the reference has been shown to be in the primary. Nothing
+    depends on the signals' units. The model of the path is that of Avargel and Cohen, "System identification
+    in the short-time Fourier transform domain with crossband filtering", 2007, without the crossband terms.
+
+    Unlike a `Filter` it has a `latency`, of one frame, so it cannot run in a controller. It is real only.
+
+    Args:
+        taps: The length of the path, in samples.
+        frame: The samples in a frame, a multiple of 4 from 64 up. About 16 ms suits sound.
+        suppress: Whether to attenuate the echo that subtraction leaves, at some cost to the wanted signal.
+
+    >>> import numpy as np, antiphase as ap
+    >>> x = np.random.default_rng(0).normal(size=20_000)
+    >>> f = ap.SubbandKalman(1024)
+    >>> error = f.run(np.convolve(x, [0] * 300 + [1, 0.5])[:20_000], x).error
+    >>> f.weights[300:302].round(1), bool(error[10_000:-256].std() < 0.05)
+    (array([1. , 0.5]), True)
+    """
+
+    def __init__(self, taps: int, frame: int = 256, *, suppress: bool = False) -> None:
+        self.taps = whole("taps", taps, high=MAX_WEIGHTS, instead="Lower the sample rate")
+        self.frame = whole("frame", frame, SHORTEST_FRAME, LONGEST_FRAME, "Try 256")
+        if self.frame % TAPS_A_FRAME:
+            raise ValueError(f"frame must be a multiple of {TAPS_A_FRAME}, not {frame}")
+        self.suppress = bool(suppress)
+        self.reset()
+
+    @property
+    def latency(self) -> int:
+        """The samples by which the outputs of `process` are late."""
+        return self.frame
+
+    @property
+    @exclusive
+    def weights(self) -> Samples:
+        """The impulse response that the subbands' weights amount to: (taps,) or (taps, channels)."""
+        if self._pointer is None:
+            return np.zeros(self.taps)
+        state = self._pointer.state
+        bands, count, channels = len(state.kalman.weights), state.now.noise.size, state.kalman.channels
+        real, imaginary = (
+            np.asarray(state.kalman.weights).reshape(bands, 2, -1, count // bands).transpose(1, 2, 0, 3)
+        )
+        response = impulse_response(state.bank, (real + 1j * imaginary).reshape(-1, channels, count), self.taps)
+        units = np.asarray(state.units)
+        return (response * units[0] / np.where(units[1:], units[1:], 1)).reshape(self.taps, *self._frame_shape)
+
+    @exclusive
+    def reset(self) -> None:
+        """Go back to zero weights and an empty history."""
+        self._pointer: StatePointer[SubbandState] | None = None
+        self._loop: Callable[..., bool] | None = None
+        self._frame_shape: tuple[int, ...] = ()
+        self._chunk = 1
+
+    def process(self, primary: ArrayLike, reference: ArrayLike) -> Output:
+        """Take the next block of `primary`, (samples,), and `reference`, (samples,) or (samples, channels).
+
+        The outputs are `latency` samples late. Any split of the signals into blocks gives the same ones.
+        """
+        given, references = floats("primary", primary), floats("reference", reference)
+        if given.ndim == 0 or given.shape[1:] not in ((), (1,)):
+            raise ValueError(f"primary has shape {given.shape}; expected (samples,). Use one filter a channel")
+        real_signal("primary", given, len(given))
+        inputs = real_signal("reference", references, len(given)).shape[1]
+        with self._lock:
+            self._prepare(inputs)
+            self._frame_shape = references.shape[1:]
+            out = self._step(*(np.ascontiguousarray(each, float).ravel() for each in (given, references)))
+        dtype = np.result_type(given, references)
+        return Output(*(part.astype(dtype, copy=False).reshape(given.shape) for part in out))
+
+    @exclusive
+    def run(self, primary: ArrayLike, reference: ArrayLike) -> Output:
+        """`process` for whole signals, with outputs that line up with them.
+
+        What has been learnt stays, so a second run over the same signals starts from the path at their end.
+        """
+        if self._pointer is not None:  # these signals do not go on from the last
+            state = self._pointer.state
+            state.signals[:] = state.overlap[:] = state.kalman.inputs[:] = 0
+        early, shape = self.process(primary, reference), np.shape(reference)[1:]
+        silence = np.zeros((self.latency, *early.error.shape[1:]), early.error.dtype)
+        late = self.copy().process(silence, np.zeros((self.latency, *shape), silence.dtype))
+        pairs = (early.error, late.error), (early.estimate, late.estimate)
+        return Output(*(np.concatenate(pair)[self.latency :] for pair in pairs))
+
+    def __getstate__(self) -> dict[str, object]:
+        return {**vars(self), "_loop": None}
+
+    def __repr__(self) -> str:
+        return f"SubbandKalman(taps={self.taps}, frame={self.frame}{', suppress=True' * self.suppress})"
+
+    def _prepare(self, inputs: int) -> None:
+        if self._pointer is None:
+            size = max(self.taps, self.frame) * inputs
+            whole("taps x channels", size, high=MAX_WEIGHTS, instead="Use fewer taps or channels")
+            self._pointer = StatePointer(subband_state(self.taps, self.frame, inputs, self.suppress))
+            self._chunk = max(WORK_BETWEEN_SIGNALS * self.frame // (1000 * size), 1)
+        if inputs != (known := self._pointer.state.kalman.channels):
+            raise ValueError(f"reference has {inputs} channels, after {known} before. Call reset() first")
+
+    def _step(self, primary: Samples, reference: Samples) -> tuple[Samples, Samples]:
+        """The error and the estimate, for flat float64 signals of the right lengths."""
+        size = len(primary)
+        error, estimate = np.empty(size), np.empty(size)
+        if self._loop is None:
+            self._loop = subband_loop.bind(self._pointer, *[error] * 4, 0, 0)
+        for start in range(0, size, self._chunk):
+            if not self._loop(
+                self._pointer, primary, reference, error, estimate, start, min(start + self._chunk, size)
+            ):
+                raise ValueError("the input is too large to square. Scale it down")
+        return error, estimate

@@ -1,0 +1,169 @@
+"""What all the subbands have in common, and so is estimated from all of them at once.
+
+These are the path's gain and delay, its process noise, and whether there is a path at all. A hundred bins tell
+each within a few frames, and a wanted signal that resembles the reference in a few bins cannot mislead them.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from antiphase.checks import Samples
+from antiphase.compiled.elementwise import (
+    divide,
+    minimum,
+    minus,
+    minus_times,
+    plus_conjugate_times,
+    scaled,
+    sqrt,
+)
+from antiphase.compiled.fft import Bins, bins, conjugate_times, put, squared, times
+from antiphase.compiled.jit import inline
+from antiphase.compiled.simd import Register, lane_count, load, splat, store, total
+from antiphase.compiled.state import Scalars, aligned, zeros
+from antiphase.compiled.tables import erase, flat, routine
+from antiphase.filters.subband.kalman import TINY, Subbands, ratio
+
+_MAX_DRIFT = 1e-3  # ten times what crystal clocks differ by
+
+
+class Common(Scalars):
+    gain: float  # this frame's relative change of the path's gain,
+    shift: float  # and of its delay, in hops
+    drift: float  # the steady part of that shift
+    process_noise: float  # q
+    presence: float  # a cumulative sum (CUSUM) of the evidence that the estimate is in the primary
+    agreement: float  # this frame's term of that sum
+    loudest: float  # the reference's highest power of late
+
+
+class Pool(NamedTuple):
+    common: Common
+    turns: Samples  # the radians by which each bin turns in a hop
+    white_primary: Samples
+    last_primary: Samples
+    last_error: Samples
+    autocorrelation: Samples  # of the error, at a lag of one frame,
+    error_power: Samples  # and at none
+    primary_power: Samples
+    padded: Samples  # a power for each bin, with a spare place at each end
+    oversampling: float  # bins for each independent one
+    t: object
+
+    def forget(self) -> None:
+        for table in (self.last_primary, self.last_error, self.autocorrelation, self.error_power):
+            erase(flat(table))
+        erase(flat(self.primary_power))
+        common = self.common
+        common.drift = common.presence = common.loudest = 0.0
+        common.process_noise = self.t.FASTEST
+
+    def trust(self) -> float:
+        """The share of the estimate to subtract: none until the reference has been shown to be heard."""
+        return min(max(self.common.presence / self.t.SIGNIFICANT - 1, 0.0), 1.0)
+
+
+@routine
+def _smooth(average: Samples, padded: Samples, spectrum: Samples, keep: float) -> None:
+    """Move a running power toward this spectrum's, with each bin's two neighbours."""
+    for k in range(0, average.size, lane_count(average)):
+        store(padded, k + 1, squared(bins(spectrum, k)))
+    padded[0], padded[average.size + 1] = padded[1], padded[average.size]
+    for k in range(0, average.size, lane_count(average)):
+        around = load(padded, k) + 2 * load(padded, k + 1) + load(padded, k + 2)
+        store(average, k, keep * load(average, k) + (1 - keep) / 4 * around + TINY)
+
+
+@routine
+def innovate(pool: Pool, now: Subbands) -> None:
+    """Form the innovation and its power. A path whose estimate dwarfs the primary is first scaled down."""
+    one = splat(now.noise, 1)
+    _smooth(flat(pool.primary_power), flat(pool.padded), flat(now.primary), pool.t.NOISE_MEMORY)
+    for k in range(0, now.noise.size, lane_count(now.noise)):
+        primary, estimate = bins(now.primary, k), bins(now.estimate, k)
+        white = minus_times(primary, bins(now.colour, k), bins(pool.last_primary, k))
+        factor = sqrt(minimum(one, ratio(pool.t.IMPLAUSIBLE * load(pool.primary_power, k), squared(estimate))))
+        white_estimate = scaled(factor, bins(now.white_estimate, k))
+        put(pool.last_primary, k, primary)
+        put(pool.white_primary, k, white)
+        put(now.estimate, k, scaled(factor, estimate))
+        put(now.white_estimate, k, white_estimate)
+        put(now.white_error, k, minus(white, white_estimate))
+        store(now.transition, k, factor)
+    _smooth(flat(now.noise), flat(pool.padded), flat(now.white_error), pool.t.NOISE_MEMORY)
+
+
+@inline
+def _cosine(left: Bins, right: Bins) -> Register:
+    """Of the angle between two numbers. It says whether they agree, however loud either is."""
+    return ratio(left[0] * right[0] + left[1] * right[1], sqrt(squared(left) * squared(right)))
+
+
+@routine
+def weigh(pool: Pool, now: Subbands, level: float) -> None:
+    """Update what is common from this frame, in which the reference has the power `level`."""
+    common = pool.common
+    gain = gain_weight = shift = shift_weight = lag = agreement = chance = splat(now.noise, 0)
+    for k in range(0, now.noise.size, lane_count(now.noise)):
+        error, estimate, turn = bins(now.white_error, k), bins(now.white_estimate, k), load(pool.turns, k)
+        precision = ratio(splat(now.noise, 1), load(now.misalignment, k) + load(now.noise, k))
+        along, power = scaled(precision, conjugate_times(estimate, error)), precision * squared(estimate)
+        gain, gain_weight = gain + along[0], gain_weight + power
+        shift, shift_weight = shift + turn * along[1], shift_weight + turn * turn * power
+        share = precision * load(now.misalignment, k)
+        # A tone counts for little, since it agrees with itself for many frames on end.
+        weight = sqrt(share) * (1 - pool.t.TONAL * squared(bins(now.colour, k)))
+        lag += weight * _cosine(error, bins(now.trend, k))
+        agreement += weight * _cosine(bins(pool.white_primary, k), estimate)
+        chance += share
+    common.gain = total(gain) / (total(gain_weight) + pool.t.GAIN_STEP**-2)
+    common.shift = total(shift) / (total(shift_weight) + pool.t.SHIFT_STEP**-2)
+    common.drift = min(max(common.drift + pool.t.DRIFT_RATE * common.shift, -_MAX_DRIFT), _MAX_DRIFT)
+    deviation = math.sqrt(pool.oversampling * total(chance)) + TINY
+    activity = min(level / (pool.t.QUIET * common.loudest + TINY), 1.0)
+    common.agreement = total(agreement) / deviation
+    presence = common.presence + activity * (common.agreement - pool.t.PRESENCE_BIAS)
+    common.presence = min(max(presence, 0.0), pool.t.CERTAIN)
+    q = common.process_noise * math.exp(pool.t.ADAPTATION * (total(lag) / deviation - pool.t.LAG_BIAS))
+    # What was learnt from a much quieter reference says little about the path.
+    q *= (pool.t.FASTEST / q) ** max(1 - pool.t.NOVEL * common.loudest / (level + TINY), 0.0)
+    common.process_noise = min(max(q, pool.t.SLOWEST), pool.t.FASTEST)
+    common.loudest = max(pool.t.LEVEL_MEMORY * common.loudest, common.loudest + 0.3 * (level - common.loudest))
+
+
+@inline
+def _turned(size: Register, angle: Register) -> Bins:
+    """About `size exp(i angle)`, and of exactly that size (the Cayley transform)."""
+    square = 0.25 * angle * angle
+    factor = divide(size, 1 + square)
+    return factor * (1 - square), factor * angle
+
+
+@routine
+def apply(pool: Pool, now: Subbands) -> None:
+    """Give every bin the common gain and delay, and measure the colour of the error that is left."""
+    common, size = pool.common, splat(now.noise, 1 + pool.common.gain)
+    shift, onward, keep = common.shift, common.shift + common.drift, pool.t.COLOUR_MEMORY
+    for k in range(0, now.noise.size, lane_count(now.noise)):
+        change = _turned(size, shift * load(pool.turns, k))
+        estimate, last = times(change, bins(now.estimate, k)), bins(pool.last_error, k)
+        put(now.estimate, k, estimate)
+        put(now.white_error, k, minus_times(bins(pool.white_primary, k), change, bins(now.white_estimate, k)))
+        put(now.transition, k, _turned(size * load(now.transition, k), onward * load(pool.turns, k)))
+        error = minus(bins(now.primary, k), estimate)
+        correlation = plus_conjugate_times(scaled(keep, bins(pool.autocorrelation, k)), last, error)
+        power = keep * load(pool.error_power, k) + 0.5 * (squared(error) + squared(last)) + TINY
+        put(pool.last_error, k, error)
+        put(pool.autocorrelation, k, correlation)
+        store(pool.error_power, k, power)
+        put(now.colour, k, scaled(ratio(splat(now.noise, pool.t.WHITENING), power), correlation))
+
+
+def new_pool(frame: int, count: int, t: object) -> Pool:
+    """For `count` bins of frames of `frame` samples."""
+    turns = aligned((np.pi * (np.arange(count) + 0.5) / count * frame / 2).astype(np.float32))
+    sizes = [2 * count] * 4 + [count, count, count + 2]
+    common = Common(process_noise=t["FASTEST"])
+    return Pool(common, turns, *(zeros(size, np.float32) for size in sizes), 2 * count / frame, t)
