@@ -68,6 +68,7 @@ from .filters.losses import Squared as Squared
 from .filters.losses import Versoria as Versoria
 from .filters.proportionate import PNLMS as PNLMS
 from .filters.rls.rls import RLS as RLS
+from .filters.subband.filter import SubbandKalman as SubbandKalman
 from .metrics.anr import anr as anr
 from .metrics.spectra import spectrum as spectrum
 from .notes import Note as Note
