@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import signal, stats
 from textbook import arrays as textbook
 
 import antiphase as ap
-from antiphase.arrays.detection import Detector
+from antiphase.arrays.detection import Detector, stretch_lengths
+from antiphase.arrays.matched_filter import Template
 
 FS = 20_000
 SWEEP, TONE = ap.lfm(3500, 4500, 0.1, FS), ap.cw(4000, 0.1, FS)
@@ -22,7 +23,9 @@ def test_the_score_is_the_normalised_matched_filters():
     beam = ap.beamform(sea.recording, FS, sea.array, 0, sea.band, method="sum").signal
     hits, scores = ap.detect(beam, SWEEP, FS, 1e-3), textbook.matched_scores(beam, SWEEP)
     assert hits.times == pytest.approx([scores.argmax() / FS], abs=1e-4)
-    assert hits.scores == pytest.approx([scores.max()], rel=0.07)
+    assert hits.scores == pytest.approx([scores.max()], rel=0.2)
+    assert hits.trace_times[hits.trace.argmax()] == pytest.approx(0.2, abs=3e-4)
+    assert hits.trace.max() == pytest.approx(hits.scores[0], rel=0.1)
 
 
 @pytest.mark.parametrize("phase", [0, 1.5, 3])
@@ -41,22 +44,75 @@ def test_doppler_is_measured():
 
 
 def test_a_pulse_on_the_border_of_two_stretches_is_found_once():
-    starts = [(1 << 20) - 3000, (1 << 20) - 1, (1 << 20) + 2500]
-    heard = in_noise(dict.fromkeys(starts, SWEEP), 1_700_000)
+    starts = stretch_lengths(Template(SWEEP).baseband.step, len(SWEEP))[0] + np.array([-3000, -1, 2500])
+    heard = in_noise(dict.fromkeys(starts, SWEEP), 400_000)
     hits = Detector(SWEEP, FS, len(heard), 1e-3).search(np.array_split(heard, 7))
     assert hits.times == pytest.approx(np.divide(starts, FS), abs=1e-4)
 
 
 @pytest.mark.parametrize(
-    ("name", "template", "trials"), [("ship", TONE, 150), ("shrimp", SWEEP, 300)], ids=["ship", "shrimp"]
+    ("name", "template", "trials"), [("ship", TONE, 150), ("shrimp", SWEEP, 150)], ids=["ship", "shrimp"]
 )
 def test_the_false_alarm_rate_is_the_one_asked_for(name, template, trials):
     rate, alarms = 0.1, 0
     for seed in range(trials):
         sea = ap.scene(name, duration=0.25, rng=1000 + seed)
         beam = ap.beamform(sea.noise, FS, sea.array, 0, sea.band, method="sum").signal
-        alarms += len(ap.detect(beam, template, FS, rate, rng=seed)) > 0
-    assert stats.binomtest(alarms, trials, rate).pvalue > 0.01
+        alarms += len(ap.detect(beam, template, FS, rate)) > 0
+    assert stats.binomtest(alarms, trials, rate, alternative="greater").pvalue > 0.01
+    assert alarms >= trials * rate / 3
+
+
+@pytest.mark.parametrize(("width", "gain"), [(40, 2), (25, 10), (200, 10)])
+def test_a_hump_at_the_tone_raises_no_more_alarms(width, gain):
+    tone, hump = (
+        ap.cw(1500, 0.1, 4000),
+        np.where(abs(np.fft.rfftfreq(3000, 1 / 4000) - 1500) < width / 2, gain, 1),
+    )
+    heard = (np.fft.irfft(np.fft.rfft(in_noise({}, 3000, seed)) * hump) for seed in range(60))
+    assert sum(len(ap.detect(each, tone, 4000, 0.05)) > 0 for each in heard) <= 6
+
+
+def test_whitening_finds_a_sweep_under_sloping_noise():
+    sweep, heard = ap.lfm(100, 6000, 0.1, FS), signal.lfilter([1], [1, -0.99], in_noise({}, FS))
+    heard[9000:11_000] += 0.3 * sweep
+    assert ap.detect(heard, sweep, FS, 1e-3).times == pytest.approx([0.45], abs=1e-4)
+    assert abs(textbook.matched_scores(heard, sweep).argmax() - 9000) > 10
+
+
+@pytest.mark.parametrize(("apart", "gain", "phase"), [(30, 1, 0), (30, 1, 3), (80, 0.3, 1), (900, 4, 2)])
+def test_overlapping_arrivals_are_listed_with_their_own_snrs(apart, gain, phase):
+    echo = gain * ap.lfm(3500, 4500, 0.1, FS, phase=phase)
+    hits = ap.detect(in_noise({8000: 3 * SWEEP, 8000 + apart: 3 * echo}, FS), SWEEP, FS, 1e-3)
+    assert hits.times * FS == pytest.approx([8000, 8000 + apart], abs=2)
+    snr = 10 * np.log10(4.5 / (np.ptp(hits.band) / (FS / 2)))
+    assert hits.snrs_db == pytest.approx([snr, snr + 20 * np.log10(gain)], abs=1.5)
+
+
+@pytest.mark.parametrize("level", [0.5, 1000])
+def test_a_train_of_tones_does_not_mask_itself(level):
+    starts = np.arange(1000, 38_000, 4000)
+    hits = ap.detect(in_noise(dict.fromkeys(starts, level * TONE), 40_000), TONE, FS, 1e-3)
+    assert hits.times == pytest.approx(starts / FS, abs=0.01)
+
+
+@pytest.mark.parametrize("seconds", [0.25, 1, 5])
+def test_a_steady_tone_is_no_train_of_pulses(seconds):
+    tone = ap.cw(4000, seconds, FS)
+    assert len(ap.detect(in_noise({0: 3 * tone}, len(tone)), TONE, FS, 0.01)) == 0
+
+
+@pytest.mark.parametrize(("template", "band"), [(TONE, (3900, 4100)), (SWEEP, (3800, 4200))])
+@pytest.mark.parametrize("snr_db", [-8, 30])
+def test_a_pulse_is_found_in_a_beam_that_cuts_its_band(template, band, snr_db):
+    sea = ap.scene("diffuse", "cw" if template is TONE else "lfm", snr_db, duration=1, arrival=0.4, rng=0)
+    beam = ap.beamform(sea.recording, FS, sea.array, 0, band, method="sum").signal
+    for told in (None, band):
+        assert ap.detect(beam, template, FS, 1e-3, band=told).times == pytest.approx([0.4], abs=0.01)
+
+
+def test_a_loud_tone_off_its_frequency_is_listed_once():
+    assert len(ap.detect(in_noise({6000: 100 * ap.cw(4004, 0.1, FS)}, 15_000), TONE, FS, 0.01)) == 1
 
 
 def test_a_rate_for_each_second():

@@ -1,23 +1,24 @@
 """Find a known pulse in a signal, at an unknown time and phase."""
 
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from antiphase.arrays.calibration import calibrate
-from antiphase.arrays.matching import Matcher
-from antiphase.checks import Samples, Seed, positive, real_signal, whole, within
+from antiphase.arrays.arrivals import Arrivals, find_arrivals
+from antiphase.arrays.bands import Band
+from antiphase.arrays.cfar import Budget
+from antiphase.arrays.matched_filter import RINGING, Template
+from antiphase.checks import Samples, Seed, positive
+from antiphase.metrics.decibels import decibels
 from antiphase.signals.segments import Segment, in_chunks, segments
 
-MAX_TEMPLATE = 1 << 23
-MAX_DOPPLER = 0.25
-_SHORTEST_TEMPLATE = 8
-_STRETCH = 1 << 20  # samples that share one threshold
-_TEMPLATES_A_STRETCH = 8
-_SETTLING = 64  # baseband samples, for the band-pass
+_STRETCH = 1 << 15  # baseband samples that share one spectrum of the noise
+_TEMPLATES_A_STRETCH = 64
+_LONGEST_STRETCH = 1 << 24  # samples, unless the template needs more
+_TRACE = 1 << 20  # values at most
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,18 +28,99 @@ class Detections:
     times: Samples
     """When each pulse starts, in seconds."""
     scores: Samples
-    """The share of the band's energy, while the pulse lasts, that the template explains: from 0 to 1."""
+    """The pulse's share of the whitened energy in the band while it lasts, other pulses aside: from 0 to 1."""
     snrs_db: Samples
-    """The pulse's power over that of the rest in the band: `score / (1 - score)`."""
+    """The pulse's power over that of the noise in the band while it lasts."""
     dopplers: Samples
     """The share by which each pulse's frequencies were raised."""
     threshold: float
-    """The score to exceed. A long signal is calibrated stretch by stretch, and this is the median."""
+    """The score to exceed. It varies a little from stretch to stretch of a long signal; this is the median."""
     band: tuple[float, float]
     """The band that was searched, in Hz."""
+    trace: Samples
+    """The score at each of `trace_times`. Of a long signal, each value is the highest until the next."""
+    trace_times: Samples
 
     def __len__(self) -> int:
         return len(self.times)
+
+
+class Stretch(NamedTuple):
+    """Where a segment's recorded samples lie in its baseband, and which of their lags it reports."""
+
+    recorded: slice
+    own: slice
+    origin: int
+    """The sample of the whole signal at lag 0."""
+    latest: float
+    """The last lag at which a whole pulse fits."""
+
+    @classmethod
+    def of(cls, segment: Segment, step: int, duration: int) -> Self:
+        # The outer half of each margin fades. The inner half lets a pulse on the border be found whole.
+        before, after = (segment.margin // 2 * shared for shared in (segment.start > 0, not segment.last))
+        first, samples = (segment.margin - before) // step, before + segment.length + after
+        own = slice(before // step, -(-(before + segment.length) // step))
+        return cls(
+            slice(first, first - (-samples // step)), own, segment.start - before, (samples - duration) / step
+        )
+
+    def owns(self, lags: Samples) -> Samples:
+        return np.asarray((lags >= self.own.start) & (lags < self.own.stop))
+
+
+class Listing:
+    """Gathers what consecutive stretches hold."""
+
+    def __init__(self, fs: float, step: int, length: int) -> None:
+        self._fs, self._step = fs, step
+        self._pool = -(-length // (step * _TRACE))
+        self._rows: list[Samples] = []
+        self._thresholds: list[float] = []
+        self._traces: list[Samples] = []
+
+    def add(
+        self, stretch: Stretch, lags: Samples, columns: list[Samples], trace: Samples, threshold: float
+    ) -> None:
+        """`columns` hold a value for each of `lags`."""
+        self._rows.append(np.array([self._seconds(stretch, lags), *columns])[:, stretch.owns(lags)])
+        self._thresholds.append(threshold)
+        own = trace[stretch.own]
+        if len(starts := np.arange(0, len(own), self._pool)):
+            times = self._seconds(stretch, stretch.own.start + starts)
+            self._traces.append(np.array([times, np.maximum.reduceat(own, starts)]))
+
+    def columns(self) -> Samples:
+        """The times, and then each column."""
+        return np.concatenate(self._rows, axis=1)
+
+    def traced(self, band: Band) -> tuple[float, tuple[float, float], Samples, Samples]:
+        """The threshold, the band in Hz, the trace and its times."""
+        times, trace = np.concatenate(self._traces, axis=1)
+        hertz = float(band.low * self._fs), float(band.high * self._fs)
+        return float(np.median(self._thresholds)), hertz, trace, times
+
+    def _seconds(self, stretch: Stretch, lags: Samples) -> Samples:
+        return np.asarray((stretch.origin + lags * self._step) / self._fs)
+
+
+def stretch_lengths(step: int, duration: int, longest: int = _LONGEST_STRETCH) -> tuple[int, int]:
+    """The length and the margin, in samples, of segments for pulses that last `duration` samples."""
+    margin = 2 * step * (3 * duration // (2 * step) + 2 * RINGING)
+    wanted = min(max(_STRETCH * step, _TEMPLATES_A_STRETCH * duration), longest)
+    return step * max(wanted // step, 2 * margin // step), margin
+
+
+def score(ratio: Samples | float, found: Arrivals) -> Samples:
+    """The pulse's share of the energy, from the ratio at the filter's output."""
+    return np.asarray(ratio / (ratio + found.cells))
+
+
+def check_fits(template: Template, length: int) -> None:
+    if length < template.samples:
+        raise ValueError(
+            f"template has {template.samples:,} samples, more than the signal's {length:,}. Shorten it"
+        )
 
 
 class Detector:
@@ -53,64 +135,33 @@ class Detector:
         *,
         per: float | None = None,
         doppler: float = 0.0,
-        rng: Seed = 0,
+        band: ArrayLike | None = None,
     ) -> None:
-        pulse = real_signal("template", template)
-        if pulse.shape[1] != 1 or len(pulse) < _SHORTEST_TEMPLATE or not np.ptp(pulse):
-            raise ValueError(
-                f"template must be one channel of {_SHORTEST_TEMPLATE} or more samples that vary, "
-                f"such as lfm(3500, 4500, 0.1, fs). Its shape is {np.shape(template)}"
-            )
-        whole("the template's length", len(pulse), high=MAX_TEMPLATE, instead="Shorten it")
-        if length < len(pulse):
-            raise ValueError(
-                f"template has {len(pulse):,} samples, more than the signal's {length:,}. Shorten it"
-            )
-        if within("false_alarm", false_alarm, 0, 1) in (0, 1):
-            raise ValueError(f"false_alarm must lie between 0 and 1, such as 0.05, not {false_alarm!r}")
-        self.fs, self._rng = positive("fs", fs), np.random.default_rng(rng)
-        self._matcher = Matcher(
-            pulse[:, 0] / float(abs(pulse).max()), within("doppler", doppler, 0, MAX_DOPPLER)
-        )
-        self.band = (float(self._matcher.band.low * fs), float(self._matcher.band.high * fs))
-        self._starts = length - len(pulse) + 1
-        span = self._starts if per is None else positive("per", per) * fs
-        # False alarms come as a Poisson stream, unless there is room for only one.
-        self._rate = (false_alarm if span < len(pulse) else -math.log1p(-false_alarm)) / span
+        self.fs, self._length = positive("fs", fs), length
+        self._template = Template(template, doppler, None if band is None else Band.from_hertz(band, fs))
+        check_fits(self._template, length)
+        self._budget = Budget.asked(false_alarm, per, fs, length - self._template.samples)
+        searched = self._template.baseband.band
+        self.band = (float(searched.low * fs), float(searched.high * fs))
 
     def search(self, chunks: Iterable[Samples]) -> Detections:
         """The pulses in a signal that is given as consecutive (samples,) chunks."""
-        matcher, step = self._matcher, self._matcher.step
-        margin = step * (2 * matcher.length + _SETTLING)
-        length = step * max(_STRETCH // step, _TEMPLATES_A_STRETCH * matcher.length, 2 * margin // step)
-        tables = (chunk.reshape(-1, 1) for chunk in chunks)
-        found, thresholds = zip(*map(self._search, segments(tables, length, margin)), strict=True)
-        times, scores, dopplers = np.concatenate(found, axis=1)
-        snrs = 10 * np.log10(scores / (1 - scores))
-        return Detections(times, scores, snrs, dopplers, float(np.median(thresholds)), self.band)
-
-    def _search(self, segment: Segment) -> tuple[Samples, float]:
-        matcher, step = self._matcher, self._matcher.step
-        wave = matcher.baseband(segment.tapered(segment.samples.shape[1])[0][0])
-        # Scores reach a duration into each neighbour, so that a pulse on the border is found once.
-        starts = min(segment.length, self._starts - segment.start)
-        first, own = segment.margin // step, -(-(starts - segment.last) // step) + segment.last
-        before, after = matcher.length * (segment.start > 0), matcher.length * (not segment.last)
-        end = first + own + matcher.length - 1
-        scores, which = matcher.scores(wave[None, first - before : end + after])
-        threshold = calibrate(matcher, wave[first:end], self._rate * starts, self._rng)
-        lags = np.flatnonzero(matcher.peaks(scores) & (scores > threshold))
-        lags = lags[(lags >= before) & (lags < before + own)]
-        samples = (lags - before + _between(scores[0], lags)) * step + segment.start
-        times = np.clip(samples, 0, self._starts - 1) / self.fs
-        return np.array([times, scores[0, lags], matcher.dopplers[which[0, lags]]]), threshold
-
-
-def _between(scores: Samples, peaks: Samples) -> Samples:
-    """Where a parabola through each peak and its neighbours has its top, in samples from the peak."""
-    padded = np.pad(scores, 1, mode="reflect")
-    left, middle, right = padded[peaks], padded[peaks + 1], padded[peaks + 2]
-    return np.asarray((right - left) / np.maximum(2 * (2 * middle - left - right), np.finfo(float).tiny))
+        template, baseband = self._template, self._template.baseband
+        listing, tables = (
+            Listing(self.fs, baseband.step, self._length),
+            (chunk.reshape(-1, 1) for chunk in chunks),
+        )
+        for segment in segments(tables, *stretch_lengths(baseband.step, template.samples)):
+            stretch = Stretch.of(segment, baseband.step, template.samples)
+            wave = baseband.of(segment.tapered(segment.samples.shape[1])[0][0])[stretch.recorded]
+            found = find_arrivals(template, wave, stretch.latest, self._budget)
+            pulses = found.pulses
+            columns = [score(pulses["ratio"], found), decibels(found.snrs), template.dopplers[pulses["copy"]]]
+            listing.add(
+                stretch, pulses["lag"], columns, score(found.trace, found), float(score(found.threshold, found))
+            )
+        times, scores, snrs_db, dopplers = listing.columns()
+        return Detections(times, scores, snrs_db, dopplers, *listing.traced(baseband.band))
 
 
 def detect(
@@ -121,17 +172,20 @@ def detect(
     *,
     per: float | None = None,
     doppler: float = 0.0,
-    rng: Seed = 0,
+    band: ArrayLike | None = None,
+    rng: Seed = None,
 ) -> Detections:
-    """Find `template` wherever it lies wholly inside `signal`, with a normalised matched filter.
+    """Find `template` wherever it lies wholly inside `signal`: whiten, match, and threshold by CFAR.
 
-    The score at time t is `|sum z(t + k) a*(k)|^2 / (sum |z(t + k)|^2 sum |a(k)|^2)`, where z and a are the
-    analytic signal and template in the template's band. Of pulses that overlap, the best is reported.
+    The signal is taken as pulses in noise of any colour, whose level drifts and which may hold clicks. The
+    noise is learnt from what the pulses leave, so they mask neither themselves nor each other. Pulses that
+    overlap are listed as close together as the template resolves.
 
     **`false_alarm` is the chance that noise alone gives any detection in the whole signal**, or in each `per`
-    seconds of it if that is given. The threshold is calibrated on scrambled copies of the signal, which `rng`
-    draws. `doppler` is the largest share by which frequencies may have shifted: the closing speed over the
-    speed of sound, and twice that for an echo.
+    seconds of it if that is given. `doppler` is the largest share by which frequencies may have shifted: the
+    closing speed over the speed of sound, and twice that for an echo. `band` is the (low, high) in Hz that the
+    signal has been filtered to, if that cuts into the template's. Nothing is drawn at random, so `rng` has no
+    effect.
 
     >>> import antiphase as ap
     >>> sea = ap.scene("ship", "lfm", snr_db=-20, duration=1, arrival=0.4, rng=0)
@@ -142,4 +196,4 @@ def detect(
     (length, channels), chunks = in_chunks("signal", signal)
     if channels != 1:
         raise ValueError(f"signal has {channels} channels; expected one. Use beamform to make one of them")
-    return Detector(template, fs, length, false_alarm, per=per, doppler=doppler, rng=rng).search(chunks)
+    return Detector(template, fs, length, false_alarm, per=per, doppler=doppler, band=band).search(chunks)

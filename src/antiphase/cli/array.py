@@ -125,7 +125,7 @@ def array(
     pulse = _template(template, source.fs) if template else pulse
     detector = None
     if pulse is not None:
-        detector = Detector(pulse, source.fs, source.length, false_alarm, per=per, doppler=doppler, rng=seed)
+        detector = Detector(pulse, source.fs, source.length, false_alarm, per=per, doppler=doppler)
         if band is None:
             band = detector.band
             source = source.noting(
