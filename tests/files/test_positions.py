@@ -39,3 +39,18 @@ def test_doubtful_tables_are_refused(text, words, tmp_path):
     (tmp_path / "p.csv").write_text(text)
     with pytest.raises(ValueError, match=words):
         read_positions(tmp_path / "p.csv")
+
+
+def test_acoular_xml(tmp_path):
+    points = "".join(f'<pos Name="Point" x="{x}" y=" {y}" z="{z}"/>\n' for x, y, z in POINTS)
+    (tmp_path / "p.xml").write_text(f'<?xml version="1.0"?><MicArray><!-- a 2.5 m tape -->{points}</MicArray>')
+    np.testing.assert_array_equal(read_positions(tmp_path / "p.xml"), POINTS)
+
+
+def test_latitude_and_longitude_become_metres_east_and_north(tmp_path):
+    (tmp_path / "p.csv").write_text(
+        "name,Longitude (deg),lat,elevation (m)\nA,7,45,310\nB,7.01,45,310\nC,7,45.01,316\n"
+    )
+    a, b, c = read_positions(tmp_path / "p.csv")
+    # At 45 degrees, a degree of longitude is 78,847 m and one of latitude is 111,132 m.
+    np.testing.assert_allclose([b - a, c - a], [[788.47, 0, 0], [0, 1111.32, 6]], atol=0.1)

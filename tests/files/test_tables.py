@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import antiphase as ap
 from antiphase.files.reading import open_signal, read_signal
 from antiphase.files.tables import read_table
 
@@ -159,3 +160,82 @@ def test_real_tables(data):
     np.testing.assert_array_equal(foetal.samples, np.loadtxt(rows)[:, 1:])
     assert open_signal(data / "pairs/ecg_50hz_1.dat").rate is None
     assert read_table(next(data.glob("arrays/hydrophones/*.csv"))).names[:3] == ("x", "y", "z")
+
+
+ROWS = [f"{a:.4f},{b:.4f}" for a, b in VALUES]
+LABVIEW = (
+    "LabVIEW Measurement\t\n***End_of_Header***\t\n\t\nChannels\t2\t\nX0\t0.0\t0.0\nDelta_X\t0.001\t0.001\n"
+)
+
+
+@pytest.mark.parametrize(
+    ("top", "row", "fs"),
+    [
+        ("%OpenBCI Raw EEG Data\n%Sample Rate = 250.0 Hz\n", lambda n, row: f"{n % 16}, {row}", 250),
+        (
+            "X,a,b,Start,Increment,\nSequence,Volt,Volt,-2.0e-02,1.000000e-04\n",
+            lambda n, row: f"{n},{row},",
+            10_000,
+        ),
+        ("'sample interval','a','b'\n'0.002778 sec','mV','mV'\n", lambda n, row: f"{n},{row}", 360),
+        (LABVIEW + "X_Value\ta\tb\tComment\n", lambda n, row: "\t" + row.replace(",", "\t"), 1000),
+        (
+            LABVIEW + "X_Value\ta\tX_Value\tb\tComment\n",
+            lambda n, row: f"{n / 1000}\t" + row.replace(",", f"\t{n / 1000}\t"),
+            1000,
+        ),
+        ("Sampling frequency (kHz),44.1\na,b\n", lambda n, row: row, 44_100),
+        ("# sample rate: 48,000 Hz\n", lambda n, row: row, 48_000),
+        ("Sample period: 20 us\n", lambda n, row: row, 50_000),
+        ("fs = 500\ntime,a,b\n", lambda n, row: f"{2 * n},{row}", 500),
+        ("Heart rate: 72\nBaud rate 9600\n", lambda n, row: row, None),
+    ],
+)
+def test_a_header_gives_the_rate_unless_fs_does(saved, top, row, fs):
+    path = saved(top + "\n".join(row(*each) for each in enumerate(ROWS)))
+    assert (open_signal(path).rate, open_signal(path).read().tolist()) == (fs, VALUES.tolist())
+    assert open_signal(path, 77).fs == 77
+
+
+@pytest.mark.parametrize(("mark", "end"), [("", "\n"), ("* ", "* Data start\n")], ids=["old", "new"])
+def test_a_response_from_rew_has_its_peak_and_rate(saved, mark, end):
+    settings = "0.02 // Peak value before normalisation\n4 // Peak index\n2.0833333333333333E-5 // Sample interval (seconds)\n"
+    path = saved(f"{mark}Impulse Response data saved by REW V5\n{settings}{end}0\n0\n-0.25\n1\n0.5\n")
+    plant = ap.load_plant(secondary=path, need_primary=False)
+    assert (plant.fs, plant.secondary.tolist()) == (48_000, [0, 0, -0.005, 0.02, 0.01])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('a,b\n"1,921",5\n"2,044",7\n', "decimals or thousands"),
+        ("a;b\n1.921;5\n987;7\n", "decimals or thousands"),
+        ("a,b\n1,5,2,25\n3,5,4,75\n", "names 2 columns, but the rows have 4"),
+        ("const float S[4] = {\n  0.0, 0.5,\n  -0.25, 0.125,\n};\n", "source code"),
+        ("Frequency (Hz)\tLevel (dB)\n31.25\t-47.5\n62.5\t-47.0\n93.75\t-46.9\n", "frequency response"),
+        ("memory_initialization_radix=2;\nmemory_initialization_vector=\n1110,\n1011,\n", "decimal numbers"),
+        ("14:02:11.000 -> 512,525\n14:02:11.000 -> 518,49\n", "serial monitor"),
+        ('<?xml version="1.0"?>\n<!-- a 2.5 m tape -->\n<a/>\n', "XML"),
+        ("1.5 2\n3 4\nRun 2\n5.5 6 7\n8 9 1\n2 3 4\n", "row 1, column 3"),
+        ("t,x\n0,1\n0.1,5\n0.2,2\n0.4,7\n0.5,1\n0.6,3\n", "Rows missing: 1"),
+        ("Sample rate: 100 Hz\nt (s),x\n0,1\n0.1,5\n0.2,2\n", "10 Hz, but 100 Hz is stated"),
+        ("when,x\n" + "".join(f"2024-03-0{1 + n // 9} 12:00:{n:02},{n % 3}\n" for n in range(18)), "unevenly"),
+    ],
+)
+def test_what_was_once_misread_is_refused_by_its_cause(saved, text, message):
+    with pytest.raises(ValueError, match=message):
+        open_signal(saved(text))
+
+
+def test_a_mark_between_thousands_is_settled_by_any_other_row(saved):
+    assert open_signal(saved("a,b\n" + '"1,921",5\n7,3\n' * 500 + "2,0.5\n")).read(0, 1).tolist() == [[1921, 5]]
+
+
+@pytest.mark.parametrize("lost", [[7], [100, 101, 102, 900], range(500, 900), range(10, 2000, 97)])
+@pytest.mark.parametrize("fs", [360, 1000, 250])
+def test_missing_rows_are_counted_from_rounded_times(saved, lost, fs):
+    path = saved(
+        "t,x\n" + "".join(f"{n / fs:.{3 + (fs == 1000)}f},{n % 7}\n" for n in range(2000) if n not in lost)
+    )
+    signal = read_signal(path, gaps="keep")
+    assert (signal.fs, np.flatnonzero(np.isnan(signal.samples)).tolist()) == (fs, [*lost])

@@ -34,7 +34,7 @@ class Dialect(NamedTuple):
 
     def shape(self, line: str) -> str:
         """A letter for each cell: a number, empty, a stamp, text, or x for numbers that were left unsplit."""
-        if self.delimiter == "," and '"' not in line:
+        if self.delimiter == "," and '"' not in line and "." not in line:
             line = re.sub(r"(?<=\d) (?=\d{3})", "  ", line)  # in `1,5 234,5` no space marks thousands
         return "".join(next(k for k in KINDS if KINDS[k].fullmatch(cell)) for cell in self.split(line)).lower()
 
@@ -60,10 +60,10 @@ def find_delimiter(sample: Sequence[str], label: str) -> str:
     named = heading and len(re.split(r"\s+(?![(\[])", heading[0].strip())) == len(joined.split(doubtful[0]))
     if "-0" in firsts or any(re.match(r"0\d", cell) for cell in seconds) or (named and mark == ","):
         return joined.delimiter
-    if mark == SPACES and not named:
+    if mark == SPACES and not named and seconds[0].isdecimal():
         return mark
     fault = f"{doubtful[0].strip()[:40]!r} could be one number, as with a decimal comma, or two numbers"
-    raise ValueError(f"{label}: {fault}. Add a header line with a name for each column")
+    raise ValueError(f"{label}: {fault}. Add a header line with a one-word name for each column")
 
 
 def find_decimal(cells: Iterable[tuple[int, str]], delimiter: str, label: str) -> str:
@@ -75,9 +75,9 @@ def find_decimal(cells: Iterable[tuple[int, str]], delimiter: str, label: str) -
         if marks:
             marked.setdefault(column, cell) if "," in cell or "." in cell else whole.add(column)
     # Every mark has three digits after it. Between thousands, it would be missing from smaller numbers.
-    usual = "," if delimiter == ";" and any("," in cell for cell in marked.values()) else "."
+    usual = "," if delimiter == ";" and marked else "."
     for column, cell in marked.items():
-        if usual not in cell or (column in whole and delimiter != ","):
+        if usual not in cell or column in whole:
             fault = f"in {cell!r} the mark could be for decimals or thousands"
             raise ValueError(f"{label}: {fault}. Save it with a decimal point and no mark between thousands")
     return usual

@@ -39,7 +39,10 @@ def find_header(above: Sequence[str], dialect: Dialect, kinds: str, label: str) 
         is_title = not any(cells[1:]) and (
             not UNIT.fullmatch(cells[0]) if width > 1 else comment and " " in text
         )
-        if len(cells) < width or not any(cells) or is_title or STATEMENT.search(line):
+        values = {cell for cell in cells[:width] if re.fullmatch(r"-?\d[-\d.,:/]*", cell)} - {
+            *map(str, range(width + 1))
+        }
+        if len(cells) < width or not any(cells) or is_title or values or STATEMENT.search(line):
             break
         # A single quote comes around a name, or before it to keep it from being a formula.
         found.insert(0, [re.sub(r"^'(.*)'$|^'(?=\s*[-+=@])", r"\1", cell) for cell in cells])

@@ -92,10 +92,12 @@ def open_signals(
     """One or more files side by side, as the channels of one signal, with notes of what had to change.
 
     All are brought to the rate of the first, or to `fs` if it is given and every file states its own. They are
-    cut to the time that they share, or else cut or padded to the length of the first.
+    cut to the time that they share, or else cut or padded to the length of the first. A folder stands for
+    the recordings in it.
     """
     if not paths:
         raise ValueError("no file was given. Name at least one")
+    paths = [file for path in paths for file in (_recordings(Path(path)) if Path(path).is_dir() else [path])]
     sources = [_open(path, fs, variable, gaps) for path in paths]
     stated = [source.rate for source in sources if source.rate is not None]
     if fs is not None and len(stated) < len(sources):
@@ -108,6 +110,15 @@ def open_signals(
     samples = sources[0].length if length == "first" else min(source.length for source in sources)
     sources = [source.with_length(samples) for source in sources]
     return side_by_side(sources, sources[0].names if len(sources) == 1 else _qualified(sources, paths))
+
+
+def _recordings(folder: Path) -> list[Path]:
+    """The sound and instruments' files in a folder, with 2 before 10."""
+    files = [file for file in folder.iterdir() if file.is_file() and not file.name.startswith(".")]
+    files = [file for file in files if is_audio(file) or (instrument(file) and file.suffix.lower() != ".dat")]
+    if not files:
+        raise ValueError(f"{folder} is a folder with no sound files or instruments' files. Name the files")
+    return sorted(files, key=lambda file: re.sub(r"\d+", lambda number: number[0].zfill(20), file.name))
 
 
 def _qualified(sources: Sequence[Source], paths: Sequence[PathLike]) -> list[str]:

@@ -74,7 +74,7 @@ def parse_table(lines: list[str], label: str, known: Dialect | None, encoding: s
     kinds, rows = _find_block(lines, body, {at: dialect.shape(lines[at]) for at in sample}, dialect, label)
     above, columns = [line for line in lines[: rows[0]] if line], [at for at, k in enumerate(kinds) if k == "n"]
     header = find_header(above, dialect, kinds, label)
-    if not known and any(re.search('"' if dialect.delimiter == "," else "[.,]", lines[at]) for at in rows):
+    if not known and any(re.search('[."]' if dialect.delimiter == "," else "[.,]", lines[at]) for at in rows):
         cells = (cell for at in rows for cell in enumerate(dialect.split(lines[at])) if cell[0] in columns)
         dialect = Dialect(dialect.delimiter, find_decimal(cells, dialect.delimiter, label))
     chunks = (rows[first : first + CHUNK] for first in range(0, len(rows), CHUNK))
@@ -103,9 +103,10 @@ def _find_block(
     lines: Sequence[str], body: list[int], shapes: dict[int, str], dialect: Dialect, label: str
 ) -> tuple[str, list[int]]:
     """The kind of each column, and the lines that are rows. A faulty row is a row, and never a title."""
-    if not (counts := Counter(shape for shape in shapes.values() if "n" in shape)):
+    counts = Counter(shape for shape in shapes.values() if "n" in shape)
+    usual = max(counts, key=lambda shape: (counts[shape] * shape.count("n"), shape[0] != "t"), default="x")
+    if "x" in usual:
         raise ValueError(f"{label} holds no numbers in columns. Expected a table with one separator throughout")
-    usual = max(counts, key=lambda shape: (counts[shape] * shape.count("n"), shape[0] != "t"))
     alike = [shape for shape in counts.elements() if shape[0] == usual[0] or "t" not in shape]
     votes = [Counter(column) for column in zip_longest(*alike)][: len(usual)]
     kinds = "".join(max("ents", key=lambda kind: vote[kind] * (kind != "e")) for vote in votes)
