@@ -13,7 +13,7 @@ NUMBERS = {".": re.compile(_NUMBER.format(".", ",", r"\.?")), ",": re.compile(_N
 MISSING = re.compile(r"[-+]?nan|#?n/?a|null|none|#\w+[/!?].*|[-?]*", re.IGNORECASE)
 # 12:30 alone could be hours or minutes, so a stamp needs three parts or a fraction.
 STAMP = re.compile(r"['[]?(?:(.*)[ T_])?(?:(\d+):|(?=\d+:\d\d[.,]))(\d+):(\d\d(?:[.,]\d+)?)( ?[-+A-z'][^,;]*)?")
-UNSPLIT = re.compile(r"(?=.*\d)(?=.*[\s,;|])[-+\d.:/eE\s,;|'\u2019]+")
+UNSPLIT = re.compile(r"(?=.*\d)(?=.*[\s,;|])[-+\d.:/eE\s,;|'\u2019]+|[-+]?\d[\d.,]*[\s;|]+[-+]?\d.*")
 KINDS = {"n": NUMBERS["."], "N": NUMBERS[","], "e": MISSING, "s": STAMP, "x": UNSPLIT, "t": re.compile(".*")}
 
 

@@ -38,7 +38,7 @@ from antiphase.notes import Note
 PLAUSIBLE_CHANNELS = 16  # with more columns than this, and than rows, a table lies on its side
 
 
-def read_signal(
+def read(
     path: PathLike,
     fs: float | None = None,
     *,
@@ -46,7 +46,7 @@ def read_signal(
     channels: Channels | None = None,
     gaps: Gaps = "refuse",
 ) -> Recording:
-    """Read a signal from audio, a table, an array file or an instrument's file. This is `ap.read`.
+    """Read a signal from audio, a table, an array file or an instrument's file.
 
     The result has `samples` as (samples, channels), `fs`, `names`, `units`, `positions`, and `notes` of what
     was assumed. A file that is ambiguous or faulty is a ValueError that gives the cause.
@@ -68,6 +68,9 @@ def read_signal(
     return open_signal(path, fs, variable=variable, channels=channels, gaps=gaps).load()
 
 
+read_signal = read
+
+
 def open_signal(
     path: PathLike,
     fs: float | None = None,
@@ -76,7 +79,7 @@ def open_signal(
     channels: Channels | None = None,
     gaps: Gaps = "refuse",
 ) -> Source:
-    """A file, ready to be read in blocks. The arguments are those of `read_signal`."""
+    """A file, ready to be read in blocks. The arguments are those of `read`."""
     source = _open(path, fs, variable, gaps, channels)
     return source if source.rate is not None or fs is None else source.at_rate(float(fs))
 

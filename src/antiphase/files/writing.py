@@ -92,7 +92,7 @@ def _check_size(path: PathLike, channels: int, length: int) -> None:
         raise ValueError(f"{path}: {length:,} samples are too many for this format. Use .w64 or .npy")
 
 
-def write_signal(
+def write(
     path: PathLike,
     samples: ArrayLike,
     fs: float,
@@ -101,7 +101,7 @@ def write_signal(
     units: Sequence[str] = (),
     gaps: Gaps = "refuse",
 ) -> list[Note]:
-    """Write a signal, whole or not at all, and return notes of what had to change. This is `ap.write`.
+    """Write a signal, whole or not at all, and return notes of what had to change.
 
     Parameters
     ----------
@@ -130,6 +130,9 @@ def write_signal(
     return writer.notes
 
 
+write_signal = write
+
+
 @contextmanager
 def open_writer(
     path: PathLike,
@@ -144,7 +147,7 @@ def open_writer(
     """Write a signal in blocks. The file appears when the block ends without error.
 
     `length`, if it is known, lets a signal that is too long for its format be refused at once. The other
-    arguments are those of `write_signal`.
+    arguments are those of `write`.
     """
     check_format(path, positive("fs", fs), channels, length)
     if SINKS[Path(path).suffix.lower()] is sinks.edf and fs != round(fs):
