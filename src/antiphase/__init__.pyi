@@ -43,6 +43,9 @@ from .experiments.tasks import sweep as sweep
 from .files.export import export_filter as export_filter
 from .files.plants import load_plant as load_plant
 from .files.plants import save_plant as save_plant
+from .files.reading import read as read
+from .files.source import Recording as Recording
+from .files.writing import write as write
 from .filters.affine import APA as APA
 from .filters.base import DivergenceError as DivergenceError
 from .filters.base import Filter as Filter
