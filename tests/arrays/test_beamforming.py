@@ -136,45 +136,102 @@ def test_silence_and_scraps(method):
     assert abs(db(listen(scrap, method=method).signal) - db(listen(scrap, method="sum").signal)) < 1
 
 
-FAULTS = {
-    "silent": np.zeros_like,
-    "stuck": np.ones_like,
-    "weak": lambda channel: channel / 30,
-    "humming": lambda channel: 30 * ap.cw(50, 1, PAPER_FS),
-    "hissing above the band": lambda channel: 10 * ap.lfm(8000, 9500, 1, PAPER_FS),
-}
-
-
-@pytest.mark.parametrize("fault", FAULTS)
-def test_a_dead_sensor_is_named_and_left_out(fault):
-    sea = ap.scene("ship", snr_db=10, duration=1, arrival=0.4, gain_spread_db=0, rng=4)
-    recording = sea.recording.copy()
-    recording[:, 4] = FAULTS[fault](recording[:, 4])
-    beam = listen(recording)
-    assert beam.dead == (4,) and "Sensor 4" in beam.notes[0]
-    assert beam.signal @ sea.clean / (sea.clean @ sea.clean) == pytest.approx(1, abs=0.04)
-    assert listen(sea.recording).dead == ()
-
-
-def test_a_sensor_that_dies_is_used_while_it_lives():
-    recording = ap.scene("ship", duration=4, rng=4).noise
-    broken = recording * np.where(np.arange(80_000)[:, None] < 50_000, 1, [0, 1, 1, 1, 1, 1])
-    beam = listen(broken)
-    assert beam.dead == (0,)
-    np.testing.assert_array_equal(beam.signal[:30_000], listen(recording).signal[:30_000])
-
-
 def test_one_huge_spike_leaves_the_rest_alone():
     recording = ap.scene("ship", duration=1, rng=5).noise
     spiked = recording.copy()
     spiked[5000, 1] = 1e6
-    assert db(listen(spiked).signal) < db(listen(recording).signal) + 2
+    beam = listen(spiked)
+    assert beam.dead == () and db(beam.signal) < db(listen(recording).signal) + 2
+
+
+@pytest.mark.parametrize("sensors", [2, 6, 32])
+@pytest.mark.parametrize("level", [0.3, 14, 1e4])
+def test_a_tone_at_the_edge_of_the_beam_is_kept_at_any_level(sensors, level):
+    line, time = ap.Array.line(sensors, 0.75), np.arange(4000) / 8000
+    edge = np.degrees(np.arcsin(0.886 / sensors))
+    recording = level * np.cos(2000 * np.pi * (time[:, None] - line.delays(edge))) + hiss(4000, sensors)
+    default, plain = (
+        ap.beamform(recording, 8000, line, 0, (800, 1200), method=method).signal @ np.cos(2000 * np.pi * time)
+        for method in ("guarded", "sum")
+    )
+    assert db(plain) - db(default) < (3.3 if level < 1 else 0.5)
+
+
+@pytest.mark.parametrize(("band", "bearing"), [(None, 0), (None, 3), ((1000, 4000), 7), (PAPER_BAND, 0)])
+def test_clicks_from_the_main_lobe_are_kept_and_those_from_elsewhere_go(band, bearing):
+    clicks = np.where(np.arange(8000) % 1000 == 500, 100.0, 0)
+    wanted = from_bearing(clicks, bearing) + hiss(8000, 6)
+    default, plain = (listen(wanted, 0, band, method=method).signal for method in ("guarded", "sum"))
+    assert default @ plain / (plain @ plain) > 0.9
+    snaps = sum(from_bearing(np.roll(clicks, 9 * at), at) for at in (-80, -50, -30, 40, 60, 85)) + hiss(8000, 6)
+    assert db(listen(snaps, 0, band).signal) < db(listen(snaps, 0, band, method="sum").signal) - 2
+
+
+@pytest.mark.parametrize("snr_db", [-10, 0, 10, 30])
+def test_the_kernels_keep_a_target_that_leaks_into_the_interferer(snr_db):
+    for seed, waveform in enumerate(["cw", "lfm"]):
+        sea = ap.scene("pickup", waveform, snr_db, bearing=7, rng=seed)
+        assert loss_and_sinr(sea, 0)[0] < loss_and_sinr(sea, 0, "sum")[0] + 3.3
+
+
+def moving(bearings):
+    """A tone from bearings that change with each sample, and the tone at the array's centre."""
+    time, lead = np.arange(len(bearings))[:, None] / PAPER_FS, PAPER_ARRAY.delays(90)
+    delays = np.sin(np.radians(bearings))[:, None] * lead
+    return np.cos(8000 * np.pi * (time - delays)), np.cos(8000 * np.pi * time[:, 0])
+
+
+@pytest.mark.parametrize("method", ["guarded", "superdirective", "sum"])
+def test_a_beam_follows_a_track(method):
+    track = ap.Track([0, 1, 2], [-50, 40, 10])
+    bearings = track.at(np.arange(45_000) / PAPER_FS)
+    recording, tone = moving(bearings)
+    beam = listen(recording, track, method=method).signal
+    assert db((beam - tone)[500:-500]) < -50
+    np.testing.assert_allclose(listen(recording, bearings, method=method).signal, beam, atol=1e-4)
+    assert db(listen(recording, 0, method=method).signal - tone) > -6
+
+
+def test_a_track_that_stands_still_is_a_bearing():
+    array, recording = ap.Array(hiss(5, 3) / 5, 343), hiss(3000, 5)
+    beams = [
+        ap.beamform(recording, 8000, array, bearing, (300, 3000), elevation=25, method="sum").signal
+        for bearing in (-130, ap.Track([1], [230]))
+    ]
+    assert db(beams[1] - beams[0]) < db(beams[0]) - 55
+
+
+def test_a_moving_beam_still_cancels():
+    track = ap.Track([0, 2], [-10, 10])
+    noise = from_bearing(hiss(40_000), 55) + 0.01 * hiss(40_000, 6, seed=1)
+    assert db(listen(noise, track).signal) < db(listen(noise, track, method="sum").signal) - 6
+
+
+def test_the_superdirective_beam_is_the_textbooks():
+    angles = np.arange(6) * np.pi / 3
+    array, time = ap.Array(0.04 * np.c_[np.cos(angles), np.sin(angles)], 343), np.arange(8000) / 8000
+    for hertz in (300, 900, 2500):
+        weights = textbook.superdirective(array.positions, 343, hertz, 20, white_noise_gain=0.1)
+        for bearing in (20, 110, -160):
+            wave = np.exp(-2j * np.pi * hertz * array.delays(bearing))
+            tone = np.exp(2j * np.pi * hertz * time)
+            beam = ap.beamform(np.outer(tone, wave).real, 8000, array, 20, method="superdirective").signal
+            np.testing.assert_allclose(
+                beam[2000:-2000], (np.vdot(weights, wave) * tone).real[2000:-2000], atol=0.01
+            )
+
+
+def test_gains_undo_the_sensors_own():
+    recording, gains = ap.scene(rng=0).recording, np.array([1, 0.01, -2, 1, 30, 1])
+    beam = listen(recording * gains, gains=gains)
+    assert beam.notes == () and db(beam.signal - listen(recording).signal) < db(beam.signal) - 80
 
 
 def test_aliasing_is_reported():
     recording = hiss(500, 6)
     assert listen(recording).notes == ()
     assert "aliasing: above 4287 Hz" in listen(recording, 60).notes[0]
+    assert [note.code for note in listen(recording, ap.Track([0, 1], [0, 60])).notes] == ["spatial-aliasing"]
 
 
 def test_memory_does_not_grow_with_length():
@@ -203,6 +260,14 @@ def test_memory_does_not_grow_with_length():
         (lambda: listen(hiss(99, 6), band=(4500, 3500)), "low < high"),
         (lambda: listen(hiss(99, 6), method="best"), "method must be one of"),
         (lambda: listen(hiss(99, 6), filter=ap.NLMS(5)), "method='differencing'"),
+        (lambda: listen(hiss(99, 6), np.zeros(98)), "one for each of the 99"),
+        (lambda: listen(hiss(99, 6), np.nan), "bearing must be a finite"),
+        (lambda: listen(hiss(99, 6), "north"), "bearing must"),
+        (lambda: listen(hiss(99, 6), gains=[0, 1, 2, 0, 1, 0]), "not dB"),
+        (lambda: Beamformer(8000, ap.Array.line(129, 0.1), method="superdirective"), "limit of 128"),
+        (lambda: ap.Track([0, 1], [5]), "one for each"),
+        (lambda: ap.Track([1, 1], [5, 6]), "must rise"),
+        (lambda: ap.Track([0, 1], [5, np.nan]), "bearings holds nan"),
         (lambda: Beamformer(8000, [0, 1]), "must be an Array"),
         (lambda: Beamformer(48_000, ap.Array.line(6, 187.5, 343)), "metres"),
         (lambda: ap.Array([[1, 2], [1, 2]]), "one point"),

@@ -15,6 +15,23 @@ def plane_wave(wave, fs, positions, speed, bearing, elevation=0.0):
     return np.fft.irfft(np.fft.rfft(wave)[:, None] * np.exp(2j * np.pi * turns), len(wave), axis=0)
 
 
+def bounded_mvdr(covariance, wave, most):
+    """Minimum-variance weights, with diagonal loading raised until their squared norm is at most `most`."""
+    for loading in np.trace(covariance).real * np.geomspace(1e-12, 1e3, 4000):
+        weights = np.linalg.solve(covariance + loading * np.eye(len(wave)), wave)
+        weights /= np.vdot(wave, weights).real
+        if np.vdot(weights, weights).real <= most:
+            break
+    return weights
+
+
+def superdirective(positions, speed, hertz, bearing, white_noise_gain):
+    toward = [np.sin(np.radians(bearing)), np.cos(np.radians(bearing)), 0]
+    wave = np.exp(2j * np.pi * hertz * (positions - positions.mean(axis=0)) @ toward / speed)
+    diffuse = np.sinc(2 * hertz / speed * np.linalg.norm(positions[:, None] - positions, axis=2))
+    return bounded_mvdr(diffuse, wave, 1 / white_noise_gain)
+
+
 def differencing(channels, reading):
     """The paper's bank of MKNLMS cancellers on steered and band-passed (samples, sensors)."""
     count, scale = channels.shape[1], np.sqrt(np.mean(channels**2)) / 0.25

@@ -8,29 +8,36 @@ from numpy.typing import ArrayLike
 
 from antiphase.arrays.bands import Band, support
 from antiphase.arrays.differencing import Differencing
-from antiphase.arrays.distortion import Kernels
-from antiphase.arrays.gate import gate_impulses
+from antiphase.arrays.gate import gate_clicks
 from antiphase.arrays.geometry import Array, check_array, check_channels
-from antiphase.arrays.pulses import Pulses
+from antiphase.arrays.gsc import Modes
+from antiphase.arrays.guarded import guarded
 from antiphase.arrays.steering import Steered, Steering
-from antiphase.arrays.subbands import Fit, Subbands
-from antiphase.checks import Samples, one_of, real_signal
+from antiphase.arrays.subbands import Subbands
+from antiphase.arrays.superdirective import Superdirective
+from antiphase.arrays.track import Track
+from antiphase.checks import Samples, finite, floats, one_of, real_signal
 from antiphase.filters.base import Filter
+from antiphase.notes import Note
 from antiphase.signals.segments import Joiner, in_chunks
 
-METHODS = ("guarded", "differencing", "mvdr", "sum")
+METHODS = ("guarded", "differencing", "mvdr", "superdirective", "sum")
 
 
 @dataclass(frozen=True, slots=True)
 class Beam:
-    """What an array hears from one direction."""
+    """What an array hears from one direction. Sensors are counted from 0."""
 
     signal: Samples
     """As long as the recording, with unit gain toward the bearing, and timed at the array's centre."""
     dead: tuple[int, ...]
-    """The sensors, counted from 0, that were left out of some or all of it."""
-    notes: tuple[str, ...]
-    """What the user should know: dead sensors and spatial aliasing."""
+    """The sensors that were left out of some or all of it, whether silent or noisy."""
+    notes: tuple[Note, ...]
+    """What the user should know: faulty sensors and spatial aliasing."""
+    noisy: tuple[int, ...] = ()
+    """Those of `dead` that were left out for noise of their own."""
+    reversed: tuple[int, ...] = ()
+    """The sensors whose polarity is reversed."""
 
 
 class Beamformer:
@@ -46,13 +53,14 @@ class Beamformer:
         self,
         fs: float,
         array: Array,
-        bearing: float = 0.0,
+        bearing: ArrayLike | Track = 0.0,
         band: ArrayLike | None = None,
         *,
         elevation: float = 0.0,
         method: str = "guarded",
         filter: Filter | None = None,
         differences: str = "others",
+        gains: ArrayLike | None = None,
     ) -> None:
         check_array(array)
         self.band = Band.from_hertz(band, fs)
@@ -61,10 +69,11 @@ class Beamformer:
             raise ValueError(
                 f"filter and differences belong to method='differencing', and method is {method!r}"
             )
-        self._steering = Steering(array, fs, bearing, elevation, self.band)
-        self._radius = float(np.sqrt(array.positions.var(axis=0).sum())) / array.speed * fs  # rms, in samples
-        self._aliasing = array.aliasing_frequency(bearing, elevation)
-        self._kernels = Kernels()
+        look = _look(bearing, fs)
+        self._steering = Steering(array, fs, look, elevation, self.band)
+        self._aliasing = min(array.aliasing_frequency(each, elevation) for each in _visited(look))
+        self._gains = None if gains is None else _checked_gains(gains, len(array))
+        self._fixed = Superdirective(array, fs) if method == "superdirective" else None
         self._bank = Differencing(len(array), filter, differences) if method == "differencing" else None
 
     def stream(self, chunks: Iterable[ArrayLike]) -> Iterator[Samples]:
@@ -72,7 +81,7 @@ class Beamformer:
         joiner = Joiner()
         # Rounding at -140 dB is far below what an adaptive beam leaves, and single precision is faster.
         precision = np.float32 if self.method == "guarded" else np.float64
-        for steered in self._steering.steer(map(self._checked, chunks), precision):
+        for steered in self._steering.steer(map(self._checked, chunks), precision, turn=self.method != "sum"):
             if self._bank is None:
                 piece = joiner.add(steered.segment, steered.waves(self._spectrum(steered), self.band))
             else:
@@ -84,83 +93,109 @@ class Beamformer:
     @property
     def dead(self) -> tuple[int, ...]:
         """The sensors that have been left out so far."""
-        return tuple(map(int, np.flatnonzero(self._steering.dead_samples)))
+        return _which(~self._steering.sensors.so_far.live)
 
-    def notes(self, names: Sequence[str] = ()) -> tuple[str, ...]:
-        """Sentences on the dead sensors so far, by their `names` if they have any, and on spatial aliasing."""
-        seconds = self._steering.dead_samples / self.fs
-        notes = [
-            f"Sensor {names[sensor] if names else f'{sensor} (counting from 0)'} is dead or very weak. It was "
-            f"left out of {seconds[sensor]:.4g} s of {self._steering.samples / self.fs:.4g} s."
-            for sensor in self.dead
-        ]
+    @property
+    def noisy(self) -> tuple[int, ...]:
+        return _which(self._steering.sensors.so_far.noisy)
+
+    @property
+    def reversed(self) -> tuple[int, ...]:
+        return _which(self._steering.sensors.so_far.reversed)
+
+    def notes(self, names: Sequence[str] = ()) -> tuple[Note, ...]:
+        """On the faulty sensors so far, by their `names` if they have any, and on spatial aliasing."""
+        notes = self._steering.sensors.notes(names, corrected=self.method != "sum")
         if self.band.high * self.fs > self._aliasing:
-            notes.append(
+            text = (
                 f"Spatial aliasing: above {self._aliasing:.0f} Hz the sensors are too far apart, and sound "
                 "from some other directions can pass as if it came from this bearing."
             )
+            notes.append(Note("spatial-aliasing", text))
         return tuple(notes)
 
     def _checked(self, chunk: ArrayLike) -> Samples:
         table = real_signal("recording", chunk, len(np.atleast_1d(chunk)))
         check_channels(self.array, table.shape[1])
-        return table
+        return table if self._gains is None else table / self._gains.astype(table.dtype)
 
     def _spectrum(self, steered: Steered) -> Samples:
-        spectra, size, guarded = steered.spectra, steered.size, self.method == "guarded"
-        length = steered.segment.length
+        spectra, size, length = steered.spectra, steered.size, steered.segment.length
+        if self._fixed and len(spectra) > 1:
+            return self._fixed.spectrum(steered)
         if self.method == "sum" or len(spectra) == 1 or length < self._steering.shortest:
             return np.asarray(spectra.mean(axis=0))
         # A band too narrow to learn from borrows its neighbours.
         band = self.band.widened(self._steering.observations / length)
-        if guarded:
-            spectra = gate_impulses(spectra, size, band)
         gains = band.gains(size)
         bins = support(gains)
-        phases = 2 * np.pi * self._radius * np.arange(bins.start, bins.stop) / size
-        subbands = Subbands(phases, size * self._steering.subband_spacing(length), length / size)
         passed = gains[bins].astype(spectra.real.dtype)
-        blocks = subbands.split(*_mean_and_differences(spectra[:, bins] * passed))
-        fit = subbands.cancel(blocks, guarded=guarded)
+        subbands = Subbands(len(passed), size * self._steering.subband_spacing(length))
+        if self.method == "mvdr":
+            blocks = subbands.split(spectra[:, bins] * passed)
+            beam = subbands.combine(Modes.of(subbands.covariances(blocks)).mvdr(), blocks)
+        else:
+            gated = gate_clicks(spectra, size, band)[:, bins] * passed
+            beam = guarded(gated, passed, subbands, steered.segment, size)
         spectrum = np.zeros(len(gains), spectra.dtype)
-        spectrum[bins] = (self._refined(steered, subbands, blocks, fit) if guarded else fit.residual) / passed
+        spectrum[bins] = beam / passed
         return spectrum
 
-    def _refined(self, steered: Steered, subbands: Subbands, blocks: Samples, fit: Fit) -> Samples:
-        pulses = Pulses.find(fit.residual, steered.segment, steered.size)
-        return self._kernels.cancel(
-            subbands, blocks, subbands.cancel(blocks, pulses) if pulses else fit, pulses
+
+def _look(bearing: ArrayLike | Track, fs: float) -> float | Track:
+    if isinstance(bearing, Track):
+        return bearing
+    degrees = floats("bearing", bearing)
+    return Track(np.arange(len(degrees)) / fs, degrees) if degrees.ndim else degrees.item()
+
+
+def _visited(look: float | Track) -> list[float]:
+    """The bearing, or enough of a track's to find the worst aliasing."""
+    if not isinstance(look, Track):
+        return [look]
+    passing = look.at(np.linspace(look.times[0], look.times[-1], 1000))
+    return [float(each) for each in np.quantile(passing, np.linspace(0, 1, 19), method="nearest")]
+
+
+def _checked_gains(gains: ArrayLike, sensors: int) -> Samples:
+    values = floats("gains", gains)
+    finite("gains", values)
+    if values.shape != (sensors,) or values.dtype.kind == "c" or not values.all():
+        raise ValueError(
+            f"gains must be {sensors} real numbers other than 0, one for each sensor. They are ratios, not dB"
         )
+    return values
 
 
-def _mean_and_differences(channels: Samples) -> tuple[Samples, Samples]:
-    """A Householder reflection: the mean, and orthogonal differences that hear as much sensor noise as it."""
-    mean, root = channels.mean(axis=0, keepdims=True), len(channels) ** 0.5
-    differences = channels[1:] - (root * mean + channels[:1]) * (1 / (root + 1))
-    differences *= 1 / root
-    return mean, differences
+def _which(flags: Samples) -> tuple[int, ...]:
+    return tuple(map(int, np.flatnonzero(flags)))
 
 
 def beamform(
     recording: ArrayLike,
     fs: float,
     array: Array,
-    bearing: float = 0.0,
+    bearing: ArrayLike | Track = 0.0,
     band: ArrayLike | None = None,
     *,
     elevation: float = 0.0,
     method: str = "guarded",
     filter: Filter | None = None,
     differences: str = "others",
+    gains: ArrayLike | None = None,
 ) -> Beam:
     """Listen toward `bearing` and `elevation`, in degrees, and cancel what comes from elsewhere.
 
-    `recording` is (samples, channels), and `band` is the target's (low, high) in Hz, if it is known. Every
-    method steers with true fractional delays, leaves out dead sensors and keeps only the band.
+    `recording` is (samples, channels), and `band` is the target's (low, high) in Hz, if it is known. A bearing
+    that moves is a `Track`, or one value for each sample. Each channel is divided by its sensor's entry in
+    `gains`. Every method steers with true fractional delays, leaves out dead and noisy sensors and keeps only
+    the band. All but `"sum"` also correct a sensor whose polarity is reversed.
 
-    - `"guarded"` gates clicks, then subtracts from the channels' mean d what their differences u predict. In
-      each subband, w minimises `|d - w'u|^2 + ridge |w|^2`, with a ridge about as large as the power that is
-      left, so that a strong target protects itself. Gaussian kernels join u where they help.
+    - `"guarded"` is a generalised sidelobe canceller whose weights have a bounded norm. A wave that
+      delay-and-sum passes with gain b keeps at least `b - sqrt(0.1 (1 - b^2))`, however loud it is. It also
+      gates clicks from elsewhere, and removes an interferer's distortion with Gaussian kernels.
+    - `"superdirective"` is the fixed beam that hears the least diffuse noise, for small arrays of microphones.
+      It raises the sensors' own noise by at most 10 dB.
     - `"differencing"` is the method of Gao, Huang and Han, "Multi-channel differencing adaptive noise
       cancellation with multi-kernel method". Each channel has a fresh copy of `filter`, by default MKNLMS with
       the paper's values, and sees the sound scaled to an rms of 0.25. Its reference is the channel less the
@@ -175,8 +210,21 @@ def beamform(
     """
     (length, channels), chunks = in_chunks("recording", recording)
     check_channels(array, channels)
+    if not isinstance(bearing, Track) and np.shape(bearing) not in ((), (length,)):
+        raise ValueError(
+            f"bearing has shape {np.shape(bearing)}; expected one number, or one for each of the {length} "
+            "samples. For bearings at other times, pass Track(times, bearings)"
+        )
     former = Beamformer(
-        fs, array, bearing, band, elevation=elevation, method=method, filter=filter, differences=differences
+        fs,
+        array,
+        bearing,
+        band,
+        elevation=elevation,
+        method=method,
+        filter=filter,
+        differences=differences,
+        gains=gains,
     )
     signal, done = np.empty(0), 0
     for piece in former.stream(chunks):
@@ -184,4 +232,4 @@ def beamform(
             signal = np.empty(length, piece.dtype)
         signal[done : done + len(piece)] = piece
         done += len(piece)
-    return Beam(signal, former.dead, former.notes())
+    return Beam(signal, former.dead, former.notes(), former.noisy, former.reversed)

@@ -18,9 +18,9 @@ PAPER_FILTERS = ("nlms", "knlms", "mknlms")
 PAPER_RMS = 0.25
 
 
-def paper_filter(name: str = "mknlms") -> Filter:
+def paper_filter(name: str = "mknlms", step: float = 0.1) -> Filter:
     """NLMS, KNLMS or MKNLMS with the paper's values."""
-    taps, step, regularization, sigma, coherence = 5, 0.1, 1e-3, math.sqrt(0.3), 0.95
+    taps, regularization, sigma, coherence = 5, 1e-3, math.sqrt(0.3), 0.95
     if one_of("name", name, PAPER_FILTERS) == "nlms":
         return NLMS(taps, step=step, regularization=regularization)
     if name == "knlms":

@@ -1,62 +1,69 @@
 """Turn every channel down for the few samples that a click lasts, before a band-pass smears it.
 
-The gate listens where the target is not: to the beam outside its band or, with no room there, to the channels'
-differences. Its threshold rises with whatever the beam holds, so it cuts no hole in a strong target.
+The gate listens where the target is not, and closes only where it hears more than twice the beam's power in the
+band. A band of an octave or more can hold a click, so there it listens to the channels' differences, in which
+a wave in the main lobe is weaker than in the beam. With a narrower band it listens to the beam outside it.
 """
 
 import numpy as np
 from scipy import fft, ndimage
 
 from antiphase.arrays.bands import Band
-from antiphase.arrays.envelopes import SHORTEST_CELL, quantile, steady
 from antiphase.checks import Samples
 
-_SPAN = 5  # samples over which power is taken
-_HOLD = 9  # samples over which the gate closes and opens, so that a click's tails go too
+_SPAN = 5  # samples over which power is taken, at least
 _ONSET = 3.0  # times the usual power, which Gaussian noise seldom reaches
-_SPILL = 2.0  # a target's own edges put less than this multiple of its power where the gate listens
-_WIDEST = 0.3  # cycles a sample; a wider band leaves too little outside to listen to
-_AUDIBLE = 0.3  # of the beam's power; a click that adds less to it is not worth a hole
-_HOLE = 3.0  # the same for a pulse that stands out, since a hole is this much longer than its click
+_GUARD = 2.0  # times the beam's power; neither a leak nor a pulse's edges reach this
+_ON_AXIS = 0.005  # a click is kept whatever the band, if the differences hear less than this share of it
+_HOLE = 3.0  # times a pulse's power that a click must add to the beam, since a hole is longer than its click
+_CELL, _CELLS = 20, 6  # samples at least; power that lasts for this many cells is no click
+_WORTHWHILE = 0.02  # the gate must lower the beam's noise by this share, after a steady target's loss
 _COLOUR_GROUPS = 64
 _HEADROOM = 3.0  # noise outside the band is held to this multiple of the density inside
-_WORTHWHILE = 0.98  # the gate must take the beam's noise below this share, after the target's loss
 _TINY = 1e-20
 
 
-def gate_impulses(spectra: Samples, size: int, band: Band) -> Samples:
+def gate_clicks(spectra: Samples, size: int, band: Band) -> Samples:
     """Steered complex64 (channels, bins) of `size` samples, less clicks. Only the band stays valid."""
-    passed = band.gains(size).astype(np.float32)
-    mean = spectra.mean(axis=0, keepdims=True)
+    passed, mean = band.gains(size).astype(np.float32), spectra.mean(axis=0, keepdims=True)
     taming = np.minimum(_taming(spectra, passed), _taming(mean, passed))
     # `dilution` is a click's power where the gate listens, over its power in the beam.
-    if band.width > _WIDEST:
-        elsewhere, dilution = (spectra - mean) * taming, len(spectra) / _AUDIBLE
+    if band.high >= 2 * band.low:
+        span = max(_SPAN, round(1 / band.width))
+        witness, dilution = (spectra - mean) * passed, float(len(spectra))
     else:
         stopped = 1 - band.gains(size, (band.width / 2, band.width / 2)).astype(np.float32)
-        elsewhere, dilution = mean * (taming * stopped), 0.5 / band.width - 1
-    power, cell = _power(elsewhere, size), max(SHORTEST_CELL, round(1 / band.width))
-    threshold = _ONSET * np.maximum(steady(power, cell), quantile(power[::_SPAN], 0.5)) + _TINY
-    if np.all(power <= threshold):
+        span, witness, dilution = _SPAN, mean * (taming * stopped), 0.5 / band.width - 1
+    power, cell = _power(fft.irfft(witness, size), span), max(_CELL, round(1 / band.width))
+    threshold = _ONSET * np.maximum(_steady(power, cell), np.median(power[::cell])) + _TINY
+    if np.maximum(power - 2 * threshold, 0).sum() <= _WORTHWHILE / 2 * power.sum():  # Gaussian noise
         return spectra
 
-    before = mean * passed
-    beam = _power(before, size)
-    level = steady(beam, cell)
-    pulse = np.maximum(level - _ONSET * quantile(beam[::_SPAN], 0.5), 0)
-    threshold += abs(_SPILL * beam + dilution * (_AUDIBLE * level + _HOLE * pulse))
-    share = threshold / np.maximum(power, threshold)
-    gain = ndimage.uniform_filter1d(ndimage.minimum_filter1d(share * share * share, _HOLD), _HOLD)
-    after = fft.rfft(fft.irfft(mean * taming, size) * gain) * passed
-    if np.vdot(after, after).real >= _WORTHWHILE * gain.mean() ** 2 * np.vdot(before, before).real:
+    hold = 2 * span - 1  # samples over which the gate closes and opens, so that a click's tails go too
+    before, waves = mean * passed, fft.irfft(spectra * taming, size, overwrite_x=True)
+    beam, whole = _power(fft.irfft(before, size), span), waves.mean(axis=0, keepdims=True)
+    pulse = np.maximum(_steady(beam, cell) - _ONSET * np.median(beam[::cell]), 0)
+    kept = np.where(_power(whole, span) > (1 - _ON_AXIS) * _power(waves, span), np.inf, _GUARD * beam)
+    threshold += ndimage.maximum_filter1d(kept, hold + 2) + _HOLE * dilution * pulse
+    share = ndimage.minimum_filter1d(np.minimum(threshold / (power + _TINY), 1), hold)
+    gain = ndimage.uniform_filter1d(np.maximum(2 * share - 1, 0), hold)
+    after = fft.rfft(whole * gain) * passed
+    if np.vdot(after, after).real >= (1 - _WORTHWHILE) * gain.mean() ** 2 * np.vdot(before, before).real:
         return spectra
-    return fft.rfft(fft.irfft(spectra * taming, size, overwrite_x=True) * gain)
+    return fft.rfft(waves * gain)
 
 
-def _power(spectra: Samples, size: int) -> Samples:
-    """The short-term power of (channels, bins), as a mean over the channels."""
-    waves = fft.irfft(spectra, size)
-    return ndimage.uniform_filter1d(np.einsum("cn,cn->n", waves, waves) / len(waves), _SPAN)
+def _power(waves: Samples, span: int) -> Samples:
+    """The short-term power of (channels, samples), as a mean over the channels."""
+    return abs(ndimage.uniform_filter1d(np.einsum("cn,cn->n", waves, waves) / len(waves), span))
+
+
+def _steady(power: Samples, cell: int) -> Samples:
+    """A running median over cells of this many samples. It follows a pulse or a new level, but not a click."""
+    means = np.add.reduceat(power, np.arange(0, len(power), cell)) / cell
+    nearby = np.arange(len(means))[:, None] + np.arange(-_CELLS, _CELLS + 1)
+    medians = np.sort(means.take(nearby, mode="clip"))[:, _CELLS]
+    return np.repeat(ndimage.maximum_filter1d(medians, 3), cell)[: len(power)]
 
 
 def _taming(spectra: Samples, passed: Samples) -> Samples:

@@ -17,10 +17,13 @@ _FEWEST_BLOCKS = 3
 _AROUND = 1.5  # a sensor is judged this far beyond the band, since an echo can null a narrower one
 _WEAK = 10 ** (-15 / 10)  # sensors that work differ by a few dB
 _NOISY = 4.0  # times the usual power; a sensor with half as much noise of its own already adds nothing to a sum
+_LASTING = 0.9  # the quantile of its envelope that such noise must raise
 _COHERENT, _INCOHERENT = 0.5, 0.1
 _DIRECTIONS = 1000  # over the sphere, which resolves pairs up to...
 _WAVELENGTHS = 2.0  # ...this far apart
 _LAGS_A_CYCLE = 16
+_LEAKAGE = 0.02  # of a tone's power lies in the next block at most, and less by the square of the distance
+_EVIDENCE = 30.0  # coherent blocks, over all pairs
 _PLANE = 0.7  # of the neighbours' cross-spectra must fit one plane wave before a polarity is changed
 _TINY = 1e-30
 
@@ -60,6 +63,8 @@ class SensorCheck:
         self._apart, self._nearest = apart[first, second], apart[np.arange(count), nearest[:, 0]]
         self._member = (first == np.arange(count)[:, None]) | (second == np.arange(count)[:, None])
         self._lags = (places[second] - places[first]) @ _SPHERE
+        self._sums = sparse.csr_array(self._member, dtype=float)
+        self._grid = (0, 0.0), np.empty(0), np.empty(0, int)
         self._band = Band(band.low / _AROUND, min(0.5, band.high * _AROUND))
         self._signs = np.ones(count, np.float32)
         self._fs, self._samples, self._faulty = fs, 0, np.zeros((len(Health._fields), count), int)
@@ -82,7 +87,7 @@ class SensorCheck:
             width = _BLOCK / (2 * spectra.shape[1] - 2)  # cycles a sample
             low, high = self._band.widened(2 * _FEWEST_BLOCKS * width)
             around = slice(int(low / width), int(high / width) + 1)
-            dead, noisy = self._faults(powers[:, around], cross[:, around], width)
+            dead, noisy = self._faults(blocks[:, around], powers[:, around], cross[:, around], width)
             self._update_polarity(powers, cross, ~(dead | noisy), width)
         elif spectra.any():
             dead = ~spectra.any(axis=1)
@@ -112,8 +117,10 @@ class SensorCheck:
             for fault, sensor in np.argwhere(self._faulty)
         ]
 
-    def _faults(self, powers: Samples, cross: Samples, width: float) -> tuple[Samples, Samples]:
-        """The dead and the noisy sensors, from (sensors, blocks) powers and (pairs, blocks) cross-spectra."""
+    def _faults(
+        self, blocks: Samples, powers: Samples, cross: Samples, width: float
+    ) -> tuple[Samples, Samples]:
+        """The dead and the noisy sensors, from blocks of bins, their powers and the pairs' cross-spectra."""
         first, second = self._pairs
         sounding = powers.max(axis=1) > 2 * _TINY
         if not sounding.any():
@@ -121,14 +128,22 @@ class SensorCheck:
         weights = np.sqrt(_middle(powers[sounding].T))
         paired = (abs(cross).astype(float) ** 2 / (powers[first] * powers[second])) @ weights / weights.sum()
         coherence = (self._member * paired).max(axis=1)
-        # Sensors that hear the same sound work, however few they are. With no such sound, most sensors do.
+        # Sensors that hear the same sound work, even if most do not. With no such sound, most are taken to.
         trusted = coherence > max(2 * _INCOHERENT, coherence.max() / 2)
-        levels = _middle(powers / _middle(powers[trusted if trusted.any() else sounding].T))
+        usual = trusted if 4 * trusted.sum() >= sounding.sum() else sounding
+        levels = _middle(powers / _middle(powers[usual].T))
         noisy = levels * (1 - coherence) > _NOISY
         # A sensor is deaf if it shares nothing with its neighbours, while pairs as far apart share much.
         witnesses = ~self._member & (self._apart > 0.9 * self._nearest[:, None]) & (self._apart * width < 0.25)
         agree = (witnesses & (paired > _COHERENT)).sum(axis=1)
         deaf = (coherence < _INCOHERENT) & (3 * agree > witnesses.sum(axis=1))
+        if (suspect := noisy | deaf & (levels > 2)).any():  # a glitch is no reason to lose a whole segment
+            bins = blocks.reshape(len(blocks), -1)
+            envelopes = abs(fft.ifft(bins * np.hanning(bins.shape[1]), fft.next_fast_len(bins.shape[1])))
+            lasting = np.quantile(envelopes, _LASTING, axis=1) ** 2 + _TINY
+            lasting /= _middle(lasting[usual])
+            brief = suspect & (lasting > _WEAK) & (lasting < np.minimum(levels / 2, _NOISY))
+            noisy, deaf = noisy & ~brief, deaf & ~brief
         return ((levels < _WEAK) | deaf) & ~noisy, noisy
 
     def _update_polarity(self, powers: Samples, cross: Samples, live: Samples, width: float) -> None:
@@ -137,33 +152,42 @@ class SensorCheck:
         count = min(cross.shape[1], int(min(_WAVELENGTHS / width / (self._apart.max() + _TINY), 1e9)))
         if live.sum() < 3 or not count:
             return
-        shared = (
-            cross[:, :count]
-            * (2 * live[first] * live[second])[:, None]
-            / (powers[first] + powers[second])[:, :count]
-        )
+        # Two paths of one tone can mimic a reversal, so the evidence must be more than a tone and its leakage.
+        # The values that are held beyond a recording's ends leak as much again, from 0 Hz.
+        usual, falling = live @ powers, _LEAKAGE / np.arange(1, powers.shape[1] + 1) ** 2
+        leakage = np.convolve(usual, np.r_[falling[-2::-1], 0, falling[:-1]], "valid") + usual.max() * falling
+        means = (powers[first, :count] + powers[second, :count]) / 2
+        shared = cross[:, :count] * (np.outer(live[first] & live[second], (usual > leakage)[:count]) / means)
         shared *= np.maximum(abs(shared) ** 2 - 2 * _INCOHERENT, 0)
         masses = abs(shared).sum(axis=1)
-        if masses.mean() < _COHERENT:
+        if masses.sum() < _EVIDENCE:
             return
+        if self._grid[0] != (count, width):
+            self._grid = (count, width), *_lag_grid(self._lags, count, width)
         # Each pair's cross-correlation (GCC), at the lag of a wave from each direction.
-        step = 1 / (_LAGS_A_CYCLE * count * width)
-        places = np.rint(self._lags / step).astype(int)
-        reach = abs(places).max()
-        turns = np.outer(np.arange(count) + 0.5, np.arange(-reach, reach + 1)) * (2 * np.pi * width * step)
-        correlations = shared.real @ np.cos(turns) + shared.imag @ np.sin(turns)
-        fits = np.take_along_axis(correlations, places + reach, axis=1)
-        signs, member = self._signs.copy(), sparse.csr_array(self._member)
+        fits = (shared.view(float) @ self._grid[1]).take(self._grid[2])
+        signs, least = self._signs.copy(), masses.mean() * self._member.sum(axis=1) / 2
         for _ in range(len(signs) // 2):
             signed = fits * (signs[first] * signs[second])[:, None]
             total = signed.sum(axis=0)
-            gains = (total - 2 * (member @ signed)).max(axis=1) - total.max()
+            if total.max() + least.min() > masses.sum():
+                break
+            gains = (total - 2 * (self._sums @ signed)).max(axis=1) - total.max()
             sensor = np.argmax(gains)
-            if gains[sensor] <= masses.mean() * self._member[sensor].sum() / 2:
+            if gains[sensor] <= least[sensor]:
                 break
             signs[sensor] *= -1
             if total.max() + gains[sensor] > _PLANE * masses.sum():
                 self._signs = signs * (1 if signs @ live >= 0 else -1)
+
+
+def _lag_grid(lags: Samples, count: int, width: float) -> tuple[Samples, Samples]:
+    """A matrix from blocks' real and imaginary parts to a grid of lags, and where `lags` lie in its product."""
+    step = 1 / (_LAGS_A_CYCLE * count * width)
+    places = np.rint(lags / step).astype(int)
+    reach = abs(places).max()
+    turns = np.outer(np.arange(-reach, reach + 1), np.arange(count) + 0.5) * (2j * np.pi * width * step)
+    return np.exp(turns).view(float).T, places + reach + len(turns) * np.arange(len(lags))[:, None]
 
 
 def _middle(values: Samples) -> Samples:

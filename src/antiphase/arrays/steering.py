@@ -1,28 +1,30 @@
-"""The front end that every method shares: segments, dead sensors and true fractional delays."""
+"""The front end that every method shares: segments, sensor health and true fractional delays."""
 
 import math
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 
 from antiphase.arrays.bands import Band
 from antiphase.arrays.geometry import Array, advances
+from antiphase.arrays.health import SensorCheck
+from antiphase.arrays.track import Track
 from antiphase.checks import Samples
-from antiphase.signals.segments import Segment, segments
+from antiphase.signals.segments import Segment, excerpt, rise, segments
 
 _DEAD = 10 ** (-15 / 20)  # sensors that work differ by a few dB
-_AROUND = 1.5  # a sensor is judged this far beyond the band, since an echo can null a narrower one
 _RINGING = 3  # reciprocal skirts, after which the band-pass has died away
 _MARGINS = (128, 1 << 16)  # samples; the least is for the tails of a fractional delay
 _MARGINS_A_SEGMENT = 8
+_TRACK_HOP = 64  # samples from one steering of a moving beam to the next, at least
 _LONGEST_CROSSING = 1 << 16  # samples
 _SEGMENT_SAMPLES = 1 << 14  # fewer, and the calls cost as much as the arithmetic
 _SEGMENT_VALUES = 1 << 22  # over all channels, which bounds memory
 _OBSERVATIONS_A_SENSOR = 8  # in a subband: estimating the weights then costs about 0.1 dB
 _FEWEST_OBSERVATIONS = 48
-_SPACINGS = (0.5, 4)  # of subbands, in multiples of those observations; each is twice as wide
 _SUBBANDS_A_CROSSING = 6  # a subband must be narrow beside the reciprocal of the array's crossing time
 
 
@@ -30,16 +32,23 @@ class Steered(NamedTuple):
     """One segment with the look direction lined up on every live sensor."""
 
     segment: Segment
-    live: Samples
+    signs: Samples
+    """For each sensor: 0 if it was left out, -1 if it was turned over, or else 1."""
     spectra: Samples
     """(live sensors, bins), in units of `scale`, and before any band-pass."""
+    delays: Samples
+    """Those of the live sensors at the segment's middle, in samples."""
     size: int
     scale: float
+
+    @property
+    def live(self) -> Samples:
+        return np.asarray(self.signs != 0)
 
     def waves(self, spectra: Samples, band: Band) -> Samples:
         """Spectra like these, band-passed and back in time and in the recording's units."""
         gains = band.gains(self.size)
-        offset = gains[0] and gains[0] * self.segment.samples.mean(axis=1)[self.live].mean()
+        offset = gains[0] and gains[0] * (self.segment.offsets() * self.signs)[self.live].mean()
         waves = fft.irfft(spectra * gains.astype(spectra.real.dtype), self.size, overwrite_x=True)
         return np.asarray(waves * np.float64(self.scale) + offset)
 
@@ -54,45 +63,71 @@ class Steered(NamedTuple):
 class Steering:
     """Steers a stream, in segments just long enough to learn the noise from, so that changes are followed."""
 
-    def __init__(self, array: Array, fs: float, bearing: float, elevation: float, band: Band) -> None:
+    def __init__(self, array: Array, fs: float, bearing: float | Track, elevation: float, band: Band) -> None:
         crossing = crossing_samples(array, fs)
-        self.band = band
-        self.delays = array.delays(bearing, elevation) * fs
+        self.array, self.fs, self.bearing, self.elevation = array, fs, bearing, elevation
+        self.sensors = SensorCheck(array, fs, band)
+        self._hop = fft.next_fast_len(max(_TRACK_HOP, crossing), real=True)
         self.margin = int(np.clip(_RINGING / min(band.skirts), *_MARGINS)) + 2 * crossing
         self.observations = max(_FEWEST_OBSERVATIONS, _OBSERVATIONS_A_SENSOR * len(array))
-        self.shortest = 2 * max(_FEWEST_OBSERVATIONS, len(array))  # samples; fewer teach nothing
+        self.shortest = 2 * max(_FEWEST_OBSERVATIONS, 2 * len(array))  # samples; fewer teach nothing
         wanted = self.observations * max(_SUBBANDS_A_CROSSING * crossing, 1 / band.width)
         wanted = min(
             max(wanted, _SEGMENT_SAMPLES, _MARGINS_A_SEGMENT * self.margin), _SEGMENT_VALUES / len(array)
         )
         size = fft.next_fast_len(max(int(wanted), 2 * self.margin) + 2 * self.margin, real=True)
         self.length = size - 2 * self.margin
-        self._resolution = 1 / (_SUBBANDS_A_CROSSING * crossing)
-        self.dead_samples = np.zeros(len(array), int)
-        self.samples = 0
+        # In snapshots. A subband is twice as wide, which leaves it at least four for each sensor.
+        self._spacings = 4 * max(3, len(array) - 3), 4 * self.observations
+        self._resolution = 1 / (2 * _SUBBANDS_A_CROSSING * crossing)
 
     def subband_spacing(self, length: int) -> float:
-        """In cycles a sample, for a segment of this length. One longer than needed gives more observations."""
-        narrowest, widest = np.multiply(_SPACINGS, self.observations / length)
-        return float(np.clip(self._resolution, narrowest, widest))
+        """In cycles a sample, for a segment of this length: as fine as is useful, if the snapshots allow."""
+        return min(max(self._resolution, self._spacings[0] / length), self._spacings[1] / length)
 
-    def steer(self, chunks: Iterable[Samples], dtype: type = np.float64) -> Iterator[Steered]:
+    def steer(
+        self, chunks: Iterable[Samples], dtype: type = np.float64, turn: bool = True
+    ) -> Iterator[Steered]:
+        """`turn` is whether to correct sensors whose polarity is reversed."""
         size, phases = 0, np.empty(0)
         for segment in segments(chunks, self.length, self.margin):
             needed = fft.next_fast_len(segment.samples.shape[1], real=True)
-            if needed != size:
-                size, phases = needed, advances(self.delays, needed).astype(np.result_type(dtype, 1j))
-            tapered, scale = segment.tapered(size, dtype)
+            tapered, scale = segment.tapered(needed, dtype)
             spectra = fft.rfft(tapered)
-            spectra *= phases
-            live = is_live(activity(segment.core()))
-            # A dead hydrophone's amplifier still hisses, and far above the band that may be all there is.
-            around = Band(self.band.low / _AROUND, self.band.high * _AROUND)
-            low, high = (round(edge * size) for edge in around.widened(self.observations / segment.length))
-            live[live] = is_live(abs(spectra[:, low : high + 1]).sum(axis=1)[live])
-            self.dead_samples[~live] += segment.length
-            self.samples += segment.length
-            yield Steered(segment, live, spectra if live.all() else spectra[live], size, scale)
+            health = self.sensors.judge_spectra(spectra, segment.length)
+            if isinstance(self.bearing, Track):
+                spectra = fft.rfft(self._followed(tapered, segment.start - segment.margin, self.bearing))
+                delays = self._delays(self.bearing.at((segment.start + segment.length / 2) / self.fs))
+            else:
+                delays = self._delays(self.bearing)
+                if needed != size:
+                    size, phases = needed, advances(delays, needed).astype(spectra.dtype)
+                spectra *= phases
+            signs, live = health.signs if turn else abs(health.signs), health.live
+            if signs.min() < 1:
+                spectra = spectra[live] * signs[live, None]
+            yield Steered(segment, signs, spectra, delays[live], needed, scale)
+
+    def _delays(self, bearing: float | Samples) -> Samples:
+        return self.array.delays(float(bearing), self.elevation) * self.fs
+
+    def _followed(self, waves: Samples, start: int, track: Track) -> Samples:
+        """(sensors, samples) steered along a track, by overlap-add of Hann frames padded for their delays."""
+        hop, (sensors, length) = self._hop, waves.shape
+        count = -(-length // hop) + 1
+        window = np.pad(np.r_[rise(hop), rise(hop)[::-1]], hop).astype(waves.dtype)
+        frames = sliding_window_view(excerpt(waves, -2 * hop, (count + 1) * hop), 4 * hop, axis=1)[:, ::hop]
+        bearings = np.radians(track.at((start + hop * np.arange(count)) / self.fs))
+        up, east, north = (self.array.delays(*way) * self.fs for way in ((0, 90), (90, 0), (0, 0)))
+        slope = np.radians(self.elevation)
+        delays = np.cos(slope) * (np.outer(east, np.sin(bearings)) + np.outer(north, np.cos(bearings)))
+        spectra = fft.rfft(frames * window)
+        spectra *= advances((delays + np.sin(slope) * up[:, None]).ravel(), 4 * hop).reshape(spectra.shape)
+        pieces = fft.irfft(spectra, overwrite_x=True).reshape(sensors, count, 4, hop)
+        joined = np.zeros((sensors, count + 3, hop), waves.dtype)
+        for part in range(4):
+            joined[:, part : part + count] += pieces[:, :, part]
+        return joined.reshape(sensors, -1)[:, 2 * hop : 2 * hop + length]
 
 
 def crossing_samples(array: Array, fs: float) -> int:

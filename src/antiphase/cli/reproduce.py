@@ -222,7 +222,7 @@ def mknlms(
 
     seas = paper.examples(sound, options.seed, **where)
     growth = {pulse: paper.dictionaries(sea) for pulse, sea in seas.items()}
-    verdicts, table = paper.claims(study, growth), paper.table(study)
+    verdicts, table = paper.claims(study), paper.table(study)
     setting = (
         f"{options.trials:,} trials an SNR with {len(array)} sensors at {rate:,g} Hz, from {band[0]:,g} to "
         f"{band[1]:,g} Hz, in {place}, from seed {options.seed}."

@@ -28,7 +28,7 @@ _FEWEST_ALARMS = 2  # with fewer, the threshold is the largest draw, which no re
 class DetectionTask(Task):
     """Find a pulse in noise at each of `snrs_db`, with the threshold set for a rate of `false_alarm`.
 
-    An algorithm is "guarded", "mvdr" or "sum"; "nlms", "knlms" or "mknlms" for differencing with the paper's
+    An algorithm is a method of `ap.beamform`; "nlms", "knlms" or "mknlms" for differencing with the paper's
     values; or any filter, for differencing. `noise`, `waveform` and `setting` are as for `ap.scene`. Each trial
     adds `blanks` draws without the pulse, from which the threshold comes.
 
@@ -58,7 +58,7 @@ class DetectionTask(Task):
         scene(self.noise, waveform, rng=0, **setting)  # refuses a bad setting now
 
     def measure(self, algorithm: Any, rng: np.random.Generator) -> Outcome:
-        differencing = algorithm not in ("guarded", "mvdr", "sum")
+        differencing = algorithm not in ("guarded", "mvdr", "superdirective", "sum")
         options = {**self.setting, "differences": self.differences if differencing else "others"}
         try:
             first, *others = (

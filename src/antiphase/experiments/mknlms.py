@@ -1,7 +1,7 @@
 """The study of Gao, Huang and Han, "Multi-channel differencing adaptive noise cancellation with multi-kernel
 method"."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,12 +17,18 @@ from antiphase.experiments.detection import FALSE_ALARM, SNRS_DB, WANTED, Detect
 from antiphase.experiments.plan import Condition
 from antiphase.experiments.study import Result, Study, Table, described
 from antiphase.experiments.tasks import joined
-from antiphase.metrics.intervals import Interval, median_interval
+from antiphase.filters.base import Filter
+from antiphase.metrics.decibels import change_db
+from antiphase.metrics.intervals import median_interval
 
 EXAMPLES_DB = {"CW": -16.0, "LFM": -14.0}
 SUM, NLMS, KNLMS, MKNLMS, MVDR, DEFAULT = "Delay-and-sum", "NLMS", "KNLMS", "MKNLMS", "MVDR", "Default"
 METHODS = {SUM: "sum", NLMS: "nlms", KNLMS: "knlms", MKNLMS: "mknlms", MVDR: "mvdr", DEFAULT: "guarded"}
 
+TUNED_NLMS, TUNED_MKNLMS = "Tuned NLMS", "Tuned MKNLMS"
+STEPS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3)
+
+_PILOTS, _PILOT_SEED, _PILOT_DB = 4, 2015, -30.0  # scenes that choose a step, and that no trial draws
 _EVIDENT_DB = 1.0  # a smaller change would not show in a plot of the spectrum
 
 
@@ -34,15 +40,42 @@ def conditions(
     differences: str = "others",
     **setting: Any,
 ) -> dict[str, Condition]:
-    """The paper's two experiments, for `run_study`. `extra` adds filters, and `setting` is as for `scene`."""
-    algorithms = joined(METHODS, extra)
-    setting = dict(**setting, differences=differences, false_alarm=FALSE_ALARM, wanted=WANTED)
-    return {
-        pulse: Condition(
-            DetectionTask(noise, pulse.lower(), np.append(snrs_db, example), **setting), algorithms
-        )
+    """The paper's two experiments, for `run_study`. `extra` adds filters, and `setting` is as for `scene`.
+
+    The paper gives every filter one step. So NLMS and MKNLMS also run at their own best: "Tuned NLMS (0.01)".
+    """
+    joined(METHODS, extra)  # refuses a name that is taken, before the pilots run
+    options = dict(**setting, differences=differences, false_alarm=FALSE_ALARM, wanted=WANTED)
+    tasks = {
+        pulse: DetectionTask(noise, pulse.lower(), np.append(snrs_db, example), **options)
         for pulse, example in EXAMPLES_DB.items()
     }
+    rng = np.random.default_rng([_PILOT_SEED, _PILOTS])
+    pilots = [scene(noise, "lfm", _PILOT_DB, rng=rng, **setting) for _ in range(_PILOTS)]
+    algorithms: dict[str, str | Filter] = {**METHODS}
+    for label, name in ((TUNED_NLMS, "nlms"), (TUNED_MKNLMS, "mknlms")):
+        step = best_step(name, pilots, differences)
+        algorithms[f"{label} ({step:g})"] = paper_filter(name, step)
+    return {pulse: Condition(task, joined(algorithms, extra)) for pulse, task in tasks.items()}
+
+
+def best_step(name: str, seas: Sequence[Scene], differences: str = "others") -> float:
+    """The one of STEPS at which a filter of the paper's gives these weak pulses the highest output SNR."""
+
+    def snr_db(sea: Scene, step: float) -> float:
+        aim, filter = (sea.fs, sea.array, sea.bearing, sea.band), paper_filter(name, step)
+        noise, both = (
+            beamform(each, *aim, method="differencing", filter=filter, differences=differences).signal
+            for each in (sea.noise, sea.recording)
+        )
+        return change_db((both - noise) @ sea.clean, noise[sea.clean != 0])
+
+    return max(STEPS, key=lambda step: sum(snr_db(sea, step) for sea in seas))
+
+
+def tuned(results: Mapping[str, Result], label: str) -> Result:
+    """That of TUNED_NLMS or TUNED_MKNLMS, whatever its step."""
+    return next(result for name, result in results.items() if name.startswith(label))
 
 
 def examples(noise: str | ArrayLike = "ship", rng: Seed = 0, **setting: Any) -> dict[str, Scene]:
@@ -82,21 +115,24 @@ def output_snr_db(result: Result) -> Samples:
         return np.asarray(10 * np.log10(along / np.maximum(1 - along, np.finfo(float).eps)))
 
 
-def claims(study: Study, growth: Mapping[str, Growth]) -> list[Claim]:
+def claims(study: Study) -> list[Claim]:
+    """The paper also says that both dictionaries grow alike. One rule builds both, so that is not a finding."""
     listed = [claim for pulse in EXAMPLES_DB for claim in _ranking(study.under(pulse), pulse)]
-    change = excess(output_snr_db(study[NLMS, "LFM"]), output_snr_db(study[SUM, "LFM"]))
-    listed.append(
-        Claim("NLMS does not help LFM at -14 dB", change, "dB", "more SNR than delay-and-sum", most=_EVIDENT_DB)
-    )
-    gap = float(max(np.abs(pair[KNLMS] - pair[MKNLMS]).max() for _, pair in growth.values()))
-    same = Interval(gap, gap, gap)
-    return [*listed, Claim("Both dictionaries grow alike", same, "", "entries apart, at most", most=1)]
+    sweep = study.under("LFM")
+    for name, result in ((NLMS, sweep[NLMS]), (TUNED_NLMS, tuned(sweep, TUNED_NLMS))):
+        change = excess(output_snr_db(result), output_snr_db(sweep[SUM]))
+        says = f"{name} does not help LFM at {EXAMPLES_DB['LFM']:g} dB"
+        listed.append(Claim(says, change, "dB", "more SNR than delay-and-sum", most=_EVIDENT_DB))
+    return listed
 
 
 def _ranking(results: Mapping[str, Result], pulse: str) -> Iterator[Claim]:
-    for rival in (NLMS, KNLMS):
-        lead = lead_db(results[MKNLMS], results[rival])
-        yield Claim(f"MKNLMS detects {pulse} better than {rival}", lead, "dB", "lead of its curve", least=0)
+    pairs = [(MKNLMS, results[MKNLMS], rival, results[rival]) for rival in (NLMS, KNLMS)]
+    for name, result in ((MKNLMS, results[MKNLMS]), (TUNED_MKNLMS, tuned(results, TUNED_MKNLMS))):
+        pairs.append((name, result, "tuned NLMS", tuned(results, TUNED_NLMS)))
+    for name, result, rival, other in pairs:
+        says = f"{name} detects {pulse} better than {rival}"
+        yield Claim(says, lead_db(result, other), "dB", "lead of its curve", least=0)
     for rival in (NLMS, KNLMS):
         gain = excess(output_snr_db(results[MKNLMS]), output_snr_db(results[rival]))
         quantity = f"more, from {EXAMPLES_DB[pulse]:g} dB"

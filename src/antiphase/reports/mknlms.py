@@ -4,18 +4,31 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib.figure import Figure
 
 from antiphase.arrays.scenes import Scene
 from antiphase.checks import Samples
 from antiphase.experiments.claims import Claim
-from antiphase.experiments.figures import looks, panels, with_legend
-from antiphase.experiments.mknlms import KNLMS, SUM, Growth, beams
+from antiphase.experiments.detection import WANTED
+from antiphase.experiments.figures import looks, with_legend
+from antiphase.experiments.mknlms import (
+    KNLMS,
+    MKNLMS,
+    NLMS,
+    SUM,
+    TUNED_MKNLMS,
+    TUNED_NLMS,
+    Growth,
+    beams,
+    tuned,
+)
 from antiphase.experiments.study import Study, Table
 from antiphase.reports.page import Page
 from antiphase.reports.plots import spectrum, waveform
 from antiphase.reports.study import claims_page
-from antiphase.style import BEFORE, LIMIT, figure
+from antiphase.style import BEFORE, LIMIT, figure, plain
 
+_DODGE_DB = 0.12  # keeps one curve's intervals from hiding another's
 _MOST_CHANNELS = 12  # that are drawn
 
 
@@ -31,10 +44,13 @@ def mknlms_page(
     page = claims_page("The MKNLMS paper, measured", setting, claims)
     styles, first = looks(result.algorithm for result in study.results), next(iter(seas.values()))
 
-    page.section("Detection", "The curves are shares of the trials, in bands for their 95% intervals.")
-    page.figure(
-        panels(study, "detection", styles=styles), "Detection against SNR (the paper's Figures 5a and 7a)."
+    page.section(
+        "Detection",
+        "The share of the trials in which the pulse is found, with its 95% interval. The paper gives every "
+        "filter a step of 0.1, and the tuned filters have their own best, in brackets.",
     )
+    caption = f"Detection against SNR (the paper's Figures 5a and 7a). The dotted line is at {WANTED:.0%}."
+    page.figure(_detection(study, styles), caption)
     page.table(*table)
 
     page.section("The channels")
@@ -51,11 +67,43 @@ def mknlms_page(
         caption = f"Waveforms, and spectra while the pulse lasts, in one draw (Figure {number})."
         page.figure(_outputs(sea, beams(sea, differences), styles), caption)
 
-    page.section("Dictionaries")
+    page.section(
+        "Dictionaries",
+        "Both filters admit entries by one rule from the same input. So their curves agree by construction, "
+        "and this is not counted among the claims.",
+    )
     page.figure(
         _growth(growth, styles), "Entries in those draws, averaged over the channels (Figures 5b and 7b)."
     )
     return page
+
+
+def _detection(study: Study, styles: Mapping[str, Any]) -> Figure:
+    """A column for each pulse and a few curves to a panel, over the SNRs at which any of them still rises."""
+    made, grid = figure(3, len(study.conditions), height=8, sharex="col", sharey=True, squeeze=False)
+    for column, pulse in zip(grid.T, study.conditions, strict=True):
+        results = study.under(pulse)
+        groups = {
+            "the paper's filters": [results[name] for name in (NLMS, KNLMS, MKNLMS)],
+            "at their best steps": [tuned(results, TUNED_NLMS), tuned(results, TUNED_MKNLMS), results[MKNLMS]],
+        }
+        shown = {result.algorithm for group in groups.values() for result in group} - {MKNLMS}
+        groups["other beams"] = [result for name, result in results.items() if name not in shown]
+        snrs = results[SUM].axes["detection"].x
+        worst = np.min([result.pooled["detection"].estimate for result in results.values()], axis=0)
+        last = snrs[min(np.flatnonzero(worst < 1).max(initial=0) + 1, len(snrs) - 1)]
+        for ax, (title, group) in zip(column, groups.items(), strict=True):
+            for place, result in enumerate(group):
+                curve, style = result.pooled["detection"], styles[result.algorithm]
+                ax.plot(snrs, curve.estimate, label=plain(result.algorithm), markersize=4, **style)
+                aside = _DODGE_DB * (place - (len(group) - 1) / 2)
+                ax.vlines(snrs + aside, curve.low, curve.high, color=style["color"], lw=0.7, alpha=0.6)
+            ax.axhline(WANTED, color=LIMIT, ls=":", lw=0.9)
+            ax.set(title=f"{pulse}: {title}", xlim=(snrs[0] - 1, last + 1), ylim=(0, 1.03))
+            ax.set(xlabel="SNR at one sensor, dB", ylabel="Probability of detection")
+            ax.label_outer()
+            ax.legend(loc="lower right")
+    return made
 
 
 def _correlation(noise: Samples) -> Samples:
@@ -63,7 +111,7 @@ def _correlation(noise: Samples) -> Samples:
         return np.asarray(np.nan_to_num(np.corrcoef(noise.T)))
 
 
-def _channels(noise: Samples, fs: float) -> Any:
+def _channels(noise: Samples, fs: float) -> Figure:
     made, rows = figure(noise.shape[1], height=1 + 0.55 * noise.shape[1], sharex=True, sharey=True)
     for number, (ax, channel) in enumerate(zip(rows, noise.T, strict=True), 1):
         waveform(channel, fs, ax, lw=0.5).set_ylabel(str(number))
@@ -71,7 +119,7 @@ def _channels(noise: Samples, fs: float) -> Any:
     return made
 
 
-def _outputs(sea: Scene, outputs: Mapping[str, Samples], styles: Mapping[str, Any]) -> Any:
+def _outputs(sea: Scene, outputs: Mapping[str, Samples], styles: Mapping[str, Any]) -> Figure:
     signals = {"The pulse": sea.clean, "One sensor": sea.recording[:, 0], **outputs}
     colours = {"The pulse": LIMIT, "One sensor": BEFORE, **{name: styles[name]["color"] for name in outputs}}
     made, grid = figure(len(signals), 2, height=1.15 * len(signals), sharex="col")
@@ -95,7 +143,7 @@ def _outputs(sea: Scene, outputs: Mapping[str, Samples], styles: Mapping[str, An
     return made
 
 
-def _growth(growth: Mapping[str, Growth], styles: Mapping[str, Any]) -> Any:
+def _growth(growth: Mapping[str, Growth], styles: Mapping[str, Any]) -> Figure:
     made, columns = figure(columns=len(growth), height=3, sharey=True)
     for ax, (pulse, (counts, sizes)) in zip(columns, growth.items(), strict=True):
         for name, entries in sizes.items():

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from antiphase.checks import Samples, columns, floats, real_signal
 
 _CHUNK_VALUES = 1 << 20
+_STRETCHES = 16
 
 
 class Segment(NamedTuple):
@@ -21,15 +22,24 @@ class Segment(NamedTuple):
     margin: int
     last: bool
 
+    def offsets(self) -> Samples:
+        """Each channel's mean, without the few stretches that a huge glitch would move."""
+        count = min(_STRETCHES, self.samples.shape[1])
+        used = self.samples[:, : self.samples.shape[1] // count * count]
+        means = np.sort(used.reshape(len(used), count, -1).mean(axis=2))
+        return np.asarray(means[:, count // 4 : count - count // 4].mean(axis=1))
+
     def tapered(self, size: int, dtype: type = np.float64) -> tuple[Samples, float]:
         """The samples ready for a `size`-point FFT, and the unit that they are in, which is about their peak.
 
-        Each channel loses its mean, and fades over the outer half of each margin.
+        Each channel loses its offset, and fades over the outer half of each margin.
         """
-        centred = self.samples - self.samples.mean(axis=1, keepdims=True)
-        scale = float(max(centred.max(), -centred.min())) or 1.0
-        padded: Samples = np.zeros((len(centred), size), dtype)
-        faded = np.multiply(centred, 1 / scale, out=padded[:, : centred.shape[1]], casting="same_kind")
+        offsets = self.offsets()
+        scale = float(np.max([self.samples.max(axis=1) - offsets, offsets - self.samples.min(axis=1)])) or 1.0
+        padded: Samples = np.zeros((len(offsets), size), dtype)
+        faded = padded[:, : self.samples.shape[1]]
+        for channel, offset, out in zip(self.samples, offsets, faded, strict=True):  # each stays in cache
+            np.multiply(channel - offset, 1 / scale, out=out, casting="same_kind")
         ramp = rise(self.margin // 2)
         faded[:, : len(ramp)] *= ramp
         faded[:, -len(ramp) :] *= ramp[::-1]
