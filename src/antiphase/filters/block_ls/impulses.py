@@ -1,4 +1,8 @@
-"""Impulses in a block of errors: those that the reference cannot have caused are cut down."""
+"""Impulses in a block of errors: those that the reference cannot have caused are cut down.
+
+A robust loss cannot do this job. It takes the errors that follow an impulse in the reference for outliers, and
+they are the ones that teach most.
+"""
 
 from antiphase.checks import Samples
 from antiphase.compiled.tables import routine

@@ -42,6 +42,7 @@ class BlockSquares(NamedTuple):
 
     weights: Samples
     responses: Samples  # the weights being worked on, a line for each channel
+    spectra: Samples  # of the weights in use
     gradient: Samples  # the last block's part of the residual
     momentum: Samples  # where the latest gradients have pointed
     fade: Samples  # the root of the forgetting, to the power of the age
@@ -131,7 +132,7 @@ def _publish(rule: BlockSquares) -> None:
     taps, channels = rule.equations.taps, rule.equations.channels
     for channel in range(channels):
         scatter(view(rule.weights, channel, 0), channels, view(line(rule.responses, channel), 0, taps))
-    rule.equations.fft.forward_all(rule.convolver.responses, rule.responses)
+    rule.equations.fft.forward_all(rule.spectra, rule.responses)
     rule.convolver.expire()
 
 
@@ -141,7 +142,7 @@ def _estimate(rule: BlockSquares) -> None:
     buffer = rule.buffer
     buffer.fft.forward_all(buffer.references, buffer.inputs)
     for row in range(buffer.errors.shape[0]):
-        rule.equations.convolve(line(buffer.errors, row), buffer.references, row, rule.convolver.responses)
+        rule.equations.convolve(line(buffer.errors, row), buffer.references, row, rule.spectra)
         erase(view(line(buffer.errors, row), 0, buffer.errors.shape[1] - buffer.length))
 
 
@@ -259,13 +260,14 @@ def block_squares(
     return BlockSquares(
         weights=layout.zeros(),
         responses=zeros((layout.channels, size)),
+        spectra=zeros((layout.channels, size)),
         gradient=zeros((layout.channels, size)),
         momentum=zeros((layout.channels, size)),
         fade=np.ones(min(taps + length, size - taps)),
         buffer=block_buffer(layout, length, fft),
         equations=equations(taps, layout.channels, layout.rows, fft),
         memory=memory,
-        convolver=block_convolver(layout, fft),
+        convolver=block_convolver(layout),
         iterations=iterations,
         spacing=int(_SPREAD * length / (1 + iterations)) if spread else 0,
         progress=_Progress(),
