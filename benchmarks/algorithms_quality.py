@@ -1,15 +1,9 @@
-"""The tables of docs/algorithms.md, and the kernel filters against their literal recursion."""
-
-import sys
-from pathlib import Path
+"""The tables of docs/results/algorithms.md."""
 
 import numpy as np
 from scipy.signal import lfilter
 
 import antiphase as ap
-
-sys.path.append(str(Path(__file__).parent.parent / "tests"))
-from textbook import kernels as textbook
 
 SIZE, TRIALS = 30_000, 5
 EARLY, LATE = slice(1000, 3000), slice(-5000, None)
@@ -62,21 +56,7 @@ def row(*cells):
     print("|", " | ".join(cells), "|", flush=True)
 
 
-def kernel_checks():
-    rng = np.random.default_rng(0)
-    reference = 0.25 * rng.normal(size=2000)
-    primary = np.tanh(4 * lfilter([1, -0.5], 1, reference)) + WANTED * rng.normal(size=2000)
-    settings = (5, 0.1, 1e-3, 0.3**0.5, 0.95)
-    for order in (1, 4):
-        literal, _ = textbook.mkapa(primary, reference, *settings, (0.2, 0.8), order)
-        ours = ap.MKNLMS(*settings, budget=2000, order=order).process(primary, reference).error
-        print(f"MKNLMS of order {order} differs from the literal recursion by {abs(ours - literal).max():.0e}")
-    nmse, entries = np.mean([textbook.series_score(ap.KNLMS, each) for each in rng.spawn(200)], axis=0)
-    print(f"KNLMS on the series, 200 trials: NMSE {nmse:.4f}, {entries:.1f} entries")
-
-
 def main():
-    kernel_checks()
     row("256 taps", "white", "coloured", "sparse")
     for kind in LINEAR:
         row(f"`{kind.__name__}`", *(left(kind(256), problem) for problem in (room, coloured, sparse)))

@@ -5,10 +5,13 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numba
 import numpy as np
 import pytest
 
 import antiphase as ap
+from antiphase.compiled.loop import Loop
+from antiphase.compiled.state import rounded_up
 
 PROGRAM = "import antiphase as ap; print(ap.anr([1, 1], [10, 10], smoothing=0.5)[-1])"
 
@@ -39,11 +42,22 @@ def test_two_processes_compile_at_once_and_an_edit_in_another_file_is_noticed(pa
     assert len(list(package.rglob("*.nbi"))) == 2
 
 
-def test_with_nowhere_to_write_it_still_runs(package):
+@pytest.mark.parametrize("suffix", [".nbi", ".nbc"])
+@pytest.mark.parametrize("damage", [lambda data: b"", lambda data: data[:99], lambda data: bytes(len(data))])
+def test_a_damaged_cache_is_compiled_again(damage, suffix, tmp_path, monkeypatch):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    Loop(rounded_up)(5, 4)
+    (file,) = tmp_path.rglob(f"*{suffix}")
+    file.write_bytes(damaged := damage(file.read_bytes()))
+    assert Loop(rounded_up)(5, 4) == 8
+    assert file.read_bytes() != damaged
+
+
+def test_with_nowhere_to_write_and_numba_disabled_it_still_runs(package):
     # A file in each folder's place stops root too, which permissions do not.
     blocked = package / "metrics/__pycache__"
     blocked.touch()
-    assert answer(start(package, HOME=str(blocked), XDG_CACHE_HOME=str(blocked))) == -20
+    assert answer(start(package, HOME=str(blocked), XDG_CACHE_HOME=str(blocked), NUMBA_DISABLE_JIT="1")) == -20
     assert not list(package.rglob("*.nbi"))
 
 

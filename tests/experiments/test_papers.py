@@ -1,6 +1,5 @@
 import math
-import subprocess
-import sys
+import runpy
 from pathlib import Path
 
 import numpy as np
@@ -124,9 +123,11 @@ def test_detection_rises_from_the_false_alarm_rate_to_one():
     assert -25 < pooled["needed_db"].estimate < -10
 
 
-def test_the_example_compares_a_new_loss(tmp_path, monkeypatch):
+def test_the_example_compares_a_new_loss(tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")  # each worker would compile the new loss again
-    printed = subprocess.check_output([sys.executable, EXAMPLE], cwd=tmp_path, text=True)
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(EXAMPLE), run_name="__main__")
+    printed = capsys.readouterr().out
     finals = [float(line.split()[3]) for line in printed.splitlines()[1:]]
     assert len(finals) == 4
     assert max(finals) < -15

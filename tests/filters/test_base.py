@@ -1,4 +1,5 @@
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -62,3 +63,27 @@ def test_a_guarded_filter_whose_weights_have_gone_wild_starts_again():
     error = subject.process(reference, reference).error
     assert np.abs(error).max() <= 2 * np.abs(reference).max()
     assert error[-5000:].std() < 0.01
+
+
+def test_a_setting_takes_effect_before_use_and_is_refused_after():
+    subject = ap.NLMS(4)
+    subject.step = 0.01
+    assert np.array_equal(subject.process(NOISE, NOISE).error, ap.NLMS(4, 0.01).process(NOISE, NOISE).error)
+    for name, value in {"step": 1e-9, "taps": 9, "loss": ap.Huber()}.items():
+        with pytest.raises(AttributeError, match=f"{name} cannot be changed.*reset"):
+            setattr(subject, name, value)
+    assert repr(subject) == "NLMS(taps=4, step=0.01)"
+
+
+def test_threads_may_use_copy_load_and_reset_one_filter_at_once():
+    subject = ap.RLS(24)
+
+    def use(turn):
+        if turn % 7 == 0:
+            subject.reset()
+        elif turn % 7 == 1:
+            subject.weights = subject.weights
+        return (subject.copy() if turn % 7 == 2 else subject).process(NOISE[:999], NOISE[:999]).error[-1]
+
+    with ThreadPoolExecutor(4) as pool:
+        assert np.abs(list(pool.map(use, range(200)))).max() < 0.1

@@ -5,6 +5,7 @@ import pytest
 
 import antiphase as ap
 from antiphase import filters
+from antiphase.filters import conformance
 from antiphase.filters.conformance import CHECKS
 
 MODULES = [
@@ -19,7 +20,8 @@ FILTERS = sorted(
 @pytest.mark.parametrize("check", CHECKS)
 @pytest.mark.parametrize("kind", FILTERS, ids=lambda kind: kind.__name__)
 def test_every_filter_conforms(kind, check):
-    CHECKS[check](kind(16 if kind.linear else 3))
+    # Two dimensions need a third of the dictionary, and that check runs ten million samples.
+    CHECKS[check](kind(16 if kind.linear else 2 if check == "stays_converged_on_white_noise" else 3))
 
 
 @pytest.mark.parametrize(
@@ -30,6 +32,21 @@ def test_rls_with_a_short_memory(check, initial_covariance):
     CHECKS[check](ap.RLS(32, forgetting=0.99, initial_covariance=initial_covariance))
 
 
-def test_a_filter_tied_to_its_units_fails():
-    with pytest.raises(AssertionError, match="ignores_units"):
-        ap.check_filter(ap.NLMS(8, regularization=1e-3))
+class Leaky(ap.NLMS):
+    """It is tied to its units, never freezes, and shares its state with its copies."""
+
+    def process(self, primary, reference, adapt=True):
+        return super().process(primary, reference)
+
+    def __copy__(self):
+        return self
+
+
+def test_every_failure_is_listed(monkeypatch):
+    failing = ["ignores_units", "learns_nothing_while_frozen", "copies_are_independent"]
+    monkeypatch.setattr(
+        conformance, "CHECKS", {name: CHECKS[name] for name in [*failing, "threads_take_turns"]}
+    )
+    with pytest.raises(AssertionError) as failure:
+        ap.check_filter(Leaky(8, regularization=1e-3))
+    assert [line.split(":")[0].strip() for line in str(failure.value).splitlines()[1:]] == failing

@@ -15,7 +15,7 @@ from antiphase.checks import Samples, whole
 from antiphase.compiled.simd import Number
 from antiphase.compiled.state import zeros
 from antiphase.compiled.vectors import copy
-from antiphase.filters.input_scale import InputScale, input_scale
+from antiphase.filters.input_scale import IMPULSE, InputScale, input_scale
 from antiphase.filters.losses import check_scale
 from antiphase.filters.parts import FullRule
 
@@ -23,7 +23,6 @@ MAX_FEATURES = 4096
 
 _MOST_DEGREE = 9
 _FULL_SCALE = 4.0  # deviations, which Gaussian noise seldom exceeds
-_IMPULSE = 8.0  # deviations, which it never does
 
 
 class _Products(NamedTuple):
@@ -43,7 +42,7 @@ class _Products(NamedTuple):
             value = (
                 frame[channel] / self.scale if self.scale else self.input_scale.measure(channel, frame[channel])
             )
-            delayed[channel] = value if self.scale else value / max(1.0, abs(value) / _IMPULSE)
+            delayed[channel] = value if self.scale else value / max(1.0, abs(value) / IMPULSE)
         for term in range(self.gains.size):
             product = delayed[self.factors[term, 0]]
             for place in range(1, self.factors.shape[1]):

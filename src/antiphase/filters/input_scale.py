@@ -1,7 +1,8 @@
 """The usual size of each channel of the reference, in which nonlinear features are measured.
 
-What a filter has learnt holds only for one scale. So the scale stays exactly constant until the level has
-clearly moved. It follows the loud passages, ignores digital silence, and is barely moved by a spike.
+What a filter has learnt holds only for one scale. So, unlike the scale of a loss, this one stays exactly
+constant until the level has clearly moved. It follows the loud passages, ignores digital silence, and is barely
+moved by a spike.
 """
 
 import math
@@ -12,6 +13,8 @@ import numpy as np
 from antiphase.checks import Samples
 from antiphase.compiled.simd import Number
 from antiphase.compiled.state import Scalars
+
+IMPULSE = 8.0  # scales, which Gaussian noise never exceeds
 
 _LIMIT = 32.0  # scales; a larger sample is taken to be this large
 _BLOCK = 256  # samples whose mean magnitude is one reading of the level

@@ -23,14 +23,14 @@ from antiphase.filters.conformance.harness import (
 def learns_nothing_while_frozen(subject: Filter) -> None:
     reference = white(TRAINING + 7)
     subject.process(heard(reference), reference)
-    weights, other, settling = subject.weights, 3 * white(3001, 2), 64 * subject.taps
-    signal = np.concatenate([reference, other, other])
+    weights, other = subject.weights, white(3001, 2)
     first = subject.process(-other, other, adapt=False).estimate
+    subject.process(other, 30 * other, adapt=False)
     second = subject.process(0 * other, other, adapt=False).estimate
     expect(np.array_equal(subject.weights, weights), "the weights changed")
-    expect(np.allclose(first[settling:], second[settling:]), "the same reference gave two estimates")
+    expect(np.allclose(first[-SCORED:], second[-SCORED:]), "the same reference gave two estimates")
     if has_a_response(subject):
-        expected = np.convolve(signal, weights)[len(reference) :][: len(other)]
+        expected = np.convolve(np.append(reference, other), weights)[len(reference) :][: len(other)]
         expect(np.allclose(first, expected), "the estimate is not the reference through the weights")
 
 
@@ -54,7 +54,7 @@ def takes_weights_at_any_time(subject: Filter) -> None:
     for seed, stop in enumerate((1003, 3001), start=2):
         subject.weights = weights = white(2 * subject.taps, seed).reshape(-1, 2)
         expect(np.array_equal(subject.weights, weights), "other weights are read back")
-        primary = sum(np.convolve(reference[:, k], weights[:, k]) for k in (0, 1)) + np.zeros(1)
+        primary = np.convolve(reference[:, 0], weights[:, 0]) + np.convolve(reference[:, 1], weights[:, 1])
         for adapt, piece in ((False, slice(start, start + 301)), (True, slice(start + 301, stop))):
             left = np.abs(subject.process(primary[piece], reference[piece], adapt=adapt).error).max()
             expect(left < 1e-3, f"the true weights leave an error of {left:.1e} with adapt={adapt}")

@@ -18,14 +18,13 @@ from antiphase.compiled.simd import (
 )
 from antiphase.compiled.state import Scalars
 from antiphase.filters.delay_line import DelayLine
-from antiphase.filters.input_scale import InputScale
+from antiphase.filters.input_scale import IMPULSE, InputScale
 from antiphase.filters.parts import (
     FullRule,
     Layout,
 )
 
 _LEAST_EXPONENT = -300.0  # smaller kernel values would make denormal numbers, which are slow
-_OUTLIER = 8.0  # scales; such a sample would make a centre that is never met again
 _CENSUS = 256  # novel samples between counts of which entries are idle
 _IDLE = 0.02  # of the mean use
 
@@ -113,7 +112,7 @@ class Dictionary(NamedTuple):
             if self.deviation:
                 value = self.input_scale.measure(channel, frame[channel])
                 newest[channel] = self.deviation * value
-                if abs(value) > _OUTLIER:
+                if abs(value) > IMPULSE:  # it would make a centre that is never met again
                     counts.tainted = self.dimension // frame.size
             else:
                 newest[channel] = frame[channel]
