@@ -20,8 +20,9 @@ FILTERS = sorted(
 @pytest.mark.parametrize("check", CHECKS)
 @pytest.mark.parametrize("kind", FILTERS, ids=lambda kind: kind.__name__)
 def test_every_filter_conforms(kind, check):
-    # Two dimensions need a third of the dictionary, and that check runs ten million samples.
-    CHECKS[check](kind(16 if kind.linear else 2 if check == "stays_converged_on_white_noise" else 3))
+    # That check runs ten million samples, and two dimensions need a third of the dictionary.
+    is_slow = check == "stays_converged_on_white_noise" and issubclass(kind, ap.MKNLMS)
+    CHECKS[check](kind(16 if kind.linear else 2 if is_slow else 3))
 
 
 @pytest.mark.parametrize(
