@@ -22,6 +22,10 @@ from antiphase.cli.common import print_table
 
 SPACING, ARRIVAL, SNR_DB = 0.1875, 1.0, -12
 CASES = [("ship", 6, 6), ("shrimp", 6, 6), ("pickup", 6, 6), ("ship", 128, 2)]  # scene, sensors, seconds
+OTHERS = {
+    "ship, along a track": {"bearing": ap.Track([0, 6], [-1, 5])},
+    "ship, superdirective": {"method": "superdirective"},
+}
 ROUNDS = 3
 PIECE_SECONDS = 6
 
@@ -36,11 +40,11 @@ def check(times, expected):
         sys.exit("a pulse was missed")
 
 
-def times_real_time(sea, band):
+def times_real_time(sea, band, bearing=0, method="guarded"):
     recording, spent = sea.recording, []
     for _ in range(ROUNDS):
         start = time.process_time()
-        beam = ap.beamform(recording, sea.fs, sea.array, 0, band)
+        beam = ap.beamform(recording, sea.fs, sea.array, bearing, band, method=method)
         spent.append(time.process_time() - start)
     check(ap.detect(beam.signal, sea.template, sea.fs).times, [ARRIVAL])
     return f"{len(recording) / sea.fs / min(spent):.1f}"
@@ -73,6 +77,11 @@ def main():
     for name, sensors, seconds in CASES:
         sea = make(name, sensors, seconds)
         rows.append([name, sensors, times_real_time(sea, sea.band), times_real_time(sea, None)])
+    sea = make(*CASES[0])
+    for name, options in OTHERS.items():
+        rows.append(
+            [name, len(sea.array), *(times_real_time(sea, band, **options) for band in (sea.band, None))]
+        )
     print()
     print_table(["scene", "sensors", "with a band", "with none"], rows, "Times real time (target 100 for six)")
 

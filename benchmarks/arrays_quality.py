@@ -1,6 +1,7 @@
-"""How well the beamformers detect, how little they harm a target, and whether the false-alarm rate is right.
+"""How well the beamformers detect, and how little they harm a target.
 
-    python benchmarks/arrays_quality.py [detection] [target] [alarms] [--trials 200] [--scenes ship real]
+    python benchmarks/arrays_quality.py [detection] [target] [talkers] [--trials 200] [--scenes ship real]
+        [--methods sum guarded]
 
 The rows for real noise need ANTIPHASE_DATA.
 """
@@ -14,12 +15,13 @@ from pathlib import Path
 import numpy as np
 
 import antiphase as ap
+from antiphase.arrays.geometry import advances
 from antiphase.arrays.scenes import SCENES, WAVEFORMS
 from antiphase.arrays.trials import Trial, detection_curve, detection_trial
 from antiphase.cli.common import print_table
 from antiphase.files.positions import read_positions
 from antiphase.files.reading import open_signals
-from antiphase.metrics.intervals import proportion_interval
+from antiphase.metrics.decibels import change_db, decibels
 
 METHODS = ("sum", "mvdr", "differencing", "guarded")
 PILOT_SNRS, PILOT_TRIALS = np.arange(-42, -5, 6.0), 20
@@ -70,15 +72,14 @@ def needed(setting, waveform, method, trials):
     return measure(centre + AROUND, trials, WIDENINGS)
 
 
-def detection(names, trials):
+def detection(options):
     rows = []
-    for name, setting in settings(names):
+    for name, setting in settings(options.scenes):
         for waveform in WAVEFORMS:
-            found = [needed(setting, waveform, method, trials) for method in METHODS]
-            cells = [f"{each.estimate:.1f} ({each.low:.1f}, {each.high:.1f})" for each in found]
-            rows.append([name, waveform, *cells, f"{found[2].estimate - found[3].estimate:.1f}"])
+            found = [needed(setting, waveform, method, options.trials) for method in options.methods]
+            rows.append([name, waveform, *(f"{x.estimate:.2f} ({x.low:.1f}, {x.high:.1f})" for x in found)])
             print(*rows[-1], file=sys.stderr)
-    print_table(["scene", "pulse", *METHODS, "lead"], rows, "SNR in dB for 90% detection at 5% false alarms")
+    print_table(["scene", "pulse", *options.methods], rows, "SNR in dB for 90% detection at 5% false alarms")
 
 
 def harm(sea, bearing, method):
@@ -88,12 +89,10 @@ def harm(sea, bearing, method):
     during = slice(round(sea.arrival * sea.fs), round(sea.arrival * sea.fs) + len(sea.template))
     beam, wanted = beam[during], wanted[during]
     gain = beam @ wanted / (wanted @ wanted)
-    return -20 * np.log10(abs(gain)), 10 * np.log10(
-        np.sum((gain * wanted) ** 2) / np.sum((beam - gain * wanted) ** 2)
-    )
+    return -decibels(gain**2), change_db(gain * wanted, beam - gain * wanted)
 
 
-def target(names, trials):
+def target(options):
     """Losses of a +20 dB target, and with exact steering its SINR above delay-and-sum's: mean (worst)."""
     off = {"gain_spread_db": 1}
     ping = {"pulse": 0.01, "arrival": 0.08}
@@ -105,10 +104,10 @@ def target(names, trials):
         "MVDR 3 deg off": (off, 3, "mvdr"),
     }
     rows = []
-    for name, setting in settings(names):
+    for name, setting in settings(options.scenes):
 
         def draws(changes, setting=setting):
-            for seed in range(trials // 5):
+            for seed in range(options.trials // 5):
                 yield ap.scene(waveform=WAVEFORMS[seed % 2], snr_db=20, rng=seed, **setting | changes)
 
         losses = [
@@ -124,33 +123,34 @@ def target(names, trials):
     print_table(["scene", *cases, "SINR lead", "ping's SINR lead"], rows, target.__doc__)
 
 
-def alarms(names, trials):
-    """The share of noise-only recordings with any detection, when 5% is asked for (95% interval)."""
-    methods = ("guarded", "sum")
-    cases = [(method, waveform) for method in methods for waveform in WAVEFORMS]
-    rows = []
-    for name, setting in settings(names):
-        counts = np.zeros(len(cases), int)
-        for seed in range(2 * trials):
-            sea = ap.scene(rng=seed, **setting | {"duration": (0.25, 0.5, 1)[seed % 3]})
-            beams = {
-                each: ap.beamform(sea.noise, sea.fs, sea.array, 0, sea.band, method=each) for each in methods
-            }
-            pulses = {"lfm": sea.template, "cw": ap.cw(np.mean(sea.band), len(sea.template) / sea.fs, sea.fs)}
-            for index, (method, waveform) in enumerate(cases):
-                counts[index] += len(ap.detect(beams[method].signal, pulses[waveform], sea.fs, rng=seed)) > 0
-        found = [proportion_interval(count, 2 * trials) for count in counts]
-        rows.append([name, *(f"{each.estimate:.3f} ({each.low:.3f}, {each.high:.3f})" for each in found)])
-    print_table(["scene", *map(" ".join, cases)], rows, alarms.__doc__)
+def talkers(options):
+    """Signal to distortion in dB on a circle of radius 5 cm, for two talkers 90 degrees apart."""
+    if "ANTIPHASE_DATA" not in os.environ:
+        return
+    source = open_signals([Path(os.environ["ANTIPHASE_DATA"], "arrays", "circle.wav")])
+    speech, fs, methods, rows = source.read()[:, 0], source.fs, ("sum", "guarded", "superdirective"), []
+    for sensors in (4, 8, 16):
+        angles = 2 * np.pi * np.arange(sensors) / sensors
+        array = ap.Array(0.05 * np.c_[np.cos(angles), np.sin(angles)], 343)
+        spectra = sum(
+            np.fft.rfft(np.roll(speech, later)) * advances(-array.delays(bearing) * fs, len(speech))
+            for later, bearing in ((0, 31), (len(speech) // 2, -59))
+        )
+        recording = np.fft.irfft(spectra, len(speech)).T
+        recording += 0.01 * speech.std() * np.random.default_rng(0).normal(size=recording.shape)
+        beams = [ap.beamform(recording, fs, array, 31, method=method).signal for method in methods]
+        rows.append([sensors, *(f"{change_db(speech, beam - speech):.1f}" for beam in beams)])
+    print_table(["sensors", *methods], rows, talkers.__doc__)
 
 
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (detection, target, alarms)}
+    studies = {study.__name__: study for study in (detection, target, talkers)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("studies", nargs="*", default=list(studies))
     parser.add_argument("--trials", type=int, default=200)
     parser.add_argument("--scenes", nargs="+", default=[*SCENES, "real"])
+    parser.add_argument("--methods", nargs="+", default=METHODS)
     arguments = parser.parse_args()
     for study in arguments.studies:
-        studies[study](arguments.scenes, arguments.trials)
+        studies[study](arguments)
         print()

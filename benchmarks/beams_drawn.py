@@ -1,10 +1,10 @@
 """How much of its target the default beam keeps beside delay-and-sum, in cases that are drawn at random.
 
-    python benchmarks/beams_drawn.py [--cases 500] [--seed 10000] [--show 5]
+    python benchmarks/beams_drawn.py [--cases 1000] [--seed 20000] [--show 5]
 
 A case draws the geometry, 2 to 128 sensors, the band, the target's kind, its level from -40 to +40 dB and its
 place in the main lobe; errors of position, gain and sound speed; echoes; and the noise. The beam was developed
-on seeds below 2,000.
+on seeds below 11,000.
 """
 
 import argparse
@@ -14,6 +14,7 @@ import numpy as np
 from scipy import fft
 
 import antiphase as ap
+from antiphase.arrays.bands import Band
 from antiphase.arrays.geometry import advances
 from antiphase.cli.common import print_table
 from antiphase.metrics.decibels import change_db, decibels
@@ -156,10 +157,13 @@ def measure(case):
     beams = [listen(case, each, method) for method in ("sum", "guarded") for each in inputs]
     plain_noise, plain, noise, beam = (each.signal for each in beams)
     wanted = plain - plain_noise
+    passed = Band.from_hertz(case.band, FS).gains(len(wanted))
+    arriving = fft.irfft(fft.rfft(case.target.T) * passed) / np.sqrt(len(case.array))
     return {
+        "sum_db": round(change_db(wanted, arriving), 1),
         "lost": -decibels(max((beam - noise) @ wanted / (wanted @ wanted), 0) ** 2),
         "removed": -change_db(noise, plain_noise),
-        "accused": any(each.notes and (each.dead or each.reversed) for each in beams),
+        "accused": any(each.dead or each.reversed for each in beams),
     }
 
 
@@ -181,8 +185,8 @@ def summary(name, results):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--cases", type=int, default=500)
-    parser.add_argument("--seed", type=int, default=10_000)
+    parser.add_argument("--cases", type=int, default=1000)
+    parser.add_argument("--seed", type=int, default=20_000)
     parser.add_argument("--show", type=int, default=5, help="how many of the worst cases to list")
     options = parser.parse_args()
     cases = map(draw, range(options.seed, options.seed + options.cases))
@@ -190,11 +194,12 @@ def main():
 
     groups = {"all": results} | {kind: [each for each in results if each["target"] == kind] for kind in TARGETS}
     groups["with echoes"] = [each for each in results if each["echoes"]]
+    groups["sum loses over 3 dB"] = [each for each in results if each["sum_db"] < -3]
     groups["over 32 sensors"] = [each for each in results if each["sensors"] > 32]
     header = ["cases", "count", f"over {ALLOWED_DB}", "median lost", "99%", "worst", "mean removed", "least"]
     print_table(header, [summary(*group) for group in groups.items() if group[1]], "dB beside delay-and-sum")
     for each in sorted(results, key=lambda each: -each["lost"])[: options.show]:
-        print(f"{each['lost']:.2f} dB lost:", *(f"{key}={each[key]}" for key in list(each)[:8]))
+        print(f"{each['lost']:.2f} dB lost:", *(f"{key}={each[key]}" for key in list(each)[:9]))
 
     tried = {
         fault: [each for each in results if each["fault"] == fault and each["sensors"] > 2] for fault in FAULTS

@@ -1,3 +1,4 @@
+import copy
 import tracemalloc
 
 import numpy as np
@@ -174,6 +175,12 @@ def test_the_kernels_keep_a_target_that_leaks_into_the_interferer(snr_db):
         assert loss_and_sinr(sea, 0)[0] < loss_and_sinr(sea, 0, "sum")[0] + 3.3
 
 
+def test_the_kernels_do_not_demodulate_a_target_from_a_loud_tone():
+    sweep = 0.5 * ap.lfm(3500, 4500, 0.4, PAPER_FS)
+    recording = from_bearing(sweep, 7) + from_bearing(ap.cw(4100, 0.4, PAPER_FS), 50) + 0.01 * hiss(8000, 6)
+    assert db(listen(recording, method="sum").signal @ sweep) - db(listen(recording).signal @ sweep) < 0.7
+
+
 def moving(bearings):
     """A tone from bearings that change with each sample, and the tone at the array's centre."""
     time, lead = np.arange(len(bearings))[:, None] / PAPER_FS, PAPER_ARRAY.delays(90)
@@ -224,7 +231,15 @@ def test_the_superdirective_beam_is_the_textbooks():
 def test_gains_undo_the_sensors_own():
     recording, gains = ap.scene(rng=0).recording, np.array([1, 0.01, -2, 1, 30, 1])
     beam = listen(recording * gains, gains=gains)
-    assert beam.notes == () and db(beam.signal - listen(recording).signal) < db(beam.signal) - 80
+    assert beam.notes == ()
+    np.testing.assert_allclose(beam.signal, listen(recording).signal, atol=1e-5)
+
+
+def test_a_copy_keeps_its_own_tally():
+    former = Beamformer(PAPER_FS, PAPER_ARRAY)
+    twin = copy.copy(former)
+    list(former.stream([hiss(500, 6) * [1, 1, 0, 1, 1, 1]]))
+    assert (former.dead, twin.dead) == ((2,), ())
 
 
 def test_aliasing_is_reported():

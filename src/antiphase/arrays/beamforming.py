@@ -20,6 +20,7 @@ from antiphase.checks import Samples, finite, floats, one_of, real_signal
 from antiphase.filters.base import Filter
 from antiphase.notes import Note
 from antiphase.signals.segments import Joiner, in_chunks
+from antiphase.stateful import Stateful
 
 METHODS = ("guarded", "differencing", "mvdr", "superdirective", "sum")
 
@@ -40,7 +41,7 @@ class Beam:
     """The sensors whose polarity is reversed."""
 
 
-class Beamformer:
+class Beamformer(Stateful):
     """`beamform` for a recording that comes in pieces. It takes the same keywords.
 
     >>> chunks = (np.ones((1000, 4)) for _ in range(50))

@@ -3,8 +3,9 @@
 Within a band, any memoryless distortion of a signal z is `z g(|z|)`. So the kernels need span only one
 dimension, the interferer's envelope, and three do the work of a whole dictionary.
 
-The kernels act only while the beam is quieter than z, which a wave in the main lobe never is. What they remove
-is uncorrelated with z, so they leave alone a weaker target that has leaked into it.
+The kernels act only while the beam is quieter than z, which a wave in the main lobe never is, and their outputs
+are orthogonal to z. A weaker target that has leaked into z passes through them with the mean gain
+`g + |z| g' / 2`, which the fit penalises as if that target were as loud as z.
 """
 
 import numpy as np
@@ -20,7 +21,9 @@ _SPAN = 48  # samples over which the beam and z are compared
 _CHANCE = 12.0  # snapshots' worth of the beam, of which three kernels explain more once in 2,000 times
 
 
-def without_distortion(beam: Samples, wave: Samples, interferer: Samples, passed: Samples) -> Samples:
+def without_distortion(
+    beam: Samples, wave: Samples, interferer: Samples, passed: Samples, core: slice
+) -> Samples:
     """The spectrum `beam`, less distortion of `interferer`. `wave` is the beam in time; `passed`, the band."""
     z = fft.ifft(interferer.astype(np.complex64), len(wave))
     power = squared(z)
@@ -30,14 +33,15 @@ def without_distortion(beam: Samples, wave: Samples, interferer: Samples, passed
     if not (energy := float(power.sum())):
         return beam
     z *= acting
-    shapes = gaussian_kernels(np.sqrt(power * (len(z) / energy))[None], _CENTRES, _WIDTHS)
-    shapes -= (shapes @ power / energy)[:, None]  # so that each, times z, is orthogonal to z
-    moments = np.zeros((len(shapes) + 1,) * 2, complex)
-    moments[:-1, :-1] = (shapes * power) @ shapes.T
-    moments[:-1, -1] = shapes @ (z.conj() * wave).view(np.float32).reshape(-1, 2) @ [1, 1j]
+    envelope = np.sqrt(power * (np.count_nonzero(acting) / energy))
+    shapes = gaussian_kernels(envelope[None], _CENTRES, _WIDTHS)
+    slopes = shapes * (1 - envelope * (envelope - _CENTRES) / (2 * _WIDTHS[:, None] ** 2))
+    linear = shapes @ power / energy
+    leaks = (slopes - linear[:, None])[:, core] @ acting[core] / len(acting[core])
+    products = fft.fft(z * (shapes - linear[:, None]), overwrite_x=True)[:, : len(beam)] * passed
+    rows = np.vstack([products, beam], dtype=np.complex64)
+    moments = (rows.conj() @ rows.T).astype(complex)
+    moments[:-1, :-1] += energy * len(z) * np.outer(leaks, leaks)
     weights = ridge_weights(moments)
-    if np.vdot(moments[:-1, -1], weights).real <= _CHANCE * (left @ acting) / (passed.sum() * acting.mean()):
-        return beam
-    # The band-pass has taken some of the products, so their gain is fitted again after it.
-    products = fft.fft(z * (weights @ shapes))[: len(beam)] * passed
-    return np.asarray(beam - products * np.vdot(products, beam).real / np.vdot(products, products).real)
+    chance = _CHANCE * (left @ acting) * len(z) / (passed.sum() * acting.mean())
+    return beam if np.vdot(moments[:-1, -1], weights).real <= chance else np.asarray(beam - weights @ products)

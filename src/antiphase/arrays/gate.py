@@ -10,6 +10,7 @@ from scipy import fft, ndimage
 
 from antiphase.arrays.bands import Band
 from antiphase.checks import Samples
+from antiphase.signals.stft import squared
 
 _SPAN = 5  # samples over which power is taken, at least
 _ONSET = 3.0  # times the usual power, which Gaussian noise seldom reaches
@@ -26,7 +27,7 @@ _TINY = 1e-20
 def gate_clicks(spectra: Samples, size: int, band: Band) -> Samples:
     """Steered complex64 (channels, bins) of `size` samples, less clicks. Only the band stays valid."""
     passed, mean = band.gains(size).astype(np.float32), spectra.mean(axis=0, keepdims=True)
-    taming = np.minimum(_taming(spectra, passed), _taming(mean, passed))
+    taming = _taming(squared(mean[0]), passed)
     # `dilution` is a click's power where the gate listens, over its power in the beam.
     if band.high >= 2 * band.low:
         span = max(_SPAN, round(1 / band.width))
@@ -66,12 +67,8 @@ def _steady(power: Samples, cell: int) -> Samples:
     return np.repeat(ndimage.maximum_filter1d(medians, 3), cell)[: len(power)]
 
 
-def _taming(spectra: Samples, passed: Samples) -> Samples:
+def _taming(density: Samples, passed: Samples) -> Samples:
     """Gains that lower loud noise outside the band, which would hide clicks and which a gate would spread."""
-    if passed.all():
-        return np.ones_like(passed)
-    density = np.einsum("cb,cb->b", spectra.view(np.float32), spectra.view(np.float32))
-    density = density[::2] + density[1::2]
     inside = _HEADROOM * (density @ passed) / passed.sum() + _TINY
     step = max(1, len(density) // _COLOUR_GROUPS)
     starts = np.arange(0, len(density), step)

@@ -24,6 +24,7 @@ def guarded(spectra: Samples, passed: Samples, subbands: Subbands, segment: Segm
     """The beam's spectrum, from steered (sensors, bins) of a `period`-point FFT, band-passed by `passed`."""
     size = fft.next_fast_len(min(int(_OVERSAMPLING * subbands.bins), period // 2 + 1), real=True)
     first, filled = segment.margin / period, segment.length / period
+    core = slice(int(first * size), int((first + filled) * size) + 1)
     blocks, snapshots = subbands.split(spectra), subbands.widths * filled
 
     def fit(training: Samples) -> tuple[Modes, Samples, Samples]:
@@ -35,7 +36,7 @@ def guarded(spectra: Samples, passed: Samples, subbands: Subbands, segment: Segm
     # Weights that changed faster than a subband can would mix its neighbours into it.
     span = max(_SPAN, 2 * subbands.count)
     power = ndimage.uniform_filter1d(squared(wave), span)
-    heard = power[int(first * size) : int((first + filled) * size) + 1 : span // 4]
+    heard = power[core][:: span // 4]
     limit = _STANDS_OUT * np.sort(heard)[len(heard) // 4]
     levelling = np.ones(size, np.float32)
     if heard.sum() > _WORTHWHILE * np.minimum(heard, limit).sum() > 0:
@@ -43,4 +44,4 @@ def guarded(spectra: Samples, passed: Samples, subbands: Subbands, segment: Segm
         levelling = ndimage.uniform_filter1d(levelling, span)
         levelled = fft.fft(fft.ifft(spectra, size) * levelling, overwrite_x=True)
         modes, beam, wave = fit(subbands.split(levelled[:, : subbands.bins]))
-    return without_distortion(beam, wave, subbands.combine(modes.interferer(), blocks), passed)
+    return without_distortion(beam, wave, subbands.combine(modes.interferer(), blocks), passed, core)

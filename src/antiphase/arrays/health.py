@@ -23,6 +23,7 @@ _DIRECTIONS = 1000  # over the sphere, which resolves pairs up to...
 _WAVELENGTHS = 2.0  # ...this far apart
 _LAGS_A_CYCLE = 16
 _LEAKAGE = 0.02  # of a tone's power lies in the next block at most, and less by the square of the distance
+_FARTHEST_LEAK = 256  # blocks
 _EVIDENCE = 30.0  # coherent blocks, over all pairs
 _PLANE = 0.7  # of the neighbours' cross-spectra must fit one plane wave before a polarity is changed
 _TINY = 1e-30
@@ -90,7 +91,7 @@ class SensorCheck:
             dead, noisy = self._faults(blocks[:, around], powers[:, around], cross[:, around], width)
             self._update_polarity(powers, cross, ~(dead | noisy), width)
         elif spectra.any():
-            dead = ~spectra.any(axis=1)
+            dead = np.count_nonzero(spectra, axis=1) == 0
         health = Health(dead, noisy, (self._signs < 0) & ~(dead | noisy))
         self._faulty += length * np.array(health)
         self._samples += length
@@ -144,7 +145,8 @@ class SensorCheck:
             lasting /= _middle(lasting[usual])
             brief = suspect & (lasting > _WEAK) & (lasting < np.minimum(levels / 2, _NOISY))
             noisy, deaf = noisy & ~brief, deaf & ~brief
-        return ((levels < _WEAK) | deaf) & ~noisy, noisy
+        dead = ((levels < _WEAK) | deaf) & ~noisy
+        return (~sounding, np.zeros_like(noisy)) if (dead | noisy).all() else (dead, noisy)
 
     def _update_polarity(self, powers: Samples, cross: Samples, live: Samples, width: float) -> None:
         """Turn sensors over, one by one, while the cross-spectra then fit one plane wave far better."""
@@ -155,7 +157,8 @@ class SensorCheck:
         # Two paths of one tone can mimic a reversal, so the evidence must be more than a tone and its leakage.
         # The values that are held beyond a recording's ends leak as much again, from 0 Hz.
         usual, falling = live @ powers, _LEAKAGE / np.arange(1, powers.shape[1] + 1) ** 2
-        leakage = np.convolve(usual, np.r_[falling[-2::-1], 0, falling[:-1]], "valid") + usual.max() * falling
+        near = falling[:_FARTHEST_LEAK]
+        leakage = np.convolve(usual, np.r_[near[::-1], 0, near])[len(near) : -len(near)] + usual.max() * falling
         means = (powers[first, :count] + powers[second, :count]) / 2
         shared = cross[:, :count] * (np.outer(live[first] & live[second], (usual > leakage)[:count]) / means)
         shared *= np.maximum(abs(shared) ** 2 - 2 * _INCOHERENT, 0)
