@@ -1,63 +1,71 @@
-"""The controller: any filter, wired to loudspeakers through a model of the secondary path."""
+"""The controller: the default, which learns its own plant, or any filter wired through a model of it."""
 
 import copy
-from typing import Any, Literal, Self
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from antiphase.checks import Samples, Seed, floats, one_of, positive, real_signal, whole, within
+from antiphase.checks import Samples, Seed, finite, floats, one_of, positive, real_signal, whole
 from antiphase.compiled.state_pointer import StatePointer
-from antiphase.control.assembly import Settings
 from antiphase.control.block import Block, form_of
 from antiphase.control.closed_loop import Signals
-from antiphase.control.default import tone_filter
-from antiphase.control.engine import Engine
+from antiphase.control.default import Default
+from antiphase.control.engine import Adaptation, Engine, GivenFilter, signal_path
 from antiphase.control.events import Event
-from antiphase.control.plant import as_paths, squeezed
-from antiphase.control.probing import Prober
-from antiphase.control.tones import Oscillators
+from antiphase.control.filtered_x import filtered_x
+from antiphase.control.objective import checked_objective
+from antiphase.control.plant import MAX_PATH_TAPS, MAX_TRANSDUCERS, as_paths, squeezed, unsqueezed
+from antiphase.control.remote import RemoteMicrophone
+from antiphase.control.tones import Oscillators, gains_at, waveform_taps
 from antiphase.filters.base import DivergenceError, Filter
+from antiphase.stateful import Stateful, exclusive
 
 DEFAULT_TAPS = 192
 MAX_TAPS = 1 << 16
-_PROBE_DB = 10.0  # below the noise, which it makes 0.4 dB louder
+_PROBE_DB = 6.0
 
 
-class Controller:
-    """An active noise controller. With only a model and its taps it has nothing to tune, and mutes itself
-    rather than make the noise louder.
+class Controller(Stateful):
+    """An active noise controller. The default learns both paths as it plays, so any model will do, or none.
 
     Args:
         model: The secondary path as far as it is known, with all its latency: (taps,) or
-            (taps, microphones, loudspeakers).
-        taps: The length of the default filter, 192 unless given.
-        filter: Any filter instead of the default. Only its settings are used.
-        structure: "modified" rebuilds the disturbance from the drive that was played and adapts on that,
-            which takes the path's delay out of the loop. "classic" adapts on the microphone's signal.
+            (taps, microphones, loudspeakers), or None.
+        taps: The length of the filter, 192 unless given.
+        filter: Any filter instead of the default. Only its settings are used. It trusts the model, and can diverge.
+        structure: For `filter`. "modified" rebuilds the disturbance from the drive that was played and adapts on
+            that, which takes the path's delay out of the loop. "classic" adapts on the microphone's signal.
         feedback_model: The path from the loudspeakers to the references, whose sound is then subtracted.
         arrangement: "feedforward" uses the reference. "feedback" has none, and predicts the rebuilt
-            disturbance from its own past. "hybrid" uses both.
+            disturbance from its own past (internal model control). "hybrid" uses both.
         frequencies: For narrowband control, the tones in Hz: (tones,), or (samples, tones) if they change.
             No reference is used. It needs `fs`.
+        fs: The sample rate in Hz. The default then also paces its work for real time at that rate.
+        band: The lowest and the highest frequency to remove, in Hz. Outside them it stays silent.
+        weighting: "A" minimises the A-weighted level.
+        remote: Minimises the sound at the ears that it describes, rather than at the microphones.
         effort: The weight of the drive's power in the cost, beside the residual's.
         limit: The largest magnitude of the drive. The weights do not wind up against it.
-        probe: Allows online identification, with probe noise this many dB below the noise (True is 10).
-        supervised: Whether the supervisor sets the volume. It does unless `filter` is given.
-        rng: For the probe.
+        loudspeakers: With no model, how many there are.
+        microphones: With no model, how many error microphones there are.
+        model_taps: With no model, how long the secondary path may be; two thirds of `taps` unless given.
+        probe: While the path is unknown, the default tries filters whose sound stays this many dB below the
+            noise. True and False both mean 6.
+        rng: For those trials.
 
     >>> import antiphase as ap
     >>> plant = ap.Plant.duct()
-    >>> run = ap.simulate(plant, ap.Controller(plant.secondary), ap.alpha_stable(20_000, 1.4, rng=0))
-    >>> bool(run.anr[-1] < -30)
-    True
+    >>> run = ap.simulate(plant, ap.Controller(-plant.secondary), ap.alpha_stable(20_000, 1.4, rng=0))
+    >>> bool(run.anr[-1] < -30), run.events[0].message
+    (True, 'found that the secondary path differs from the model: it is inverted')
     """
 
     _block: Block | None
 
     def __init__(
         self,
-        model: ArrayLike,
+        model: ArrayLike | None,
         taps: int | None = None,
         *,
         filter: Filter | None = None,
@@ -66,131 +74,174 @@ class Controller:
         arrangement: Literal["feedforward", "feedback", "hybrid"] = "feedforward",
         frequencies: ArrayLike | None = None,
         fs: float | None = None,
+        band: tuple[float, float] | None = None,
+        weighting: Literal["A"] | None = None,
+        remote: RemoteMicrophone | None = None,
         effort: float = 0.0,
         limit: float | None = None,
-        probe: bool | float = False,
-        supervised: bool | None = None,
+        loudspeakers: int | None = None,
+        microphones: int | None = None,
+        model_taps: int | None = None,
+        probe: float = _PROBE_DB,
         rng: Seed = 0,
     ) -> None:
-        self._model = as_paths("model", model)
-        if not self._model.any():
-            raise ValueError("model is all zeros. Give the response from the loudspeaker to the microphone")
         if filter is not None and not isinstance(filter, Filter):
             raise ValueError(f"filter must be a filter such as ap.NLMS(192), not {filter!r}")
         if filter is not None and taps not in (None, filter.taps):
             raise ValueError(f"taps is {taps}, but the filter has {filter.taps}. Give only one of them")
-        self.structure = one_of("structure", structure, ("modified", "classic"))
+        if filter is not None and (model is None or band is not None or weighting or remote):
+            raise ValueError("a filter needs a model, and has no band, weighting or remote. Leave out filter=")
+        self.filter, self.structure = copy.copy(filter), one_of("structure", structure, ("modified", "classic"))
         self.arrangement = one_of("arrangement", arrangement, ("feedforward", "feedback", "hybrid"))
-        self.supervised = (filter is None or probe is not False) if supervised is None else supervised
         oscillators = None if frequencies is None else Oscillators(frequencies, fs)
-        if filter is None and oscillators and arrangement == "feedforward":
-            filter = tone_filter(1 if taps is None else taps)
-        self.taps = filter.taps if filter else DEFAULT_TAPS if taps is None else taps
+        if arrangement == "feedback" and oscillators:
+            raise ValueError('arrangement="feedback" has no reference, which frequencies needs. Use "hybrid"')
         self.uses_reference = arrangement != "feedback" and oscillators is None
         """Whether it listens to a reference microphone."""
         if feedback_model is not None and not self.uses_reference:
             raise ValueError("feedback_model needs a reference microphone, and this arrangement has none")
-        if arrangement == "feedback" and (oscillators or probe is not False):
-            raise ValueError(
-                'arrangement="feedback" has no reference, which frequencies and probe need. Use "hybrid"'
-            )
-        if probe is not False and not self.supervised:
-            raise ValueError("probe needs the supervisor to call for it. Leave supervised at its default")
-        prober = None if probe is False else Prober(_PROBE_DB if probe is True else within("probe", probe), rng)
-        self._settings = Settings(
-            taps=whole("taps", self.taps, high=MAX_TAPS, instead="Lower the sample rate"),
-            filter=filter,
-            modified=structure == "modified",
-            self_fed=arrangement != "feedforward",
-            feedback_model=None if feedback_model is None else as_paths("feedback_model", feedback_model),
-            effort=within("effort", effort, 0),
-            limit=None if limit is None else positive("limit", limit),
-            supervised=self.supervised,
+        # The default makes tones by one filter on the sum of their cosines, and shows its gains at each.
+        self._synthesises = filter is None and oscillators is not None and arrangement == "feedforward"
+        taps = filter.taps if filter else DEFAULT_TAPS if taps is None and not self._synthesises else taps
+        self._taps = whole("taps", 1 if taps is None else taps, high=MAX_TAPS, instead="Lower the sample rate")
+        self.taps = 1 if self._synthesises else self._taps
+        if oscillators and self._synthesises:
+            self._taps = max(self._taps, waveform_taps(oscillators.frequencies))
+        self._model = _checked_model(model, microphones, loudspeakers, model_taps or 2 * self._taps // 3 + 1)
+        self._feedback_model = None if feedback_model is None else as_paths("feedback_model", feedback_model)
+        self._limit = None if limit is None else positive("limit", limit)
+        self._objective = checked_objective(
+            fs, band, weighting, effort, remote, _PROBE_DB if isinstance(probe, bool) else probe, self._model
         )
-        self._at_start = copy.deepcopy((oscillators, prober))
+        self._at_start = oscillators, int(np.random.default_rng(rng).integers(1 << 62))
         self.reset()
 
     @property
+    @exclusive
     def model(self) -> Samples:
-        """The secondary path that it works with, which online identification may have replaced."""
-        return squeezed(self._engine.model if self._engine else self._model).copy()
+        """The secondary path as now learnt. Where the noise has no power, it stays as it was given."""
+        return squeezed(self._engine.adaptation.model if self._engine else self._model).copy()
 
     @property
     def weights(self) -> Samples:
-        """The filter from inputs to drives, in `lfilter` order: (taps,) or (taps, loudspeakers, inputs)."""
-        if self._engine is None:
-            return np.zeros(self.taps)
-        brain = self._engine.brain.state
-        raw = brain.circuit.regressors.raw
-        weights = np.array(brain.learner.rule.weights[: raw.taps * raw.channels])
-        return squeezed(weights.reshape(raw.taps, self._model.shape[2], -1))
+        """The filter from inputs to drives, in `lfilter` order: (taps,) or (taps, loudspeakers, inputs).
+
+        The inputs are the references, or a cosine for each tone and then a sine, and then any rebuilt disturbances.
+        It can be set, before a run or during one.
+        """
+        with self._lock:
+            if self._engine is None:
+                return np.zeros(self.taps) if self._preloaded is None else squeezed(self._preloaded).copy()
+            weights = self._engine.adaptation.weights
+            if self._oscillators and self._synthesises:
+                weights = (weights[:, 0] @ gains_at(self._oscillators.frequencies, self._taps).T)[:, :, None]
+            return squeezed(weights.transpose(2, 0, 1)).copy()
+
+    @weights.setter
+    def weights(self, values: ArrayLike) -> None:
+        weights = np.array(unsqueezed(floats("weights", values)) if np.ndim(values) in (1, 3) else [], ndmin=3)
+        if weights.shape[:2] != (self.taps, self._model.shape[2]) or weights.dtype.kind == "c":
+            expected = f"({self.taps},) or ({self.taps}, {self._model.shape[2]}, inputs)"
+            raise ValueError(f"weights has shape {np.shape(values)}; expected real numbers, {expected}")
+        finite("weights", weights)
+        with self._lock:
+            if self._engine:
+                self._load(self._engine.adaptation, weights.astype(float))
+            self._preloaded: Samples | None = weights.astype(float)
 
     @property
+    @exclusive
     def events(self) -> tuple[Event, ...]:
-        """When the supervisor muted or resumed, and why: the last thousand times."""
-        return tuple(self._engine.events) if self._engine else ()
+        """How the secondary path differs from the model, and when the plant changed: the last thousand."""
+        return self._engine.adaptation.events if self._engine else ()
 
     @property
+    @exclusive
     def muted(self) -> str | None:
-        """Why the loudspeakers are silent now, or None if they are not."""
-        return self._engine.why_muted() if self._engine else None
+        """Why the default expects to remove nothing now, or None if it does."""
+        return self._engine.adaptation.muted if self._engine else None
 
-    def process(self, reference: ArrayLike | None, error: ArrayLike) -> Samples:
+    def process(self, reference: ArrayLike | None, error: ArrayLike, *, adapt: bool = True) -> Samples:
         """One block of a real loop: the drive for these samples of the reference and the error microphones.
 
         The microphones hear `disturbance - secondary * drive`, so play minus the drive, and measure the model
         through the same buffers: its delay is then at least one block. `reference` is None where none is used.
+        With `adapt=False` it plays the weights as they are.
         """
-        block = self._block
-        if block is None or self._oscillators or block.form != form_of(reference, error):
-            block = self._block = self._block_for(reference, error)
-        else:
-            block.fill(reference, error)
-        if (diverged_at := block.engine.run(block.buffers)) is not None:
-            raise DivergenceError(
-                f"the controller diverged at sample {diverged_at} of this block. Its step may be too large or "
-                "its model wrong; call reset(), and consider supervised=True"
-            )
-        drive: Samples = block.drive.astype(block.dtype)
-        return drive
+        with self._lock:
+            block = self._block
+            if block is None or self._oscillators or block.form != form_of(reference, error):
+                block = self._block = self._block_for(reference, error)
+            else:
+                block.fill(reference, error)
+            if (diverged_at := block.engine.run(block.buffers, bool(adapt))) is not None:
+                raise DivergenceError(
+                    f"the controller diverged at sample {diverged_at} of this block. Its step may be too large "
+                    "or its model wrong; call reset(), or leave out filter= to have the model corrected"
+                )
+            drive: Samples = block.drive.astype(block.dtype)
+            return drive
 
+    @exclusive
     def tune(self, frequencies: ArrayLike) -> None:
         """Give a narrowband controller new frequencies from the next sample on, as from a tachometer."""
         if self._oscillators is None:
             raise ValueError("only a controller that was made with frequencies= can be tuned")
         self._oscillators.tune(frequencies)
 
+    @exclusive
     def reset(self) -> None:
         """Go back to zero weights, the first model and silence."""
-        self._oscillators, self._prober = copy.deepcopy(self._at_start)
+        self._oscillators = copy.deepcopy(self._at_start[0])
         self._engine: Engine | None = None
-        self._block = None
+        self._block = self._preloaded = None
         self.in_the_air: tuple[Samples, Samples] | None = None
         """The last of the noise and of the drive, which `simulate` carries from one call to the next."""
 
-    def copy(self) -> Self:
-        """An independent controller in the same state."""
-        return copy.deepcopy(self)
-
+    @exclusive
     def prepare(
         self, sensed: Samples, sound: Samples, buffers: StatePointer[Signals] | None = None
     ) -> tuple[Engine, StatePointer[Signals]]:
         """What `process` and `simulate` run. The first call fixes the number of references."""
         if not self.uses_reference:
             sensed = self._oscillators.take(len(sound)) if self._oscillators else sensed[:, :0]
+        if self._synthesises:
+            sensed = sensed[:, : sensed.shape[1] // 2].sum(axis=1, keepdims=True)
         if self._engine is None:
-            self._engine = Engine(self._settings, self._model, sensed.shape[1], self._prober)
+            self._engine = Engine(self._adaptation(sensed.shape[1]), sensed.shape[1])
         if sensed.shape[1] != self._engine.references:
-            raise ValueError(
-                f"there are {sensed.shape[1]} references, after {self._engine.references}. Call reset()"
-            )
+            raise ValueError(f"there are {sensed.shape[1]} references, after {self._engine.references}. Call reset()")
         if buffers is None or len(buffers.state.drive) != len(sound):
             buffers = self._engine.buffers(len(sound))
         buffers.state.reference[...], buffers.state.disturbance[...] = sensed, sound
         return self._engine, buffers
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {**vars(self), "_block": None}
+
+    def _adaptation(self, references: int) -> Adaptation:
+        model, echo, rebuilds = self._model, self._feedback_model, self.arrangement != "feedforward"
+        _, microphones, loudspeakers = model.shape
+        if echo is not None and echo.shape[1:] != (references, loudspeakers):
+            raise ValueError(f"feedback_model has shape {echo.shape}; expected (taps, {references}, {loudspeakers})")
+        path = signal_path(references + microphones * rebuilds, loudspeakers, microphones, echo, self._limit)
+        adaptation: Adaptation
+        if self.filter is None:
+            adaptation = Default(path, model, self._taps, rebuilds, self._objective, self._at_start[1])
+        else:
+            modified, sees_ahead = self.structure == "modified", not rebuilds and echo is None
+            adaptation = GivenFilter(*filtered_x(path, model, self.filter, modified, self._objective.effort, sees_ahead), model)
+        if self._preloaded is not None:
+            self._load(adaptation, self._preloaded)
+        return adaptation
+
+    def _load(self, adaptation: Adaptation, weights: Samples) -> None:
+        tones = self._oscillators if self._synthesises else None
+        if weights.shape[2] != (inputs := tones.channels if tones else adaptation.weights.shape[1]):
+            raise ValueError(f"weights is for {weights.shape[2]} inputs, and this controller has {inputs}")
+        if tones:
+            weights = np.linalg.lstsq(gains_at(tones.frequencies, self._taps), weights[0].T)[0][:, :, None]
+        adaptation.weights = np.ascontiguousarray(weights.transpose(1, 2, 0))
 
     def _block_for(self, reference: ArrayLike | None, error: ArrayLike) -> Block:
         given, microphones = floats("error", error), self._model.shape[1]
@@ -203,3 +254,18 @@ class Controller:
         engine, buffers = self.prepare(sensed, heard, self._block.buffers if self._block else None)
         shape = np.shape(reference) if self.uses_reference else None  # type: ignore[arg-type]
         return Block(engine, buffers, form_of(reference, error), shape, given)
+
+
+def _checked_model(model: ArrayLike | None, microphones: int | None, loudspeakers: int | None, taps: int) -> Samples:
+    """No model is one of zeros."""
+    given = {"microphones": microphones, "loudspeakers": loudspeakers}
+    counts = [whole(name, 1 if count is None else count, high=MAX_TRANSDUCERS) for name, count in given.items()]
+    if model is None:
+        return np.zeros((whole("model_taps", taps, high=MAX_PATH_TAPS), *counts))
+    paths = as_paths("model", model)
+    if not paths.any():
+        raise ValueError("model is all zeros. Give the response from the loudspeaker to the microphone, or None")
+    for (name, count), size in zip(given.items(), paths.shape[1:], strict=True):
+        if count not in (None, size):
+            raise ValueError(f"{name} is {count}, but the model has {size}. Give only the model")
+    return paths

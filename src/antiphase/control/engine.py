@@ -1,61 +1,116 @@
-"""A controller at work: it feeds the compiled loop, and acts on the supervisor's news."""
+"""A controller at work: it feeds the compiled loop."""
 
 import math
-from collections import deque
 from collections.abc import Callable
-from typing import Any
+from typing import Protocol
 
 import numpy as np
 
 from antiphase.checks import Samples, finite
+from antiphase.compiled.hermitian import PANEL
+from antiphase.compiled.loop import WORK_BETWEEN_SIGNALS
+from antiphase.compiled.state import rounded_up
 from antiphase.compiled.state_pointer import StatePointer
-from antiphase.control.assembly import Settings, assemble
-from antiphase.control.closed_loop import DIVERGED, NEWS, NOT_FINITE, Room, Signals, closed_loop
-from antiphase.control.events import EXPLANATIONS, PROBING, RELEARNT, UNPREDICTABLE, Event
+from antiphase.control.closed_loop import (
+    DIVERGED,
+    NOT_FINITE,
+    ControlLaw,
+    PlantState,
+    SignalPath,
+    Signals,
+    closed_loop,
+)
+from antiphase.control.events import Event
+from antiphase.control.filtered_x import FilteredX
 from antiphase.control.plant import squeezed_signal
-from antiphase.control.probing import Prober
 from antiphase.control.routing import echoing, mixing
-from antiphase.control.supervisor import Mode, News
+from antiphase.filters.parts import preload
 
-_EVENTS_KEPT = 1000
-_SOON = 16  # spans: a model that fails again within this many was no cure
+
+class Adaptation(Protocol):
+    """The side of a control law that runs in Python, between calls of the compiled loop."""
+
+    weights: Samples
+    """(loudspeakers, inputs, taps)"""
+
+    @property
+    def law(self) -> ControlLaw: ...
+    @property
+    def model(self) -> Samples: ...
+    @property
+    def events(self) -> tuple[Event, ...]: ...
+    @property
+    def muted(self) -> str | None: ...
+
+    def room(self, adapt: bool) -> int:
+        """For how many samples the loop may run."""
+
+    def advance(self, samples: int, adapt: bool) -> None:
+        """The loop has run for so many."""
+
+
+class GivenFilter:
+    """A filter that the user chose. It adapts inside the loop, and trusts the model."""
+
+    events, muted = (), None
+
+    def __init__(self, law: FilteredX, cost: int, model: Samples) -> None:
+        self.law, self.model = law, model
+        self._room = rounded_up(WORK_BETWEEN_SIGNALS // cost + 1, PANEL)  # no call ends inside a block of RLS
+
+    @property
+    def weights(self) -> Samples:
+        raw = self.law.regressors.raw
+        flat = np.array(self.law.learner.rule.weights[: raw.taps * raw.channels])
+        return flat.reshape(raw.taps, self.model.shape[2], -1).transpose(1, 2, 0)
+
+    @weights.setter
+    def weights(self, weights: Samples) -> None:
+        preload(self.law.learner.rule, weights.transpose(2, 0, 1).ravel())
+
+    def room(self, adapt: bool) -> int:
+        return self._room
+
+    def advance(self, samples: int, adapt: bool) -> None:
+        pass
+
+
+def signal_path(
+    inputs: int, loudspeakers: int, microphones: int, feedback_model: Samples | None, limit: float | None
+) -> SignalPath:
+    widths = inputs, loudspeakers, loudspeakers, microphones, microphones
+    return SignalPath(echoing(feedback_model), feedback_model is not None, limit or math.inf, *map(np.zeros, widths))
 
 
 class Engine:
-    def __init__(self, settings: Settings, model: Samples, references: int, prober: Prober | None) -> None:
-        self.references, self.samples = references, 0
-        self.events: deque[Event] = deque(maxlen=_EVENTS_KEPT)
-        self._settings, self._prober = settings, prober
-        self._attempts = 0
-        self._real_room = StatePointer(
-            Room(mixing(np.zeros_like(model[:1])), echoing(None), False, math.inf, math.inf)
-        )
-        self._start_with(model)
+    def __init__(self, adaptation: Adaptation, references: int) -> None:
+        self.adaptation, self.references, self.samples = adaptation, references, 0
+        self._law = StatePointer(adaptation.law)
+        silence = mixing(np.zeros_like(adaptation.model[:1])), echoing(None)
+        self._real_plant = StatePointer(PlantState(*silence, False, math.inf, math.inf))
+        self._loops: dict[object, Callable[..., tuple[int, int]]] = {}
 
     def buffers(self, samples: int) -> StatePointer[Signals]:
         """Silent signals for a stretch of the loop."""
-        _, microphones, loudspeakers = self.model.shape
-        widths = self.references, microphones, microphones, loudspeakers, microphones, loudspeakers
+        path = self.adaptation.law.path
+        widths = self.references, path.heard.size, path.heard.size, path.heard.size, path.sent.size
         return StatePointer(Signals(*(np.zeros((samples, width)) for width in widths)))
 
     def run(
         self,
         buffers: StatePointer[Signals],
-        room: Room | None = None,
+        adapt: bool,
+        plant: PlantState | None = None,
         progress: Callable[[int], object] | None = None,
     ) -> int | None:
-        """Run over these signals, in a simulated room or the real one. Return where the loop diverged."""
-        place, signals = self._real_room if room is None else StatePointer(room), buffers.state
-        prober, done, count = self._prober, 0, len(signals.drive)
-        while True:  # at least once, so that an empty block compiles
-            loop = self._loops.get(place.numba_type)
-            if loop is None:
-                loop = self._loops[place.numba_type] = closed_loop.bind(self.brain, place, buffers, 0, 0)
-            start, stop = done, min(done + self._chunk, count)
-            if prober and prober.remaining:
-                stop = min(stop, start + prober.remaining)
-                signals.probe[start:stop] = prober.noise(stop - start)
-            done, status = loop(self.brain, place, buffers, start, stop)
+        """Run over these signals, in a simulated plant or the real one. Return where the loop diverged."""
+        place, signals = self._real_plant if plant is None else StatePointer(plant), buffers.state
+        loop, done, count = self._loops.get(place.numba_type), 0, len(signals.drive)
+        if loop is None:
+            loop = self._loops[place.numba_type] = closed_loop.bind(self._law, place, buffers, 0, 0, True)
+        while done < count:
+            start, stop = done, min(done + self.adaptation.room(adapt), count)
+            done, status = loop(self._law, place, buffers, start, stop, adapt)
             if status == DIVERGED:
                 return done
             if status == NOT_FINITE:
@@ -63,50 +118,10 @@ class Engine:
                 finite("error", squeezed_signal(signals.disturbance))
                 raise ValueError("the input is too large to square. Scale it down")
             self.samples += done - start
-            if prober and prober.remaining:
-                signals.probe[start:stop] = 0
-                self._listen(prober, Signals(*(signal[start:done] for signal in signals)))
-            if status == NEWS and self.brain.state.supervisor.has_news():  # a new model would have none
-                self._take_news()
+            self.adaptation.advance(done - start, adapt)
             if progress:
                 progress(done - start)
-            if done == count:
-                return None
+        return None
 
-    def why_muted(self) -> str | None:
-        if not self._settings.supervised:
-            return None
-        watch = self.brain.state.supervisor.watch
-        if watch.mode in (Mode.MUTED, Mode.TESTING):
-            return self.events[-1].message
-        return UNPREDICTABLE if watch.volume == 0 and watch.mode == Mode.PLAYING else None
-
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {**vars(self), "_loops": {}}
-
-    def _start_with(self, model: Samples) -> None:
-        brain, self._chunk = assemble(self._settings, model, self.references)
-        self.model, self.brain, self._started_at = model, StatePointer(brain), self.samples
-        self._loops: dict[Any, Callable[..., tuple[int, int]]] = {}
-
-    def _take_news(self) -> None:
-        supervisor = self.brain.state.supervisor
-        self._note(EXPLANATIONS[News(supervisor.watch.news)])
-        supervisor.watch.news = News.NONE
-        if self._prober and supervisor.watch.mode == Mode.MUTED and not self._prober.remaining:
-            is_relapse = (
-                self._started_at > 0 and self.samples - self._started_at < _SOON * supervisor.trust.span
-            )
-            self._attempts = self._attempts + 1 if is_relapse else 0
-            supervisor.hold()
-            self._prober.begin(self.model, self._settings.taps, self._attempts)
-            self._note(PROBING)
-
-    def _listen(self, prober: Prober, signals: Signals) -> None:
-        model = prober.listen(signals.reference, signals.drive, signals.residual + signals.sensor_noise)
-        if model is not None:
-            self._start_with(model)
-            self._note(RELEARNT)
-
-    def _note(self, message: str) -> None:
-        self.events.append(Event(self.samples - 1, message))

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,11 +11,12 @@ from antiphase.checks import Samples, Seed, floats, real_signal, within
 from antiphase.compiled.loop import CompactLoop
 from antiphase.compiled.simd import view
 from antiphase.compiled.state_pointer import StatePointer
-from antiphase.control.closed_loop import Room
+from antiphase.control.closed_loop import PlantState
 from antiphase.control.controller import Controller
 from antiphase.control.events import Event
 from antiphase.control.plant import Plant, squeezed_signal, unsqueezed
-from antiphase.control.routing import echoing, mixing
+from antiphase.control.routing import Paths, echoing, mixing
+from antiphase.control.unheard import with_unheard
 from antiphase.metrics.anr import anr
 from antiphase.signals.convolution import through
 
@@ -38,9 +38,9 @@ class Run:
     diverged_at: int | None
     """The sample from which the residual, the drive and the ANR are NaN, if the controller ran away."""
     events: tuple[Event, ...]
-    """When the supervisor muted or resumed, and why."""
+    """What the controller found out about the plant."""
     muted: str | None
-    """Why the loudspeakers were silent at the end, if they were."""
+    """Why the controller was removing nothing at the end, if so."""
 
 
 def simulate(
@@ -50,13 +50,15 @@ def simulate(
     disturbance: ArrayLike | None = None,
     sensor_noise: ArrayLike | None = None,
     *,
+    adapt: bool = True,
     rng: Seed = None,
     progress: Callable[[int], object] | None = None,
 ) -> Run:
     """Run a controller against a plant, sample by sample.
 
     The controller keeps what it learns, and the sound that is still in the air, so a second call carries on
-    from the first, also in a plant that has changed. It reads back the drive after the plant's limit.
+    from the first, also in a plant that has changed. As in a real loop, it is told nothing of the plant: not
+    even that the loudspeaker clips.
 
     Args:
         noise: The source, which the reference microphones hear: (samples,) or (samples, references).
@@ -64,6 +66,7 @@ def simulate(
         disturbance: A recording at the error microphones, instead of the noise through the primary path.
         sensor_noise: What only the controller hears at the error microphones: a signal, or the deviation of
             white noise drawn from `rng`.
+        adapt: False plays the weights as they are, and learns nothing.
         progress: Called now and then with the number of samples done since the last call.
     """
     if noise is None:
@@ -72,26 +75,28 @@ def simulate(
         noise = np.zeros(len(real_signal("disturbance", disturbance)))
     secondary, source = unsqueezed(plant.secondary), real_signal("noise", noise).astype(float, copy=False)
     _check_fit(plant, controller, source.shape[1])
-    past_noise, past_drive = controller.in_the_air or (source[:0], np.empty((0, secondary.shape[2])))
-    if past_noise.shape[1] != source.shape[1]:
-        raise ValueError(
-            f"noise has {source.shape[1]} channels, after {past_noise.shape[1]}. Reset the controller"
-        )
-    sound = at_microphones(plant, source, disturbance, past_noise)
-    hiss = sensor_signal(sensor_noise, sound.shape, rng)
+    with controller._lock:
+        past_noise, past_drive = controller.in_the_air or (source[:0], np.empty((0, secondary.shape[2])))
+        if past_noise.shape[1] != source.shape[1]:
+            raise ValueError(
+                f"noise has {source.shape[1]} channels, after {past_noise.shape[1]}. Reset the controller"
+            )
+        sound = at_microphones(plant, source, disturbance, past_noise)
+        if disturbance is None:
+            sound = with_unheard(plant, sound, rng)
+        hiss = sensor_signal(sensor_noise, sound.shape, rng)
 
-    engine, buffers = controller.prepare(source, sound)
-    signals, first_sample = buffers.state, engine.samples
-    signals.sensor_noise[...] = hiss
-    loudest = max(np.abs(signal).max(initial=0.0) for signal in (sound, hiss))
-    # A supervisor gets over even a glitch in the reference.
-    can_run_away = loudest and not controller.supervised
-    room = _room(plant, controller, past_drive, _DIVERGED * loudest if can_run_away else math.inf)
-    diverged_at = engine.run(buffers, room, progress)
+        engine, buffers = controller.prepare(source, sound)
+        signals, first_sample = buffers.state, engine.samples
+        signals.sensor_noise[...] = hiss
+        loudest = max(np.abs(signal).max(initial=0.0) for signal in (sound, hiss))
+        can_run_away = loudest and controller.filter is not None  # the default gets over even a glitch
+        state = _plant_state(plant, controller, past_drive, _DIVERGED * loudest if can_run_away else math.inf)
+        diverged_at = engine.run(buffers, adapt, state, progress)
 
-    longest = max(len(path) for path in (plant.primary, secondary, plant.feedback) if path is not None)
-    all_drive = np.concatenate([past_drive, signals.drive[:diverged_at][-longest:]])
-    controller.in_the_air = np.concatenate([past_noise, source[-longest:]])[-longest:], all_drive[-longest:]
+        longest = max(len(path) for path in (plant.primary, secondary, plant.feedback) if path is not None)
+        all_drive = np.concatenate([past_drive, signals.drive[:diverged_at][-longest:]])
+        controller.in_the_air = np.concatenate([past_noise, source[-longest:]])[-longest:], all_drive[-longest:]
     if diverged_at is not None:
         signals.residual[diverged_at:] = signals.drive[diverged_at:] = np.nan
     residual, sound, drive = map(squeezed_signal, (signals.residual, sound, signals.drive))
@@ -142,16 +147,16 @@ def _check_fit(plant: Plant, controller: Controller, references: int) -> None:
         raise ValueError(f"noise has {references} channels, but the feedback path is for {expected}")
 
 
-def _room(plant: Plant, controller: Controller, past_drive: Samples, ceiling: float) -> Room:
+def _plant_state(plant: Plant, controller: Controller, past_drive: Samples, ceiling: float) -> PlantState:
     echoes = plant.feedback is not None and controller.uses_reference
     feedback = unsqueezed(plant.feedback) if plant.feedback is not None else None
     paths = mixing(unsqueezed(plant.secondary)), echoing(feedback)
     for path in paths[: 1 + echoes] if past_drive.any() else ():
         _replay(StatePointer(path), past_drive)
-    return Room(*paths, echoes, plant.limit or math.inf, ceiling)
+    return PlantState(*paths, echoes, plant.limit or math.inf, ceiling)
 
 
 @CompactLoop
-def _replay(paths: Any, frames: Samples) -> None:
+def _replay(paths: Paths, frames: Samples) -> None:
     for n in range(len(frames)):
         paths.push(view(frames, n * frames.shape[1], frames.shape[1]))

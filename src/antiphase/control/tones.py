@@ -7,6 +7,8 @@ from antiphase.checks import Samples, columns, finite, floats, positive, whole
 
 MAX_TONES = 128
 
+_WAVEFORM_TAPS = (64, 8192)
+
 
 class Oscillators:
     """Oscillators that follow a schedule of frequencies, and stay at its last row."""
@@ -21,6 +23,11 @@ class Oscillators:
     @property
     def channels(self) -> int:
         return 2 * len(self._phase)
+
+    @property
+    def frequencies(self) -> Samples:
+        """The present ones, in cycles a sample."""
+        return np.asarray(self._schedule[0] / self.fs)
 
     def tune(self, frequencies: ArrayLike) -> None:
         schedule = self._checked(frequencies)
@@ -48,3 +55,15 @@ class Oscillators:
         if not schedule.size or schedule.min() < 0 or schedule.max() >= self.fs / 2:
             raise ValueError(f"frequencies must lie between 0 and half of fs, which is {self.fs / 2:g} Hz")
         return schedule
+
+
+def waveform_taps(frequencies: Samples) -> int:
+    """The length of a filter that can treat each of these tones, in cycles a sample, apart from the others."""
+    edges = np.unique(np.r_[-frequencies, frequencies, 1 - frequencies])
+    return int(np.clip(2 / np.diff(edges).min(), *_WAVEFORM_TAPS))
+
+
+def gains_at(frequencies: Samples, taps: int) -> Samples:
+    """The (2 * tones, taps) matrix from a filter on the sum of the cosines to a gain for each cosine and sine."""
+    angles = 2 * np.pi * np.outer(frequencies, np.arange(taps))
+    return np.vstack([np.cos(angles), np.sin(angles)])

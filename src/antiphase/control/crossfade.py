@@ -1,0 +1,116 @@
+"""The default controller's work in each sample: play a filter, fade to the next, and record what is heard."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from antiphase.checks import Samples
+from antiphase.compiled.simd import view
+from antiphase.compiled.state import Scalars, zeros
+from antiphase.compiled.vectors import dot
+from antiphase.control.closed_loop import PlantState, SignalPath, Signals
+
+_ALARM = 3.0  # times the usual power at the microphones, for the references' power
+_RELEASE = 0.7  # of that usual power in each span
+
+
+class _Progress(Scalars):
+    end: int  # of the history
+    old: float  # the share of the drive that still comes from the filter before
+    fade: float  # how much that falls in a sample
+    ceiling: float  # of a rebuilt disturbance, so that a loop that turns unstable cannot grow
+    heard: float
+    sensed: float
+    usual: float
+    until_review: int
+    alarm: bool
+
+
+class Crossfade(NamedTuple):
+    """Filters are stored backward in time, so that each output is a dot product with the history."""
+
+    path: SignalPath
+    history: Samples  # a row for each input, loudspeaker and microphone
+    filters: Samples  # (2, loudspeakers, inputs, taps): the present one, and the one before
+    biases: Samples  # (2, loudspeakers): what each makes of the inputs' offsets
+    internal_model: Samples  # (microphones, loudspeakers, taps), with no microphones for feedforward control
+    offsets: Samples  # of each row of the history
+    span: int  # samples over which the alarm compares powers
+    progress: _Progress
+
+    def drive(self, plant: PlantState, signals: Signals, n: int, stop: int, adapt: bool) -> None:
+        path, progress = self.path, self.progress
+        path.sense(plant, signals, n)
+        for j in range(path.frame.size):
+            self.history[j, progress.end] = path.frame[j]
+        progress.old = max(progress.old - progress.fade, 0.0)
+        for k in range(path.wanted.size):
+            path.wanted[k] = 0.0
+            for bank in range(1 + (progress.old > 0)):
+                output = self._output(self.filters, bank * path.wanted.size + k, 0) - self.biases[bank, k]
+                path.wanted[k] += (progress.old if bank else 1 - progress.old) * output
+
+    def listen(self, adapt: bool) -> bool:
+        path, progress, inputs = self.path, self.progress, self.path.frame.size
+        first, rebuilds = inputs + path.sent.size, self.internal_model.shape[0]
+        for k in range(path.sent.size):
+            self.history[inputs + k, progress.end] = path.sent[k]
+        for m in range(path.heard.size):
+            self.history[first + m, progress.end] = path.heard[m]
+        for m in range(rebuilds):
+            centre = self.offsets[inputs - rebuilds + m]
+            rebuilt = path.heard[m] + self._output(self.internal_model, m, inputs) - centre
+            path.rebuilt[m] = centre + max(-progress.ceiling, min(progress.ceiling, rebuilt))
+        progress.heard += (self._power(first, path.heard.size) - progress.heard) / self.span
+        progress.sensed += (self._power(0, inputs - rebuilds) - progress.sensed) / self.span
+        progress.end += 1
+        return adapt and self._is_alarmed()
+
+    def _is_alarmed(self) -> bool:
+        """Whether the microphones have just got louder than the references explain."""
+        progress = self.progress
+        ratio = progress.heard / progress.sensed if progress.sensed > 0 else progress.heard
+        alarm = ratio > _ALARM * progress.usual
+        progress.until_review -= 1
+        if alarm or progress.until_review <= 0:
+            progress.usual, progress.until_review = max(ratio, _RELEASE * progress.usual), self.span
+        progress.alarm |= alarm
+        return alarm
+
+    def _output(self, filters: Samples, number: int, first: int) -> float:
+        """One output of a matrix of filters, on the rows of the history from `first` on."""
+        rows, taps, total = filters.shape[-2], filters.shape[-1], 0.0
+        for row in range(rows):
+            past = view(self.history, (first + row) * self.history.shape[1] + self.progress.end + 1 - taps, taps)
+            total += dot(view(filters, (number * rows + row) * taps, taps), past)
+        return total
+
+    def _power(self, first: int, rows: int) -> float:
+        total = 0.0
+        for row in range(first, first + rows):
+            total += (self.history[row, self.progress.end] - self.offsets[row]) ** 2
+        return total
+
+    def load(self, weights: Samples, offsets: Samples, fade: int) -> None:
+        """From Python: go over to (loudspeakers, inputs, taps) weights in `fade` samples."""
+        old = self.progress.old
+        for table, new in ((self.filters, weights[..., ::-1]), (self.biases, weights.sum(2) @ offsets[: weights.shape[1]])):
+            table[1] = old * table[1] + (1 - old) * table[0]
+            table[0] = new
+        self.offsets[:], self.progress.old, self.progress.fade = offsets, 1.0, 1 / fade
+
+
+def crossfade(path: SignalPath, taps: int, model_taps: int, frame: int, internal_model: bool) -> Crossfade:
+    """Silent, with room for two frames of history."""
+    inputs, loudspeakers, microphones = path.frame.size, path.sent.size, path.heard.size
+    rows = inputs + loudspeakers + microphones
+    return Crossfade(
+        path,
+        history=zeros((rows, 2 * frame)),
+        filters=zeros((2, loudspeakers, inputs, taps)),
+        biases=np.zeros((2, loudspeakers)),
+        internal_model=zeros((microphones * internal_model, loudspeakers, model_taps)),
+        offsets=np.zeros(rows),
+        span=(taps + model_taps) // 2,
+        progress=_Progress(end=frame, ceiling=np.inf),
+    )

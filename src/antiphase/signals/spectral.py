@@ -1,0 +1,163 @@
+"""Matrices of filters as spectra, (rows, columns, bins), and quick products with them.
+
+The bins lie at the odd frequencies of `compiled.fft`, here in rising order. A product is a convolution.
+"""
+
+import functools
+from collections.abc import Callable
+
+import numpy as np
+from scipy.ndimage import uniform_filter1d
+
+from antiphase.checks import Samples
+from antiphase.compiled.fft import Transform, _factors, add_product, transform
+from antiphase.compiled.loop import Loop
+from antiphase.compiled.simd import element, view
+from antiphase.compiled.state import zeros
+from antiphase.compiled.state_pointer import StatePointer
+from antiphase.compiled.tables import erase, line
+from antiphase.compiled.vectors import copy
+
+
+def product(left: Samples, right: Samples) -> Samples:
+    """The matrix product in each bin."""
+    total: Samples = left[:, :1] * right[0]
+    for inner in range(1, len(right)):
+        total += left[:, inner, None] * right[inner]
+    return total
+
+
+def adjoint(matrix: Samples) -> Samples:
+    return matrix.conj().transpose(1, 0, 2)
+
+
+def diagonal(values: Samples) -> Samples:
+    """The same diagonal matrix in each bin."""
+    return np.diag(values)[:, :, None]
+
+
+def powers(matrix: Samples) -> Samples:
+    """Each diagonal entry's mean over the bins."""
+    return np.asarray(matrix.diagonal().real.sum(axis=0) / matrix.shape[2])
+
+
+def inverse(matrix: Samples) -> Samples:
+    """Gauss-Jordan elimination in every bin at once. The matrices are positive, so it needs no pivoting."""
+    result = matrix.copy()
+    for pivot in range(len(result)):
+        column = result[:, pivot].copy()
+        result[:, pivot], result[pivot, pivot] = 0, 1
+        result[pivot] *= 1 / column[pivot].real
+        if len(result) > 1:
+            column[pivot] = 0
+            result -= column[:, None] * result[pivot]
+    return result
+
+
+def smoothed(matrix: Samples, taps: float) -> Samples:
+    """Averaged over the bins that a filter of so many taps cannot tell apart."""
+    pairs = np.ascontiguousarray(matrix, complex).view(float).reshape(*matrix.shape, 2)
+    return uniform_filter1d(pairs, int(2 * matrix.shape[2] / taps) | 1, axis=2).view(complex)[..., 0]
+
+
+def outer(spectra: Samples) -> Samples:
+    """The cross-spectra `a conj(b)` of (channels, bins)."""
+    return np.asarray(spectra[:, None] * spectra.conj())
+
+
+class Spectral:
+    """Transforms of one size, a power of two. It has scratch space, so each thread needs its own."""
+
+    def __init__(self, size: int) -> None:
+        self.size, self._plan = size, StatePointer(transform(size))
+        odd = -np.rint(2 * size * _factors(size)[-1]).astype(int) % (2 * size)
+        self._order, self._signs = np.minimum(odd, 2 * size - odd) // 2, np.where(odd < size, 1.0, -1.0)
+        self.frequencies = (np.arange(size // 2) + 0.5) / size
+        """In cycles a sample."""
+        self._scratch, self._nothing = zeros((2, size)), np.empty((0, 0, 0))
+        table, cube = np.empty((0, 0)), self._nothing
+        self._transform = _transform.bind(self._plan, table, table, self._order, self._signs, self._scratch, 0)
+        self._filter = _filter.bind(self._plan, cube, cube, cube, cube, self._scratch)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Spectral, (self.size,)
+
+    def forward(self, signals: Samples) -> Samples:
+        """The spectra of (..., samples), padded with zeros."""
+        return self._convert(np.ascontiguousarray(signals), _FORWARD).view(complex)
+
+    def inverse(self, spectra: Samples) -> Samples:
+        return self._convert(np.ascontiguousarray(spectra, complex).view(float), _INVERSE)
+
+    def operator(self, right: Samples, taps: int, left: Samples | None = None) -> Callable[[Samples], Samples]:
+        """The function `left @ filters @ right`, cut to `taps`, of (rows, columns, taps) filters."""
+        matrices = [
+            self._nothing if side is None else self._convert(np.ascontiguousarray(side, complex).view(float), _SORT)
+            for side in (left, right)
+        ]
+        return functools.partial(self._apply, *matrices, taps)
+
+    def _apply(self, left: Samples, right: Samples, taps: int, filters: Samples) -> Samples:
+        rows, columns, _ = filters.shape
+        if len(self._scratch) < (needed := 2 + rows * (columns + right.shape[1])):
+            self._scratch = zeros((needed, self.size))
+        out = np.empty((rows, right.shape[1], taps))
+        self._filter(self._plan, out, left, np.ascontiguousarray(filters), right, self._scratch)
+        return out
+
+    def _convert(self, source: Samples, action: int) -> Samples:
+        out = np.empty((*source.shape[:-1], self.size))
+        tables = out.reshape(-1, self.size), source.reshape(-1, source.shape[-1])
+        self._transform(self._plan, *tables, self._order, self._signs, self._scratch, action)
+        return out
+
+
+_FORWARD, _INVERSE, _SORT = range(3)  # the last puts spectra in the transform's own order
+
+
+@Loop
+def _transform(
+    plan: Transform, out: Samples, source: Samples, order: Samples, signs: Samples, scratch: Samples, action: int
+) -> None:
+    signal, bins = line(scratch, 0), order.size
+    erase(signal)
+    for row in range(out.shape[0]):
+        given, result = line(source, row), line(out, row)
+        spectrum = result if action == _SORT else line(scratch, 1)
+        if action == _FORWARD:
+            copy(signal, given)
+            plan.forward(spectrum, signal)
+            for k in range(bins):
+                pair = view(result, 2 * element(order, k), 2)
+                pair[0], pair[1] = element(spectrum, k), element(signs, k) * element(spectrum, bins + k)
+        else:
+            imaginary = view(spectrum, bins, bins)
+            for k in range(bins):
+                pair = view(given, 2 * element(order, k), 2)
+                spectrum[k], imaginary[k] = pair[0], element(signs, k) * pair[1]
+            if action == _INVERSE:
+                plan.inverse(result, spectrum)
+
+
+@Loop
+def _filter(plan: Transform, out: Samples, left: Samples, filters: Samples, right: Samples, scratch: Samples) -> None:
+    (rows, inner, given), (_, columns, taps), size = filters.shape, out.shape, scratch.shape[1]
+    signal, total, products = line(scratch, 0), line(scratch, 1), 2 + rows * inner
+    erase(signal)
+    for entry in range(rows * inner):
+        copy(signal, view(filters, entry * given, given))
+        plan.forward(line(scratch, 2 + entry), signal)
+    for entry in range(rows * columns):
+        row, column = divmod(entry, columns)
+        erase(line(scratch, products + entry))
+        for k in range(inner):
+            factor = view(right, (k * columns + column) * size, size)
+            add_product(line(scratch, products + entry), 1.0, line(scratch, 2 + row * inner + k), factor)
+    for entry in range(rows * columns):
+        row, column = divmod(entry, columns)
+        erase(view(total, 0, size if left.size else 0))
+        for k in range(left.shape[1]):
+            factor = view(left, (row * rows + k) * size, size)
+            add_product(total, 1.0, factor, line(scratch, products + k * columns + column))
+        plan.inverse(signal, total if left.size else line(scratch, products + entry))
+        copy(view(out, entry * taps, taps), view(signal, 0, taps))
