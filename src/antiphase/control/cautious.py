@@ -15,11 +15,12 @@ from antiphase.signals.spectral import adjoint, diagonal, inverse, outer, powers
 STEPS = 6  # of conjugate gradients
 
 _WHITE = 1e-4  # of the inputs' power: noise that has not come yet, and should not be boosted when it does
-_UNPLAYABLE = 1e-5  # of the path's mean power gain: where it is weaker, the drive costs more than it gains
+_UNPLAYABLE = 1e-4  # of the path's mean power gain: where it is weaker, the drive costs more than it gains
 _DEAD = 1e-2  # of the model's energy: exploring is no louder than so weak a loudspeaker would need
 _MEMORY = 0.8  # of the inputs' spectrum from one window to the next
 _CAUTION=0.3
 _DITHER=1.0
+_STEIN=1.0
 _ROBUST=1e-2
 _LOOP=0.3
 
@@ -29,6 +30,7 @@ class Plan(NamedTuple):
     spectrum: Samples  # of the drive, in each bin
     known: float  # the share of the antinoise's expected power that is not in doubt
     residual: float  # expected, as a share of the noise that the inputs explain
+    scrambled: float = 0.0
 
 
 class CautiousControl:
@@ -51,6 +53,8 @@ class CautiousControl:
             target[:, -len(secondary) :] = diagonal(np.ones(len(secondary))) * np.exp(2j * np.pi * fft.frequencies)
         else:
             target = fft.forward(posterior.trust * posterior.primary)
+            size = smoothed(np.mean(np.abs(target) ** 2, axis=0, keepdims=True), posterior.primary.shape[2] / 4).real
+            target = target * np.maximum(0, 1 - _STEIN * posterior.primary_doubt / np.maximum(size, 1e-300))
         target, secondary = objective.at_ears(target, secondary, fft, posterior.prior.model)
         emphasis, share = objective.weighting(fft.frequencies)
         sure, doubt = product(adjoint(secondary), secondary), len(secondary) * posterior.doubt
@@ -79,19 +83,22 @@ class CautiousControl:
             return Plan(weights, heard, 0.0, 1.0)
         unsure, known = (matrix.diagonal().real.sum(axis=1) for matrix in (doubt, sure))
         ignorance = float(heard @ (unsure / (unsure + known))) / max(float(heard.sum()), np.finfo(float).tiny)
-        spread = sure + doubt + dead
-        sizes = np.sqrt(np.sum(np.abs(smoothed(np.abs(target) ** 2, taps / 4)), axis=0) / np.einsum("kkf->f", spread).real / len(weights))
-        shape = product(inverse(sure + doubt + effort), doubt)
-        random = fft.forward(self._rng.standard_normal(weights.shape) / math.sqrt(3 / 8 * taps)) * sizes * math.sqrt(loudspeakers)
-        dither = fft.inverse(product(smoothed(shape, taps / 4), random))[..., :taps] * np.hanning(taps + 2)[1:-1]
-        size = power(spread, fft.forward(dither))
-        weights = weights + math.sqrt(_DITHER * objective.risk * min(1.0, noise / size)) * dither
+        spread, allowed = sure + doubt + dead, objective.risk * float(np.mean(heard * (unsure / (unsure + known)) ** 2))
+        scrambled = 0.0
+        if self._internal_model:
+            scrambled = math.sqrt(allowed / (powers(spread).sum() * powers(spectrum)[-1]))
+        else:
+            sizes = np.sqrt(np.sum(np.abs(smoothed(np.abs(target) ** 2, taps / 4)), axis=0) / np.einsum("kkf->f", spread).real)
+            shape = product(inverse(sure + doubt + effort), doubt)
+            random = fft.forward(self._rng.standard_normal(weights.shape) / math.sqrt(3 / 8 * taps)) * sizes
+            dither = fft.inverse(product(smoothed(shape, taps / 4), random))[..., :taps] * np.hanning(taps + 2)[1:-1]
+            weights = weights + math.sqrt(min(objective.risk * _DITHER, allowed / power(spread, fft.forward(dither)))) * dither
         if self._internal_model:  # the small-gain theorem
             looped = fft.forward(weights[:, -len(posterior.primary) :])
             gain = np.sum(looped.conj() * product(doubt, looped), axis=(0, 1)).real.max()
             weights = weights.copy()
             weights[:, -len(posterior.primary) :] *= min(1.0, math.sqrt(_LOOP / max(gain, 1e-300)))
-        return Plan(weights, heard, 1 - ignorance, left / noise if noise else 1.0)
+        return Plan(weights, heard, 1 - ignorance, left / noise, scrambled)
 
     def _spectrum(self, inputs: Samples, fresh: int, closes: bool) -> Samples:
         """The inputs' cross-spectra. A loud window counts no more than a usual one, so that a click is forgotten."""

@@ -108,11 +108,12 @@ class Controller(Stateful):
         if oscillators and self._synthesises:
             self._taps = max(self._taps, waveform_taps(oscillators.frequencies))
         self._model = _checked_model(model, microphones, loudspeakers, model_taps or 2 * self._taps // 3 + 1)
-        self._feedback_model = None if feedback_model is None else as_paths("feedback_model", feedback_model)
-        self._limit = None if limit is None else positive("limit", limit)
+        self.feedback_model = None if feedback_model is None else as_paths("feedback_model", feedback_model)
+        self.limit = None if limit is None else positive("limit", limit)
         self._objective = checked_objective(
             fs, band, weighting, effort, remote, _PROBE_DB if isinstance(probe, bool) else probe, self._model
         )
+        self.fs, self.frequencies = self._objective.fs, None if frequencies is None else np.array(frequencies, float)
         self._at_start = oscillators, int(np.random.default_rng(rng).integers(1 << 62))
         self.reset()
 
@@ -220,11 +221,11 @@ class Controller(Stateful):
         return {**vars(self), "_block": None}
 
     def _adaptation(self, references: int) -> Adaptation:
-        model, echo, rebuilds = self._model, self._feedback_model, self.arrangement != "feedforward"
+        model, echo, rebuilds = self._model, self.feedback_model, self.arrangement != "feedforward"
         _, microphones, loudspeakers = model.shape
         if echo is not None and echo.shape[1:] != (references, loudspeakers):
             raise ValueError(f"feedback_model has shape {echo.shape}; expected (taps, {references}, {loudspeakers})")
-        path = signal_path(references + microphones * rebuilds, loudspeakers, microphones, echo, self._limit)
+        path = signal_path(references + microphones * rebuilds, loudspeakers, microphones, echo, self.limit)
         adaptation: Adaptation
         if self.filter is None:
             adaptation = Default(path, model, self._taps, rebuilds, self._objective, self._at_start[1])

@@ -19,6 +19,7 @@ class _Progress(Scalars):
     old: float  # the share of the drive that still comes from the filter before
     fade: float  # how much that falls in a sample
     ceiling: float  # of a rebuilt disturbance, so that a loop that turns unstable cannot grow
+    scrambled: float
     heard: float
     sensed: float
     usual: float
@@ -35,6 +36,7 @@ class Crossfade(NamedTuple):
     biases: Samples  # (2, loudspeakers): what each makes of the inputs' offsets
     internal_model: Samples  # (microphones, loudspeakers, taps), with no microphones for feedforward control
     offsets: Samples  # of each row of the history
+    chips: Samples  # (loudspeakers, history): random gains, through which the last input is played while exploring
     span: int  # samples over which the alarm compares powers
     progress: _Progress
 
@@ -45,7 +47,8 @@ class Crossfade(NamedTuple):
             self.history[j, progress.end] = path.frame[j]
         progress.old = max(progress.old - progress.fade, 0.0)
         for k in range(path.wanted.size):
-            path.wanted[k] = 0.0
+            last = path.frame[path.frame.size - 1] - self.offsets[path.frame.size - 1]
+            path.wanted[k] = adapt * progress.scrambled * self.chips[k, progress.end] * last
             for bank in range(1 + (progress.old > 0)):
                 output = self._output(self.filters, bank * path.wanted.size + k, 0) - self.biases[bank, k]
                 path.wanted[k] += (progress.old if bank else 1 - progress.old) * output
@@ -100,7 +103,7 @@ class Crossfade(NamedTuple):
         self.offsets[:], self.progress.old, self.progress.fade = offsets, 1.0, 1 / fade
 
 
-def crossfade(path: SignalPath, taps: int, model_taps: int, frame: int, internal_model: bool) -> Crossfade:
+def crossfade(path: SignalPath, taps: int, model_taps: int, frame: int, internal_model: bool, rng: np.random.Generator) -> Crossfade:
     """Silent, with room for two frames of history."""
     inputs, loudspeakers, microphones = path.frame.size, path.sent.size, path.heard.size
     rows = inputs + loudspeakers + microphones
@@ -111,6 +114,7 @@ def crossfade(path: SignalPath, taps: int, model_taps: int, frame: int, internal
         biases=np.zeros((2, loudspeakers)),
         internal_model=zeros((microphones * internal_model, loudspeakers, model_taps)),
         offsets=np.zeros(rows),
+        chips=rng.choice([-1.0, 1.0], (loudspeakers, 2 * frame)),
         span=(taps + model_taps) // 2,
         progress=_Progress(end=frame, ceiling=np.inf),
     )

@@ -39,7 +39,7 @@ class Default:
         self._posterior = Posterior(prior, taps, inputs, internal_model)
         self._control = CautiousControl(self._posterior, objective, internal_model, rng)
         size, capacity = self._posterior.fft.size, self._posterior.capacity
-        self.law = crossfade(path, taps, prior.model.shape[2], size, internal_model)
+        self.law = crossfade(path, taps, prior.model.shape[2], size, internal_model, np.random.default_rng(rng))
         rate = objective.fs or _ASSUMED_RATE * (taps > _SHORT_FILTER)
         numbers = size * (path.heard.size + 1) * (inputs + path.sent.size)
         self._latency = min(int(rate * _SECONDS_A_NUMBER * numbers), capacity // 4)
@@ -175,6 +175,7 @@ class Default:
             plan, centres, fresh, self.law.progress.ceiling = self._result
             self._weights, self._secondary = plan.weights, self._posterior.secondary
             self.law.load(plan.weights, centres, max(fresh // 2, 1))
+            self.law.progress.scrambled = plan.scrambled
             self.law.internal_model[:] = self._secondary[: len(self.law.internal_model), :, ::-1]
             self._report(plan)
         self._result, self._is_updating = None, False

@@ -256,7 +256,9 @@ class Posterior:
         on_drives += product(anchor * (taps[0] / priors[0].sum(axis=1))[:, None], adjoint(anchor))
         yield
         for_secondary = self._rough_inverse(on_drives, priors[1], taps[1])
-        for_primary = self._rough_inverse(self._on_inputs + smoothed(on_inputs, taps[0]), priors[0], taps[0])
+        on_inputs = self._on_inputs + smoothed(on_inputs, taps[0])
+        for_primary = self._rough_inverse(on_inputs, priors[0], taps[0])
+        self.primary_doubt = taps[0] / (on_inputs.diagonal().real.T + taps[0] / priors[0].sum(axis=1, keepdims=True))
         yield
         along, back = fft.operator(anchor, reach), fft.operator(adjoint(anchor), length)
 
