@@ -10,7 +10,6 @@ import numpy as np
 from antiphase.checks import Samples
 from antiphase.control.catalogue import ALGORITHMS, RECURSIVE
 from antiphase.control.controller import Controller
-from antiphase.control.default import is_recursion_affordable
 from antiphase.control.limit import Limit, limit
 from antiphase.control.plant import Plant, unsqueezed
 from antiphase.control.simulation import Run, simulate
@@ -60,7 +59,7 @@ class Scenario:
     def usual_algorithms(self) -> list[str]:
         """Every algorithm that runs in reasonable time at this size."""
         _, microphones, loudspeakers = unsqueezed(self.plant.secondary).shape
-        affordable = is_recursion_affordable(self.taps, self.inputs.shape[1] * loudspeakers, microphones)
+        affordable = microphones * (self.taps * self.inputs.shape[1] * loudspeakers) ** 2 <= 4 * 384**2
         return [name for name in ALGORITHMS if affordable or name not in RECURSIVE]
 
     def controller(self, name: str) -> Controller:
