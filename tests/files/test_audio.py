@@ -30,7 +30,8 @@ def patch(name, at, data):
 @pytest.mark.parametrize("name", ["a.ogg", "a.mp3", "a.flac"])
 def test_any_block_is_the_same_as_read_whole(name):
     soundfile.write(name, SIGNAL, 16000)
-    source, whole = open_signal(name), soundfile.read(name)[0]
+    source, whole = open_signal(name), ap.read(name).samples
+    np.testing.assert_allclose(whole, soundfile.read(name)[0], atol=1e-6)
     assert (source.length, source.notes) == (len(SIGNAL), ())
     for start in np.random.default_rng(0).integers(0, len(SIGNAL), 200):
         np.testing.assert_array_equal(source.read(start, start + 300), whole[start : start + 300])

@@ -24,11 +24,12 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     ("name", "module"),
-    [("a.m4a", "av"), ("a.mp4", "av"), ("a.edf", "edfio"), ("a.bdf", "edfio"), ("a.fif", "mne"), ("a.set", "mne"),
-     ("a.hea", "wfdb"), ("a.SAC", "obspy"), ("a.mseed", "obspy"), ("a.xlsx", "python_calamine")],
+    [("a.m4a", "av"), ("a.mp4", "av"), ("a.edf", "edfio"), ("a.bdf", "edfio"), ("a.fif", "mne"),
+     ("a.set", "mne"), ("a.hea", "wfdb"), ("a.SAC", "obspy"), ("a.mseed", "obspy"),
+     ("a.xlsx", "python_calamine")],
 )  # fmt: skip
 def test_a_missing_extra_is_named_in_one_line_and_so_is_damage(name, module, monkeypatch):
-    Path(name).write_bytes(b"PK\x03\x04" + np.random.default_rng(0).bytes(999))
+    Path(name).write_bytes(b"PK\x03\x04" * (name == "a.xlsx") + np.random.default_rng(0).bytes(999))
     with monkeypatch.context() as without:
         without.setitem(sys.modules, module, None)
         with pytest.raises(ValueError, match=rf"^{name} needs the extra 'formats'.*antiphase\[formats\]'$"):
@@ -146,11 +147,11 @@ def test_text_that_is_named_mat():
         "# Created by Octave 8.4.0\n# name: fs\n# type: scalar\n250\n\n\n"
         "# name: who\n# type: string\n# elements: 1\n# length: 2\n12\n\n\n"
         f"# name: x\n# type: matrix\n# rows: 1000\n# columns: 2\n{rows}\n\n"
-        "# name: k\n# type: int16 matrix\n# ndims: 2\n 2 3\n  1\n  2\n  3\n  4\n  5\n  6\n"
+        "# name: k\n# type: int16 matrix\n# ndims: 2\n 2 3\n  9\n  2\n  3\n  4\n  5\n  6\n"
     )
     for signal in (ap.read("ascii.mat", 250), ap.read("octave.mat")):
         assert signal.fs == 250 and np.array_equal(signal.samples, SIGNAL)
-    assert ap.read("octave.mat:k").samples.tolist() == [[1, 2], [3, 4], [5, 6]]
+    assert ap.read("octave.mat:k").samples.tolist() == [[9, 2], [3, 4], [5, 6]]
 
 
 def test_version_7_3_has_cells_and_passes_over_objects():
@@ -165,6 +166,7 @@ def test_version_7_3_has_cells_and_passes_over_objects():
         put("labels", np.array([texts], h5py.ref_dtype), "cell")
         put("runs", np.array([[put("#refs#/x", SIGNAL.T, "double")]], h5py.ref_dtype), "cell")
         put("when", np.array([[3707764736, 2, 1, 1, 1, 1] * 999], "u4"), "datetime")
+    Path("a.mat").write_bytes(b"MATLAB 7.3" + Path("a.mat").read_bytes()[10:])
     signal = ap.read("a.mat", 100)
     assert signal.names == ("in", "out") and np.array_equal(signal.samples, SIGNAL)
     with pytest.raises(ValueError, match="objects that cannot be read: when"):

@@ -62,6 +62,8 @@ def test_every_way_of_saving_gives_the_same_numbers(
         ("lead I   lead II\n5   6\n1   2\n", [[5, 6], [1, 2]], ("lead I", "lead II")),
         ("Gain,20\na,b\n5.5,6\n1,2\n3,1\n0,0\nEnd of data\n", [[5.5, 6], [1, 2], [3, 1], [0, 0]], ("a", "b")),
         ("a,b,remark\n5,6.5,\n1,2,start\n3,1,\n", [[5, 6.5], [1, 2], [3, 1]], ("a", "b")),
+        ("a,b\n-,-\n5.5,6\n1,2\n", [[5.5, 6], [1, 2]], ("a", "b")),
+        ('a,"b\n(mV)"\n5.5,6\n1,2\n', [[5.5, 6], [1, 2]], ("a", "b (mV)")),
         ("name,x\nA,1.5\nB,2\nTotal,3.5\n", [[1.5], [2]], ("x",)),
     ],
 )
@@ -116,6 +118,7 @@ def test_doubtful_tables_say_why(saved, text, message):
         ("time", lambda n: f"{n / 48000:.4f}", 48000),
         ("stamp", lambda n: 1_700_000_000_000 + 4 * n, 250),
         ("clock", lambda n: f"{(23 + n // 1000) % 24}:{59 * (n < 1000):02}:{(50 + n / 100) % 60:05.2f}", 100),
+        ("serial", lambda n: f"{45352.5 + n / 864_000:.10f}", 10),
         ("Sample Index", lambda n: n % 256, None),
         ("n", lambda n: n + 1, None),
     ],
@@ -199,7 +202,8 @@ def test_a_header_gives_the_rate_unless_fs_does(saved, top, row, fs):
 
 @pytest.mark.parametrize(("mark", "end"), [("", "\n"), ("* ", "* Data start\n")], ids=["old", "new"])
 def test_a_response_from_rew_has_its_peak_and_rate(saved, mark, end):
-    settings = "0.02 // Peak value before normalisation\n4 // Peak index\n2.0833333333333333E-5 // Sample interval (seconds)\n"
+    settings = "0.02 // Peak value before normalisation\n4 // Peak index\n"
+    settings += "2.0833333333333333E-5 // Sample interval (seconds)\n"
     path = saved(f"{mark}Impulse Response data saved by REW V5\n{settings}{end}0\n0\n-0.25\n1\n0.5\n")
     plant = ap.load_plant(secondary=path, need_primary=False)
     assert (plant.fs, plant.secondary.tolist()) == (48_000, [0, 0, -0.005, 0.02, 0.01])
@@ -231,7 +235,7 @@ def test_a_mark_between_thousands_is_settled_by_any_other_row(saved):
     assert open_signal(saved("a,b\n" + '"1,921",5\n7,3\n' * 500 + "2,0.5\n")).read(0, 1).tolist() == [[1921, 5]]
 
 
-@pytest.mark.parametrize("lost", [[7], [100, 101, 102, 900], range(500, 900), range(10, 2000, 97)])
+@pytest.mark.parametrize("lost", [[7], [100, 101, 102, 900], range(500, 900), [n * n for n in range(3, 44)]])
 @pytest.mark.parametrize("fs", [360, 1000, 250])
 def test_missing_rows_are_counted_from_rounded_times(saved, lost, fs):
     path = saved(

@@ -17,7 +17,7 @@ STATEMENT = re.compile(
 HERTZ = {k + unit: 1e3 ** " km".index(k) for k in ("", "k", "m") for unit in ("hz", "s/s", "sa/s", "sps")}
 REFUSED = {
     r"radix\s*=\s*(?!10\b)\d|^0[01]{7,}\b": "does not hold decimal numbers. Save them as decimals",
-    r"^[^#%*\n]*[{\[][^}\]\n]*$": "is a list in source code, whose lines are not rows. Save one number a line",
+    r"^([^#%*\n]*=.*)?\s*[{\[]+[-+\d.,eEf \t]*$": "is a list in source code. Save one number a line",
     r"X_Dimension\s+Freq": "is a frequency response or a spectrum. Save the impulse response or the signal",
     r"\A\s*<(\?xml|!DOCTYPE|html)": "is XML or HTML, and not a table. Save it as CSV",
     r"^[\d:.]+ -> ": "has a serial monitor's times of arrival. Record it without those timestamps",

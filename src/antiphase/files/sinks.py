@@ -194,8 +194,7 @@ def mat(out: Output) -> AbstractContextManager[Callable[[Samples], object]]:
 def save_mat(path: Path, variables: Mapping[str, object]) -> None:
     from scipy.io import savemat
 
-    with path.open("wb") as file, on_stop(file.close):
-        savemat(file, variables, oned_as="column")
+    savemat(path, variables, appendmat=False, oned_as="column")
 
 
 def edf(out: Output) -> AbstractContextManager[Callable[[Samples], object]]:

@@ -13,13 +13,13 @@ import numpy as np
 from charset_normalizer import from_bytes
 
 from antiphase.checks import Samples
-from antiphase.files.dialect import MISSING, SPACES, Dialect, find_decimal, find_delimiter
+from antiphase.files.dialect import MISSING, SPACES, STAMP, Dialect, find_decimal, find_delimiter
 from antiphase.files.preamble import COMMENT, REFUSED, STATEMENT, find_header, stated_rate
 
 MAX_BYTES = 2**29  # reading takes about five times the size of the file in memory
 ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 SAMPLED, CHUNK = 100, 20_000  # lines that show the layout, from the top and from all over; lines parsed at once
-REMARK = re.compile(r"\W*((total|sum|mean|average|end)\b|[^\W\d][^\d,;|\t]*[:=])|[-=_+\s|]{3,}$", re.IGNORECASE)
+REMARK = re.compile(r"\W*((total|sum|mean|average|end)\b|[^\W\d][^\d,;|\t]*[:=])|[-=_+\s|,;]+$", re.IGNORECASE)
 PEAK = re.compile(r"# Peak value before normalisation: (\S+)")  # by which REW divides a response
 
 
@@ -58,6 +58,8 @@ def read_table(path: Path) -> Table:
     encoding = "utf_8_sig" if best.bom and best.encoding == "utf_8" else best.encoding
     if "saved by REW" in text[:100]:  # whose settings look like `64 // Response length`
         text = re.sub(r"(?m)^(\S+) // ([^\r\n]*)", r"# \2: \1", text)
+    if '"' in text:  # a cell in quotes may run over two lines
+        text = re.sub(r'(?<![^,;\t|\n])("[^"\r\n]*)\r?\n([^"\r\n]*")(?![^,;\t|\r\n])', r"\1 \2", text)
     return parse_table(text.splitlines(), str(path), None, encoding)
 
 
@@ -115,7 +117,7 @@ def _find_block(
 
     def is_row(index: int, inner: int) -> bool:
         shape = dialect.shape(lines[body[index]])
-        fits = len(shape) == len(kinds) and abs(body[index] - body[inner]) <= spacing
+        fits = len(shape) == len(kinds) and abs(body[index] - body[inner]) <= int(spacing)
         shares = ("n", "n") in zip(shape, kinds, strict=False) and (fits or kinds[0] == "t")
         numeric = shape[0] in "nx" or shape[0] + kinds[0] == "ss" or set(shape) <= set("ne")
         return _may_be_row(lines[body[index]]) and (numeric or shares or (fits and index > inner))
@@ -156,6 +158,8 @@ def _parse(lines: Sequence[str], rows: list[int], dialect: Dialect, kinds: str, 
                 found.append(value)
                 if not math.isfinite(value) and (cell is None or not MISSING.fullmatch(cell)):
                     fault = "the row ends early" if cell is None else f"{cell[:40]!r} is not a number"
+            elif kind == "s" and not STAMP.fullmatch(cell or ""):
+                fault = f"{(cell or '')[:40]!r} is not a time"
             elif kind in (None, "e") and (math.isfinite(value) or (cell and not mark and kinds[-1] == "n")):
                 fault = "the other rows have nothing here"
             if fault:

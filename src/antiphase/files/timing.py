@@ -15,7 +15,7 @@ TIME_WORDS = {"t", "time", "times", "timestamp", "zeit", "temps", "tiempo", "ela
 COUNTER_WORDS = {"n", "index", "sample", "samples", "row", "sequence"}
 _UNITS = "seconds s sec secs second", "milliseconds ms msec millis", "microseconds us \u03bcs usec micros", "ns"
 SECONDS = {word: 1e-3**n for n, words in enumerate(_UNITS) for word in words.split()}
-SECONDS |= {"nanoseconds": 1e-9, "min": 60, "minutes": 60}
+SECONDS |= {"nanoseconds": 1e-9, "min": 60, "minutes": 60, "days": 86_400}
 GLANCED, MOSTLY = 4096, 0.9  # rows that show whether a column rises; the share of steps that must bear it out
 
 
@@ -47,14 +47,14 @@ def without_time(source: Source, fs: float | None, alone: bool = False) -> Sourc
 
 def with_stamps(source: Source, name: str, texts: Sequence[str], fs: float | None) -> Source | None:
     """`source` at the rate of a column such as `2024-03-01 12:00:00.25` or `1:07.5`; None for other text."""
-    if len(stamps := [found for text in texts if (found := STAMP.fullmatch(text))]) < max(len(texts) / 2, 2):
+    if len(stamps := [found for text in texts if (found := STAMP.fullmatch(text))]) < max(len(texts), 2):
         return None
     clock = [3600 * int(at[2] or 0) + 60 * int(at[3]) + float(at[4].replace(",", ".")) for at in stamps]
     seconds = np.unwrap(clock, period=12 * 3600)  # a clock with AM and PM starts again after half a day
     if all(re.fullmatch(r"\d{4}-\d\d-\d\d", at[1] or "") and "m" not in (at[5] or "").lower() for at in stamps):
         days = np.array([at[1] for at in stamps], "datetime64[D]")
         seconds = clock + (days - days[0]) / np.timedelta64(1, "s")
-    return _timed(source, np.r_[seconds, [np.nan] * (len(texts) - len(stamps))], name, {"time", "s"}, True, fs)
+    return _timed(source, seconds, name, {"time", "s"}, True, fs)
 
 
 def _timed(
@@ -79,9 +79,14 @@ def _timed(
     if (slots is None or missing) and source.length == len(times):
         row = np.argmax(np.abs(steps - step))
         fault = f"{which} is time, but it steps unevenly, from {times[row]:.12g} to {times[row + 1]:.12g}"
+        fault = (
+            f"{which} is time, but sample {np.argmax(np.isnan(times)):,} has none"
+            if np.isnan(steps[row])
+            else fault
+        )
         if slots is not None and source.gaps == "keep" and missing <= 9 * len(slots):
             source = source.spread(slots).noting(Note("missing-rows", f"{fault}. Rows missing: {missing:,}."))
-        elif fs or (source.rate and not missing and not np.any(steps < 0)):
+        elif fs or (source.rate and not missing and np.all(steps >= 0)):
             return source.noting(Note("uneven-time", f"{fault}. The rows are taken as evenly spaced."))
         else:
             mend = f"Rows missing: {missing:,}. Fill them in{KEEP_GAPS * (source.gaps != 'keep')}"
@@ -91,6 +96,7 @@ def _timed(
         return source.noting(Note("time-column", f"{which} {role}, so it is not a channel."))
     unit = _UNITS[np.searchsorted([1e11, 1e14, 1e17], times[0])].split()[0]  # as a time since 1970 shows it
     period = np.polyfit(slots, elapsed := times - times[0], 1)[0]
+    unit = "days" if 2e4 < times[0] < 1e5 and period < 1 / 80_000 else unit  # as a spreadsheet counts dates
     slack = np.ptp(elapsed - period * slots) / elapsed[-1]
     rate = roundest(1 / period / (scales[0] if scales else SECONDS[unit]), min(slack, 1e-3))
     told = f"{which} is time{f', taken to be in {unit}' * (not scales)}, and gives a rate of {rate:,.10g} Hz"
@@ -120,7 +126,7 @@ def _slots(times: Samples) -> Samples | None:
         skips >= max(8, len(times) / 100) and abs((np.log10(least) + 0.5) % 1 - 0.5) < 1e-3 and astray < least
     ):
         return rows if astray < max(0.75 * mean, least) else None
-    slots = np.r_[0, np.cumsum(np.clip(np.round(steps / step), 1, 2**32))].astype(int)
+    slots: Samples = np.r_[0, np.cumsum(np.clip(np.round(steps / step), 1, 2**32))].astype(int)
     if np.ptp(times - np.polyval(np.polyfit(slots, times, 1), slots)) < 0.6 * step:
         return slots
     return rows if astray < 0.75 * mean and least < step / 2 else None  # jitter, where short steps match long

@@ -140,6 +140,8 @@ def _matlab(path: Path) -> Iterator[tuple[str, Any]]:
 
 def _fields(name: str, value: Any) -> Iterator[tuple[str, Any]]:
     """The arrays in a value as `loadmat` gives it, where cells and structs are arrays of objects."""
+    if value is None:  # a struct with no fields
+        return
     if type(value) not in (np.ndarray, _Transposed) or value is OBJECT:
         yield name, OBJECT
     elif 0 in value.shape:

@@ -152,7 +152,10 @@ def open_writer(
     check_format(path, positive("fs", fs), channels, length)
     if SINKS[Path(path).suffix.lower()] is sinks.edf and fs != round(fs):
         raise ValueError(f"{path}: EDF is written at whole rates only, not {fs:,.10g} Hz. Use .csv or .mat")
-    names = [*map(str, names)] or [f"channel {number + 1}" for number in range(channels)]
+    names = [
+        str(name).encode(errors="replace").decode() for name in names
+    ]  # one from a file may not be Unicode
+    names = names or [f"channel {number + 1}" for number in range(channels)]
     units = [*map(str, units)] or [""] * channels
     for what, texts in (("names", names), ("units", units)):
         if len(texts) != channels:
