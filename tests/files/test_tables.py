@@ -207,6 +207,8 @@ def test_a_response_from_rew_has_its_peak_and_rate(saved, mark, end):
     path = saved(f"{mark}Impulse Response data saved by REW V5\n{settings}{end}0\n0\n-0.25\n1\n0.5\n")
     plant = ap.load_plant(secondary=path, need_primary=False)
     assert (plant.fs, plant.secondary.tolist()) == (48_000, [0, 0, -0.005, 0.02, 0.01])
+    with pytest.raises(ValueError, match="the rates differ"):
+        ap.load_plant(fs=8000, secondary=path, need_primary=False)
 
 
 @pytest.mark.parametrize(

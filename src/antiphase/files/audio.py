@@ -24,7 +24,7 @@ from antiphase.files.source import Source, numbered
 from antiphase.notes import Note
 
 AUDIO_SUFFIXES = ".wav .wave .bwf .flac .ogg .oga .opus .mp3 .aif .aiff .aifc .w64 .rf64 .caf .au .snd .sph"
-AUDIO_MAGIC = (b"RIFF", b"RIFX", b"RF64", b"riff.", b"fLaC", b"OggS", b"FORM\0", b"caff\0", b".snd", b"ID3")
+AUDIO_MAGIC = (b"RIFF", b"RIFX", b"RF64", b"riff.", b"fLaC", b"OggS", b"FORM\0", b"caff\0", b".snd")
 CONTAINER_SUFFIXES = ".m4a .m4b .mp4 .m4v .mov .3gp .aac .amr .mkv .mka .webm .avi .wma .wmv .ac3 .mts .wv"
 BYTES = {
     "PCM_S8": 1,

@@ -53,7 +53,8 @@ def load_plant(
     for each thing that was assumed. A file without a primary path is refused unless `need_primary` is False.
     """
     rates = {} if fs is None else {"`fs=`": positive("fs", fs)}
-    shelf, notes = Shelf(path, rates, fs), list[Note]()
+    notes: list[Note] = []
+    shelf = Shelf(path, rates, notes, fs)
     version, label = shelf.scalars.get(VERSION_FIELD), path or secondary
     if version not in (None, VERSION):
         raise ValueError(f"{path} is a plant file of version {version:g}, which needs a newer antiphase")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from antiphase.files.dialect import SPACES, Dialect
 from antiphase.files.timing import SECONDS, roundest
 
-COMMENT = re.compile(r"\s*(#(?!N/A|[A-Z]+[/!?])|%|//|\*)+")
+COMMENT = re.compile(r"\s*(#(?!N/A|[A-Z]+[/!?])|%|//|\* )+")
 UNIT = re.compile(r"[(\[].*[)\]]|[-%]?|[mu\xb5\u03bcnkc]?(s|V|A|Pa|m|g|Hz|N|dB)|(?i:sec|volt|hh:mm|mm:ss).*")
 STATEMENT = re.compile(
     r"""(?ix) \b(?: (?P<rate>sampl(?:e|ing)[ _]?(?:rate|freq(?:uency)?) | fs | srate | (?<!\w\ )rate)

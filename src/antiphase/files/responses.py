@@ -13,7 +13,9 @@ from antiphase.files.audio import AUDIO_SUFFIXES
 from antiphase.files.reading import existing_file, open_signal
 from antiphase.files.sheets import is_spreadsheet
 from antiphase.files.source import find_channels, listing, numbered
+from antiphase.files.tables import Table
 from antiphase.files.variables import container, is_numeric, read_variables, stated_names, stated_rate
+from antiphase.notes import Note
 
 DATA_SUFFIXES = {
     *AUDIO_SUFFIXES.split(),
@@ -34,11 +36,13 @@ TAIL = 1e-10  # the share of an IIR path's energy that its FIR form leaves out: 
 class Shelf:
     """The variables or columns of a file, or the files of a folder, by name.
 
-    `rates` collects the rate that each file states, and may be shared between shelves.
+    `rates` collects the rate that each file states and `notes` what was assumed. Shelves may share them.
     """
 
-    def __init__(self, path: PathLike | None, rates: dict[str, float], fs: float | None = None) -> None:
-        self.label, self.rates, self._fs = str(path), rates, fs
+    def __init__(
+        self, path: PathLike | None, rates: dict[str, float], notes: list[Note], fs: float | None
+    ) -> None:
+        self.label, self.rates, self.notes, self._fs = str(path), rates, notes, fs
         self.scalars: dict[str, float] = {}
         self._items: dict[str, Callable[[], Samples]] = {}
         self._columns: tuple[str, ...] = ()
@@ -92,7 +96,7 @@ class Shelf:
             return self._matrix[:, find_channels(choice, self._columns, self.label)].squeeze()
         file, inside = split_choice(choice)
         if file.is_file() and ";" not in choice and not any(map(_is_file, (inside or "").split(",")[1:])):
-            shelf = Shelf(file, self.rates, self._fs)
+            shelf = Shelf(file, self.rates, self.notes, self._fs)
             return shelf.choose(inside) if inside else shelf._only()
         if ";" in choice or "," in choice:
             grid = self.grid([row.split(",") for row in choice.split(";")])
@@ -125,7 +129,7 @@ class Shelf:
         return self._items[self.names[0]]()
 
     def _later(self, file: Path) -> Callable[[], Samples]:
-        return lambda: Shelf(file, self.rates, self._fs)._only()
+        return lambda: Shelf(file, self.rates, self.notes, self._fs)._only()
 
     def _add_file(self, file: Path, path: PathLike) -> None:
         if container(file) in (None, "npy") or is_spreadsheet(file) or split_choice(path)[1]:
@@ -134,7 +138,9 @@ class Shelf:
                 self._add(file.stem, array)
                 return
             source = open_signal(path, self._fs)
-            rate = source.rate if source.rate != self._fs else None
+            table = source.details[0].origin  # `fs` overrides a column of times, but not a header
+            rate = source.rate if source.rate != self._fs else table.rate if isinstance(table, Table) else None
+            self.notes += [note for note in source.notes if note not in self.notes]
             self._add_columns(source.read(), source.names)
         else:
             variables = read_variables(file)

@@ -16,7 +16,7 @@ Gaps: TypeAlias = Literal["refuse", "keep"]
 BLOCK_VALUES = 2**19  # 4 MB
 MAX_VALUES = 2**29  # 4 GB, in memory at once
 LISTED = 16  # names in a message
-KEEP_GAPS = ", or go on with `gaps='keep'`"
+KEEP_GAPS = " (or, to read or cancel, keep the gap with `gaps='keep'`)"
 
 
 @dataclass(frozen=True)
