@@ -57,7 +57,7 @@ def draw(seed):
     # the separator's usual decimal mark, docs/files.md says that it is taken as one.
     # The same holds for a lone column of them with spaces, which is two columns.
     twin = style in (".0f", ".6g") and (
-        thousands == ("," if mark == ";" else ".") or (thousands, channels) == (" ", 1)
+        thousands == ("," if mark == ";" else ".") or (thousands in (" ", ".") and channels == 1)
     )
     if twin and any(all(re.fullmatch(r"-?\d+[., ]\d{3}", text) for text, _ in column) for column in columns):
         return draw(seed + 10**9)

@@ -72,6 +72,16 @@ def test_spellings(saved, text, values, names):
     assert (table.values.tolist(), table.names) == (values, names)
 
 
+@pytest.mark.parametrize(
+    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+)
+@pytest.mark.parametrize("top", ["", "# gain 20\n"])
+@pytest.mark.parametrize("length", [1, 2, 300])
+def test_names_survive_every_encoding(saved, encoding, top, length):
+    table = read_table(saved(f"{top}Höhe|x\nµV|V\n" + "-1746,14|453,456\n" * length, encoding))
+    assert (table.names, table.units) == (("Höhe", "x"), ("µV", "V"))
+
+
 def test_columns_of_labels(saved):
     table = read_table(saved("name\tx\ty\nMic 1\t0.1\t0.2\nMic 2\t-1\t2\n"))
     assert table.labels == {"name": ("Mic 1", "Mic 2")}

@@ -34,8 +34,6 @@ class Dialect(NamedTuple):
 
     def shape(self, line: str) -> str:
         """A letter for each cell: a number, empty, a stamp, text, or x for numbers that were left unsplit."""
-        if self.delimiter == "," and '"' not in line and "." not in line:
-            line = re.sub(r"(?<=\d) (?=\d{3})", "  ", line)  # in `1,5 234,5` no space marks thousands
         return "".join(next(k for k in KINDS if KINDS[k].fullmatch(cell)) for cell in self.split(line)).lower()
 
 

@@ -1,6 +1,7 @@
 """Tables in text: one rectangular block of numbers with one separator, under any titles and a header."""
 
 import contextlib
+import json
 import math
 import re
 from collections import Counter
@@ -17,7 +18,6 @@ from antiphase.files.dialect import MISSING, SPACES, STAMP, Dialect, find_decima
 from antiphase.files.preamble import COMMENT, REFUSED, STATEMENT, find_header, stated_rate
 
 MAX_BYTES = 2**29  # reading takes about five times the size of the file in memory
-ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 SAMPLED, CHUNK = 100, 20_000  # lines that show the layout, from the top and from all over; lines parsed at once
 REMARK = re.compile(r"\W*((total|sum|mean|average|end)\b|[^\W\d][^\d,;|\t]*[:=])|[-=_+\s|,;]+$", re.IGNORECASE)
 PEAK = re.compile(r"# Peak value before normalisation: (\S+)")  # by which REW divides a response
@@ -51,9 +51,10 @@ def read_table(path: Path) -> Table:
     """Read a table with any common separator, decimal mark, encoding and line end, or say why not."""
     if path.stat().st_size > MAX_BYTES:
         raise ValueError(f"{path} is above the limit of {MAX_BYTES >> 20} MB for text. Save it as .npy or WAV")
-    minus = "\u2212"
-    found = from_bytes(path.read_bytes().replace(minus.encode(), b"-"), cp_isolation=ENCODINGS, threshold=1)
-    if (best := found.best()) is None or "\0" in (text := str(best).replace(minus, "-")):
+    # Digits are in no language, so no chunk of the text is judged by its looks: what decodes is taken.
+    encodings = [json.detect_encoding(data := path.read_bytes()).removesuffix("-sig"), "cp1252"]
+    best = from_bytes(data, steps=1, chunk_size=0, cp_isolation=encodings).best()
+    if best is None or "\0" in (text := str(best).replace("\u2212", "-")):
         raise ValueError(f"{path} is not text, nor in a format that can be read. Save it as CSV, WAV or .npy")
     encoding = "utf_8_sig" if best.bom and best.encoding == "utf_8" else best.encoding
     if "saved by REW" in text[:100]:  # whose settings look like `64 // Response length`
