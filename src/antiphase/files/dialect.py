@@ -14,6 +14,7 @@ MISSING = re.compile(r"[-+]?nan|#?n/?a|null|none|#\w+[/!?].*|[-?]*", re.IGNORECA
 # 12:30 alone could be hours or minutes, so a stamp needs three parts or a fraction.
 STAMP = re.compile(r"['[]?(?:(.*)[ T_])?(?:(\d+):|(?=\d+:\d\d[.,]))(\d+):(\d\d(?:[.,]\d+)?)( ?[-+A-z'][^,;]*)?")
 UNSPLIT = re.compile(r"(?=.*\d)(?=.*[\s,;|])[-+\d.:/eE\s,;|'\u2019]+|[-+]?\d[\d.,]*[\s;|]+[-+]?\d.*")
+NAME = re.compile(r'"[^"]*"|\S+(?:\s+[(\[]\S+)?')  # between spaces, with any unit
 KINDS = {"n": NUMBERS["."], "N": NUMBERS[","], "e": MISSING, "s": STAMP, "x": UNSPLIT, "t": re.compile(".*")}
 
 
@@ -49,14 +50,20 @@ def find_delimiter(sample: Sequence[str], label: str) -> str:
     doubtful = [line for line in clean[mark] if any(mark in c and _marks(c) for c in joined.split(line))]
     if mark not in ", " or 2 * len(doubtful) <= len(clean[mark]) or '"' in doubtful[0]:
         return mark
-    heading = [line for line in sample[: sample.index(doubtful[0])] if "n" not in joined.shape(line)][-1:]
+    heading = [line for line in sample[: sample.index(doubtful[0])] if not {*joined.shape(line)} & {*"ns"}][-1:]
     firsts, seconds, *_ = zip(*map(apart.split, doubtful), strict=False)
     numbers = [int(cell) if cell.isdecimal() else 0 for cell in firsts]
     counts = len(numbers) > 2 and numbers[1] == numbers[0] + 1 and numbers == sorted({*numbers})
     if counts or (heading and len(apart.split(heading[0])) == len(apart.split(doubtful[0]))):
         return mark
-    named = heading and len(re.split(r"\s+(?![(\[])", heading[0].strip())) == len(joined.split(doubtful[0]))
-    if "-0" in firsts or any(re.match(r"0\d", cell) for cell in seconds) or (named and mark == ","):
+    named = heading and len(NAME.findall(heading[0])) == len(joined.split(doubtful[0]))
+    # Decimals are all of one length, or else have no zero at their end.
+    decimals = len({*map(len, seconds)}) == 1 or not any(cell[1:].endswith("0") for cell in seconds)
+    if (
+        ("-0" in firsts and decimals)
+        or any(re.match(r"0\d", cell) for cell in seconds)
+        or (named and mark == ",")
+    ):
         return joined.delimiter
     if mark == SPACES and not named and seconds[0].isdecimal():
         return mark

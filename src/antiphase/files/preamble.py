@@ -14,6 +14,7 @@ STATEMENT = re.compile(
     (?:[ _]*[(\[]?(?P<before>[^\W\d_]+(?:/s)?)[)\]]?)? (?P<gap>[\s:=,;|"']+)
     (?P<value>\.?\d+(?:[.,' \xa0]\d{3}\b)*(?:[.,]\d+)?(?:e[-+]?\d+)?) [\s,;]* (?P<after>[^\W\d_]+(?:/s)?)?"""
 )
+SPLIT_NUMBERS = re.compile(r"^[^.]*$|(^|,)-?[1-9]\d?\d?,\d{3}\b")  # perhaps at their own commas
 HERTZ = {k + unit: 1e3 ** " km".index(k) for k in ("", "k", "m") for unit in ("hz", "s/s", "sa/s", "sps")}
 REFUSED = {
     r"radix\s*=\s*(?!10\b)\d|^0[01]{7,}\b": "does not hold decimal numbers. Save them as decimals",
@@ -24,8 +25,8 @@ REFUSED = {
 }
 
 
-def find_header(above: Sequence[str], dialect: Dialect, kinds: str, label: str) -> list[list[str]]:
-    """The row of names and the row of units under it, as far as there are any."""
+def find_header(above: Sequence[str], row: str, dialect: Dialect, kinds: str, label: str) -> list[list[str]]:
+    """The row of names and the row of units under it, as far as there are any. `row` is the first of data."""
     found, width = list[list[str]](), len(kinds.rstrip("et"))
     for line in reversed([line for line in above if re.search(r"\w", line)][-2:]):
         text = line[comment.end() :].strip() if (comment := COMMENT.match(line)) else line
@@ -33,20 +34,20 @@ def find_header(above: Sequence[str], dialect: Dialect, kinds: str, label: str) 
         if dialect.delimiter == SPACES:  # names may have spaces in them
             readings = [cells, *(re.split(gap, text.strip()) for gap in (r"\s\s+|\t", r"\s+(?![(\[])", ", *"))]
             cells = next((cells for cells in readings if len(cells) == len(kinds)), [""])
-        if dialect.delimiter == "," and 1 < len(cells) < width and not (found or comment or ":" in line):
-            fault = f"{line[:40]!r} names {len(cells)} columns, but the rows have {width}"
-            raise ValueError(f"{label}: {fault}. Name each column, and quote any number that holds a comma")
+        values = {cell for cell in cells[:width] if re.fullmatch(r"-?\d[-\d.,:/]*", cell)}
         is_title = not any(cells[1:]) and (
             not UNIT.fullmatch(cells[0]) if width > 1 else comment and " " in text
         )
-        values = {cell for cell in cells[:width] if re.fullmatch(r"-?\d[-\d.,:/]*", cell)} - {
-            *map(str, range(width + 1))
-        }
-        if len(cells) < width or not any(cells) or is_title or values or STATEMENT.search(line):
+        if is_title or not any(cells) or values - {*map(str, range(width + 1))} or STATEMENT.search(line):
+            break
+        if len(cells) < width:
+            if dialect.delimiter == "," and not (found or comment) and SPLIT_NUMBERS.search(row):
+                fault = f"{line[:40]!r} names {len(cells)} columns, but the rows have {width}"
+                raise ValueError(f"{label}: {fault}. Name each column, and quote any number with a comma")
             break
         # A single quote comes around a name, or before it to keep it from being a formula.
         found.insert(0, [re.sub(r"^'(.*)'$|^'(?=\s*[-+=@])", r"\1", cell) for cell in cells])
-    units = sum(bool(UNIT.fullmatch(cell.split(" ")[-1])) for row in found[1:] for cell in row[:width])
+    units = sum(bool(UNIT.fullmatch(cell.split(" ")[-1])) for cells in found[1:] for cell in cells[:width])
     return found if 2 * units >= width else found[-1:]
 
 

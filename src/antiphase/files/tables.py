@@ -76,7 +76,7 @@ def parse_table(lines: list[str], label: str, known: Dialect | None, encoding: s
     dialect = known or Dialect(find_delimiter([lines[at] for at in sample], label))
     kinds, rows = _find_block(lines, body, {at: dialect.shape(lines[at]) for at in sample}, dialect, label)
     above, columns = [line for line in lines[: rows[0]] if line], [at for at, k in enumerate(kinds) if k == "n"]
-    header = find_header(above, dialect, kinds, label)
+    header = find_header(above, lines[rows[0]], dialect, kinds, label)
     if not known and any(re.search('[."]' if dialect.delimiter == "," else "[.,]", lines[at]) for at in rows):
         cells = (cell for at in rows for cell in enumerate(dialect.split(lines[at])) if cell[0] in columns)
         dialect = Dialect(dialect.delimiter, find_decimal(cells, dialect.delimiter, label))

@@ -73,7 +73,8 @@ def _timed(
     named = words & TIME_WORDS - {"t"} and np.nanmax(steps) > 0 and np.mean(steps < 0) < 1 - MOSTLY
     hinted = first and ("t" in words or scales or counter) and np.mean(steps <= 0) < 1 - MOSTLY
     steady = first and len(times) > 10 and np.mean(np.abs(steps - step) < step / 10) > MOSTLY
-    if not (named or hinted or steady or (slots is not None and len(times) > (10 if missing else 2))):
+    even = slots is not None and len(times) > (2 if np.ptp(steps) < step / 100 else 10)  # a few rise by chance
+    if not (named or hinted or steady or even):
         return None
     which = f"{'The first column' if name == '1' else f'Column {name}'} of {source.label}"
     if (slots is None or missing) and source.length == len(times):
