@@ -54,16 +54,14 @@ def find_delimiter(sample: Sequence[str], label: str) -> str:
     firsts, seconds, *_ = zip(*map(apart.split, doubtful), strict=False)
     numbers = [int(cell) if cell.isdecimal() else 0 for cell in firsts]
     counts = len(numbers) > 2 and numbers[1] == numbers[0] + 1 and numbers == sorted({*numbers})
-    if counts or (heading and len(apart.split(heading[0])) == len(apart.split(doubtful[0]))):
+    names = apart.shape(heading[0]) if heading else ""
+    if counts or (len(names) == len(apart.split(doubtful[0])) and (mark == "," or "n" not in names)):  # `mic 1`
         return mark
     named = heading and len(NAME.findall(heading[0])) == len(joined.split(doubtful[0]))
     # Decimals are all of one length, or else have no zero at their end.
     decimals = len({*map(len, seconds)}) == 1 or not any(cell[1:].endswith("0") for cell in seconds)
-    if (
-        ("-0" in firsts and decimals)
-        or any(re.match(r"0\d", cell) for cell in seconds)
-        or (named and mark == ",")
-    ):
+    zeros = ("-0" in firsts and decimals) or any(re.match(r"0\d", cell) for cell in seconds)
+    if zeros or (named and mark == ","):
         return joined.delimiter
     if mark == SPACES and not named and seconds[0].isdecimal():
         return mark
