@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 import antiphase as ap
-from antiphase.compiled.vectors import blend
-from antiphase.filters.normalisers import level
+from antiphase.extend import blend, level
 
 
 class Momentum(NamedTuple):
