@@ -215,20 +215,19 @@ class Filter(Stateful):
         loop, state, size = self._loop, self._pointer, len(primary)
         assert loop is not None and state is not None
         error, estimate, flat = np.empty(size, self._dtype), np.empty(size, self._dtype), reference.ravel()
-        # Chunks end where the rule's blocks do, since it can leap only over whole ones.
-        late = 0 if size <= self._chunk else int(state.state.meter.samples) % self.stride()
-        for start in range(-late, size, self._chunk):
-            status = loop(
-                state, primary, flat, error, estimate, max(start, 0), min(start + self._chunk, size), adapt
-            )
-            if status == NOT_FINITE:
-                finite("primary", primary)
-                finite("reference", reference)
-                raise ValueError(f"the input is too large to square in {self._dtype}. Scale it down")
-            if status != FINISHED:
-                advice = self.advice(reference.reshape(size, -1)[: status + 1])
-                raise DivergenceError(f"{self!r} diverged at sample {status}. {advice}, and call reset()")
-        return Output(error, estimate)
+        start, stop = 0, size
+        if size > self._chunk:  # chunks end where the rule's blocks do, since it can leap only over whole ones
+            stop = self._chunk - int(state.state.meter.samples) % self.stride()
+        while (status := loop(state, primary, flat, error, estimate, start, stop, adapt)) == FINISHED:
+            if stop == size:
+                return Output(error, estimate)
+            start, stop = stop, min(stop + self._chunk, size)
+        if status == NOT_FINITE:
+            finite("primary", primary)
+            finite("reference", reference)
+            raise ValueError(f"the input is too large to square in {self._dtype}. Scale it down")
+        advice = self.advice(reference.reshape(size, -1)[: status + 1])
+        raise DivergenceError(f"{self!r} diverged at sample {status}. {advice}, and call reset()")
 
     def _read_weights(self) -> Samples:
         if self._state is None:
