@@ -1,23 +1,21 @@
-"""The figures of docs/hardware.md: identification, export, and a minute of `antiphase live` on a null sink.
+"""The figures of docs/results/hardware.md: identification, and a minute of `antiphase live` on a null sink.
 
-python benchmarks/hardware_quality.py [identify] [export] [live] [-- OPTIONS OF `antiphase live control`]
+python benchmarks/hardware_quality.py [identify] [live] [-- OPTIONS OF `antiphase live control`]
 
-ANTIPHASE_DATA names the folder of real measurements. `export` needs gcc, and `live` needs PulseAudio.
+ANTIPHASE_DATA names the folder of real measurements. `live` needs PulseAudio.
 """
 
 import json
 import os
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 import numpy as np
 from scipy.linalg import solve_toeplitz
-from scipy.signal import fftconvolve, lfilter
+from scipy.signal import fftconvolve
 
 import antiphase as ap
-from antiphase.files.export import fixed_reduction, rounded
 from antiphase.metrics.decibels import change_db
 from antiphase.signals.probes import probe
 
@@ -27,31 +25,6 @@ from live import null_sink
 DATA = Path(os.environ.get("ANTIPHASE_DATA", "data"))
 SAMPLES, LATENCY, ALPHA, TRIALS = 30_000, 300, 1.3, 10
 LEVELS_DB = (-30, -20, -10, 0)  # the scale of the background, against the rms of the probe's echo
-
-# Filters stdin as arm_fir_f32 does, and as arm_fir_q15 followed by arm_shift_q15.
-PROGRAM = r"""
-#include <math.h>
-#include <stdio.h>
-#include <string.h>
-#include "duct.h"
-
-int main(void) {
-    int16_t state[DUCT_TAPS] = {0}, sample;
-    while (fread(&sample, sizeof sample, 1, stdin)) {
-        memmove(state, state + 1, sizeof state - sizeof *state);
-        state[DUCT_TAPS - 1] = sample;
-        float single = 0;
-        int64_t sum = 0;
-        for (int i = 0; i < DUCT_TAPS; i++) {
-            single += duct_f32[i] * state[i];
-            sum += (int32_t)duct_q15[i] * state[i];
-        }
-        double fixed = ldexp(fmax(fmin((double)(sum >> 15), 32767), -32768), DUCT_Q15_SHIFT);
-        double out[2] = {single, fmax(fmin(floor(fixed), 32767), -32768)};
-        fwrite(out, sizeof out, 1, stdout);
-    }
-}
-"""
 
 
 def error_db(found, true):
@@ -106,22 +79,6 @@ def identify():
         )
 
 
-def export():
-    plant, rng = ap.Plant.duct(), np.random.default_rng(0)
-    controller, noise = ap.Controller(plant.secondary), np.round(rng.normal(0, 2000, SAMPLES))
-    sound = ap.simulate(plant, controller, noise).disturbance
-    with tempfile.TemporaryDirectory() as folder:
-        ap.export_filter(Path(folder, "duct.h"), controller.weights, plant.fs)
-        Path(folder, "main.c").write_text(PROGRAM)
-        flags = ["-std=c99", "-Wall", "-Wextra", "-pedantic", "-Werror"]
-        subprocess.run(["gcc", *flags, "main.c", "-o", "main", "-lm"], cwd=folder, check=True)
-        output = subprocess.check_output(Path(folder, "main"), input=noise.astype(np.int16).tobytes())
-    for precision, drive in zip(("float32", "q15"), np.frombuffer(output).reshape(-1, 2).T, strict=True):
-        reported = fixed_reduction(plant, rounded(controller.weights, precision), noise)
-        found = change_db(sound - lfilter(plant.secondary, 1, drive), sound)
-        print(f"{precision}: reported {reported:.2f} dB, and {found:.2f} dB through the C program")
-
-
 def live(*options):
     command = [sys.executable, "-m", "antiphase", "live", "control", "--seconds", "60", "--json", *options]
     with null_sink.null_sink() as environment, null_sink.playing(environment, null_sink.tone(600)):
@@ -138,6 +95,6 @@ def live(*options):
 if __name__ == "__main__":
     arguments = [*sys.argv[1:], "--"]
     split = arguments.index("--")
-    jobs = {"identify": identify, "export": export, "live": lambda: live(*arguments[split + 1 : -1])}
+    jobs = {"identify": identify, "live": lambda: live(*arguments[split + 1 : -1])}
     for job in arguments[:split] or jobs:
         jobs[job]()

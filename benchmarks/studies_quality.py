@@ -1,4 +1,4 @@
-"""The measured tables of docs/fxrmvc.md and docs/mknlms.md, as Markdown.
+"""The measured tables of docs/results/fxrmvc.md and docs/mknlms.md, as Markdown.
 
 python benchmarks/studies_quality.py [--trials 100] [--write] [RUN ...]
 
@@ -44,8 +44,8 @@ def markdown(command):
 
 
 def write(name, text):
-    page = DOCS / f"{RUNS[name].split()[0]}.md"
     start, end = f"<!-- {name} -->", f"<!-- end of {name} -->"
+    page = max(DOCS.rglob(f"{RUNS[name].split()[0]}.md"), key=lambda page: start in page.read_text("utf-8"))
     new, found = re.subn(f"(?s){start}.*{end}", lambda _: f"{start}\n{text}\n\n{end}", page.read_text("utf-8"))
     if not found:
         sys.exit(f"{page} has no place marked {start}")

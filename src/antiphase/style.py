@@ -60,6 +60,14 @@ def axes(ax: "Axes | None") -> "Axes":
     return ax or figure()[1]
 
 
+def logarithmic(ax: "Axes") -> "Axes":
+    """Give `ax` a logarithmic x axis, labelled in plain numbers."""
+    ax.set_xscale("log")
+    ax.xaxis.set_major_formatter("{x:,g}")
+    ax.xaxis.set_minor_formatter("")
+    return ax
+
+
 def plain(text: object) -> str:
     r"""A user's text as a label: `$` starts no mathematics, and a leading `_` does not hide it from a legend.
 

@@ -1,4 +1,5 @@
 import json
+import re
 import typing
 
 import numpy as np
@@ -28,6 +29,8 @@ def test_with_no_arguments_it_compares_every_algorithm(capsys):
     main(["control"])
     lines = capsys.readouterr().out.splitlines()
     assert float(lines[4].split()[1]) < -30
+    ends = [float(re.search(r"-?\d+\.\d", line)[0]) for line in lines[4 : 4 + len(ALGORITHMS)]]
+    assert max(ends) < -1  # every rival has a step that suits the plant
     assert lines[4 + len(ALGORITHMS)].startswith("Best fixed filter")
 
 
@@ -50,9 +53,11 @@ def test_a_recording_gives_a_residual_a_filter_and_a_report(control, tmp_path):
     [
         ("--arrangement feedback --taps 64", -30, "feedback"),
         ("--frequencies 300,700 --snr 50", -30, "300, 700"),
-        ("--feedback duct --effort 0.001 --limit 100 --taps 128", -10, "neutralised"),
-        ("--change inverted --probe --seconds 7", -15, "took on a new model"),
-        ("--model inverted", 1, "does not do what the model"),
+        ("--feedback duct --effort 0.001 --limit 100 --taps 128 --seconds 1", -10, "neutralised"),
+        ("--change inverted --seconds 3", -15, "The secondary path changes"),
+        ("--model inverted --seconds 1", -15, "differs from the plant"),
+        ("--model none --seconds 2", -15, "it is learnt"),
+        ("--band 200 1500 --weighting A --seconds 1", -2, "200 to 1500"),
     ],
 )
 def test_each_option_works_and_is_reported(control, tmp_path, options, highest_db, words):
@@ -63,6 +68,27 @@ def test_each_option_works_and_is_reported(control, tmp_path, options, highest_d
 def test_a_late_reference_is_put_down_to_causality(control):
     ap.save_plant("plant.npz", ap.Plant([1, 0.5], np.r_[np.zeros(20), 1]))
     assert control("--plant", "plant.npz", "--taps", 32, "--seconds", 1)["limit"]["cause"] == "causality"
+
+
+def test_the_taps_come_from_the_limit_unless_they_are_given(control):
+    ap.save_plant("plant.npz", ap.Plant(np.r_[np.zeros(500), 1], [0, 1]))
+    chosen, given = (control("--plant", "plant.npz", "--seconds", 2, *more) for more in ([], ["--taps", 192]))
+    assert (chosen["taps"], given["limit"]["advice"][0]["taps"]) == (768, 768) and chosen["final_db"] < -20
+
+
+def test_a_narrowband_export_is_in_the_units_of_the_recording(control):
+    soundfile.write("tone.wav", 0.2 * np.sin(2 * np.pi * 400 * np.arange(16_000) / 8000), 8000, "FLOAT")
+    assert max(control("tone.wav", "--frequencies", 400, "--export", "f.h")["export_db"].values()) < -20
+
+
+def test_the_coherence_that_identify_measured_bounds_the_promise(control, capsys):
+    heard, unheard = np.random.default_rng(0).normal(size=(2, 8000))
+    soundfile.write("noise.wav", np.c_[np.r_[np.zeros(9), heard[:-9]] + unheard / 3, heard], 8000, "FLOAT")
+    main(["identify", "noise.wav:2", "noise.wav:2", "--primary", "noise.wav:1", "noise.wav:2", "-o", "p.npz"])
+    capsys.readouterr()
+    limit = control("--plant", "p.npz", "--seconds", 2)["limit"]
+    assert limit["cause"] == "incoherent reference"
+    assert [limit["energy_db"], limit["final_db"]] == pytest.approx([-10, -10], abs=0.5)
 
 
 def test_real_files(control, data):

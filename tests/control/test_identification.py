@@ -4,7 +4,7 @@ from scipy.linalg import toeplitz
 from scipy.signal import lfilter
 
 import antiphase as ap
-from antiphase.control.path_fit import Convolution
+from antiphase.control.path_fit import Regression
 from antiphase.signals.convolution import through
 from antiphase.signals.noise import alpha_stable
 from antiphase.signals.probes import probe
@@ -24,7 +24,7 @@ def error_db(found, true):
 def test_one_round_is_weighted_least_squares():
     rng, lags = np.random.default_rng(0), np.r_[2:9, 14]
     x, y, weights = rng.normal(size=500), rng.normal(size=500), rng.uniform(0.2, 1, 500)
-    matrix, fast = toeplitz(x, np.zeros(15))[:, lags], Convolution(x[:, None], lags)
+    matrix, fast = toeplitz(x, np.zeros(15))[:, lags], Regression(x[:, None], lags)
     expected = np.linalg.solve(matrix.T * weights @ matrix + 3 * np.eye(8), matrix.T @ (weights * y))
     found = fast.solve(weights, np.ones(500), np.array(3), fast.correlation(weights * y))[:, 0]
     assert error_db(found, expected) < -45

@@ -1,71 +1,105 @@
+import runpy
 import shutil
-import subprocess
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 from scipy.io import loadmat
-from scipy.signal import lfilter
+from scipy.signal import butter, lfilter, sosfilt
 
 import antiphase as ap
-from antiphase.files.export import fixed_reduction, rounded
+from antiphase.control.fixed import FixedFilter
+from antiphase.control.plant import unsqueezed
+from antiphase.files.export import fixed_reduction, precisions, rounded
+from antiphase.files.fixed_point import Q15, Q31
 from antiphase.metrics.decibels import change_db
 from antiphase.signals.convolution import through
 
 RNG = np.random.default_rng(0)
+through_firmware = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/firmware.py"))["through_firmware"]
 
-# Filters stdin as CMSIS-DSP does: the state is oldest first, and the coefficients are walked forward.
-PROGRAM = r"""
-#include <math.h>
-#include <stdio.h>
-#include <string.h>
-#include "my filter.h"
-
-int main(void) {
-    enum { K = MY_FILTER_LOUDSPEAKERS, J = MY_FILTER_REFERENCES, L = MY_FILTER_TAPS };
-    static double state[J][L];
-    static float f32[K][J][L];
-    static int16_t q15[K][J][L];
-    double frame[J];
-    memcpy(f32, my_filter_f32, sizeof my_filter_f32);
-    memcpy(q15, my_filter_q15, sizeof my_filter_q15);
-    if (L % 2 || L < 4 || MY_FILTER_FS != 8000) return 1;
-    while (fread(frame, sizeof frame, 1, stdin)) {
-        for (int j = 0; j < J; j++) {
-            memmove(state[j], state[j] + 1, (L - 1) * sizeof(double));
-            state[j][L - 1] = frame[j];
-        }
-        for (int k = 0; k < K; k++) {
-            double out[2] = {0, 0};
-            for (int j = 0; j < J; j++)
-                for (int i = 0; i < L; i++) {
-                    out[0] += f32[k][j][i] * state[j][i];
-                    out[1] += ldexp(q15[k][j][i], MY_FILTER_Q15_SHIFT - 15) * state[j][i];
-                }
-            fwrite(out, sizeof out, 1, stdout);
-        }
-    }
+WHITE = 0.02 * RNG.normal(size=(3000, 1))
+TONE = 0.3 * np.cos(2 * np.pi * np.arange(1, 3001) / 8)[:, None] + WHITE
+MATRIX, ROOM = 0.2 * RNG.normal(size=(16, 2, 3)), RNG.normal(size=(9, 2, 2))
+BASS = butter(4, 40, fs=8000, output="sos") * [[30, 30, 30, 1, 1, 1], [1] * 6]
+ECHO, LATE = np.array([0, 0, 0.5]), ap.Plant([1], [0, 0, 0, 1])
+COUPLED = np.stack([through(ROOM, np.pad(MATRIX[..., j], ((0, 9), (0, 0)))) for j in range(3)], axis=-1)
+THREE = 0.02 * RNG.normal(size=(3000, 3))
+EXPORTS = {
+    "large taps": (FixedFilter(weights=np.array([0, 3, -2.0])), ap.Plant([0, 0, 3.1, -2], [0, 1]), WHITE),
+    "small taps": (FixedFilter(weights=np.array([1e-2])), ap.Plant([0, 1.1], [0, 100]), 10 * WHITE),
+    "matrix": (FixedFilter(weights=MATRIX), ap.Plant(1.1 * COUPLED, ROOM), THREE),
+    "neutralised and clipped": (
+        FixedFilter(weights=np.array([0, 0.9]), feedback_model=ECHO, limit=0.03),
+        ap.Plant([0, 0, 1], [0, 1], ECHO),
+        WHITE,
+    ),
+    "internal model": (
+        FixedFilter(weights=np.array([-0.9]), model=LATE.secondary, arrangement="feedback"),
+        LATE,
+        TONE,
+    ),
+    "hybrid": (
+        FixedFilter(weights=np.array([[[0, -0.5]], [[-0.4, 0]]]), model=LATE.secondary, arrangement="hybrid"),
+        LATE,
+        TONE,
+    ),
+    "plain loop": (FixedFilter(weights=np.array([-0.7]), arrangement="feedback"), LATE, TONE),
+    "narrowband": (FixedFilter(weights=np.array([[[-0.2, -0.2]]]), frequencies=np.array([1000.0])), LATE, TONE),
+    "biquads": (FixedFilter(sos=BASS), ap.Plant(1.1 * sosfilt(BASS, np.eye(1, 2000)[0]), [1]), WHITE),
+    "biquad loop": (FixedFilter(sos=np.array([[-0.5, 0, 0, 1, 0, 0.1]]), arrangement="feedback"), LATE, TONE),
 }
-"""
 
 
 @pytest.mark.skipif(not shutil.which("gcc"), reason="needs gcc")
-@pytest.mark.parametrize(("shape", "scale"), [((31, 1, 1), 3), ((3, 1, 1), 1e-5), ((16, 2, 3), 0.2)])
-def test_the_header_compiles_and_gives_the_reported_reduction(tmp_path, shape, scale):
-    weights, secondary = scale * RNG.normal(size=shape), RNG.normal(size=(9, 2, shape[1]))
-    noise = RNG.normal(size=(2000, shape[2]))
-    plant, sound = ap.Plant(None, secondary), through(secondary, through(weights, noise))
-    ap.export_filter(tmp_path / "my filter.h", weights, fs=8000)
-    (tmp_path / "main.c").write_text(PROGRAM)
-    flags = ["-std=c99", "-Wall", "-Wextra", "-pedantic", "-Werror"]
-    subprocess.run(["gcc", *flags, "main.c", "-o", "main", "-lm"], cwd=tmp_path, check=True)
-    output = subprocess.run(tmp_path / "main", input=noise.tobytes(), capture_output=True, check=True).stdout
-    drives = np.frombuffer(output).reshape(len(noise), shape[1], 2)
-    for index, (precision, depth) in enumerate([("float32", -140), ("q15", -70)]):
-        reported = fixed_reduction(plant, rounded(weights, precision), noise, sound)
-        assert change_db(sound - through(secondary, drives[..., index]), sound) == pytest.approx(
-            reported, abs=0.01
+@pytest.mark.parametrize(("fixed", "plant", "noise"), EXPORTS.values(), ids=EXPORTS)
+def test_a_header_wired_as_it_says_gives_the_reported_reduction(tmp_path, fixed, plant, noise):
+    ap.export_filter(tmp_path / "f.h", fixed, fs=8000)
+    sound = through(unsqueezed(plant.primary), noise)
+    for kind in precisions("f.h", biquads=fixed.sos is not None):
+        reported = fixed_reduction(plant, rounded(fixed, kind), noise)
+        assert through_firmware(tmp_path, plant, noise, sound, kind != "float32") == pytest.approx(
+            reported, abs=0.05
         )
-        assert depth - 30 < reported < depth
+        assert reported < -3
+
+
+def test_fixed_point_agrees_with_cmsis_dsp():
+    dsp = pytest.importorskip("cmsisdsp")
+    q31, samples = Q31.of(BASS), RNG.integers(-(2**24), 2**24, 200)
+    cascade = dsp.arm_biquad_casd_df1_inst_q31()
+    dsp.arm_biquad_cascade_df1_init_q31(cascade, 2, q31.integers.ravel(), np.zeros(8), q31.post_shift)
+    found = dsp.arm_shift_q31(dsp.arm_biquad_cascade_df1_q31(cascade, samples), q31.shift)
+    assert found.tolist() == q31.run(samples).tolist()
+    q15, samples, fir = Q15.of(20 * MATRIX[:, :1, :1]), samples >> 16, dsp.arm_fir_instance_q15()
+    dsp.arm_fir_init_q15(fir, 16, q15.integers.ravel()[::-1].copy(), np.zeros(16 + 200))
+    assert (
+        dsp.arm_shift_q15(dsp.arm_fir_q15(fir, samples), q15.shift).tolist()
+        == q15.run(samples[:, None])[:, 0].tolist()
+    )
+
+
+def test_headers_are_named_padded_and_bounded(tmp_path):
+    ap.export_filter(tmp_path / "my filter.h", np.ones(9), fs=8000)
+    assert "#define MY_FILTER_TAPS 16\n" in (tmp_path / "my filter.h").read_text()
+    with pytest.raises(ValueError, match="65,528"):
+        ap.export_filter(tmp_path / "long.h", np.ones(65_529))
+    assert not (tmp_path / "long.h").exists()
+
+
+def test_an_internal_model_is_never_left_behind(tmp_path):
+    controller = ap.Controller(LATE.secondary, filter=ap.LMS(1), arrangement="feedback")
+    controller.weights = [-0.8]
+    with pytest.raises(ValueError, match="internal model"):
+        ap.export_filter(tmp_path / "f.npy", controller)
+    ap.export_filter(tmp_path / "f.mat", controller)
+    assert loadmat(tmp_path / "f.mat", squeeze_me=True)["model"].tolist() == [0, 0, 0, 1]
+    fixed = FixedFilter.of(controller)
+    assert fixed.model_tolerance() == pytest.approx(1.25)
+    assert fixed_reduction(ap.Plant([1], 2.2 * LATE.secondary), fixed, TONE) < np.inf
+    assert fixed_reduction(ap.Plant([1], 2.3 * LATE.secondary), fixed, TONE) > 100
+    assert fixed_reduction(LATE, replace(fixed, weights=None, model=None, sos=BASS), TONE) == np.inf
 
 
 def test_other_formats_keep_every_digit(tmp_path):

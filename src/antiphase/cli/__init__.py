@@ -20,6 +20,7 @@ from antiphase.files.atomic import one_command
 
 COMMANDS = {
     "control": "Simulate active noise control, and compare it with what physics allows.",
+    "design": "Design one fixed filter for one or many plants, ready to export.",
     "cancel": "Remove from a recording the noise that a reference picks up.",
     "array": "Steer an array of sensors, find bearings and detect pulses.",
     "identify": "Write a probe, and recover acoustic paths from its recording.",

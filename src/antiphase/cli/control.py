@@ -8,14 +8,25 @@ from cyclopts import Parameter
 from antiphase.cli import common
 from antiphase.cli.common import Force, Json, Report, Seed
 from antiphase.cli.control_options import ControlOptions, NoiseOptions, PlantOptions, read_scenario
+from antiphase.notes import Note
 
 if TYPE_CHECKING:
-    from antiphase.control.comparison import Comparison
+    from antiphase.control.comparison import Comparison, Score
 
 Algorithm = Literal[
     "default", "fxlms", "fxnlms", "rfxlms", "fxmcc", "arc-nlms", "fxrls", "fxrmvc", "fxrmvc-adaptive"
 ]
-_FIELDS = ("title", "final_db", "energy_db", "samples_to_10_db", "peak", "diverged_at", "muted", "events")
+_FIELDS = (
+    "title",
+    "final_db",
+    "energy_db",
+    "samples_to_10_db",
+    "peak",
+    "diverged_at",
+    "muted",
+    "events",
+    "step",
+)
 _EVENTS_SHOWN = 6
 
 
@@ -57,16 +68,17 @@ def control(
     from antiphase.control.comparison import compare_controllers
     from antiphase.files.export import precisions
     from antiphase.files.writing import check_format, write_signal
-    from antiphase.reports.control_table import HEADER, LEGEND, describe, rows
+    from antiphase.reports.control_table import HEADER, LEGEND, conclusions, describe, rows
 
     if export:
-        precisions(export)
+        precisions(export, internal_model=design.arrangement != "feedforward")
     scenario, subject, notes = read_scenario(noise, paths, sound, design, seed)
     if output:
         check_format(output, scenario.plant.fs, scenario.disturbance.shape[1], len(scenario.disturbance))
     names = list(dict.fromkeys(algorithm or scenario.usual_algorithms()))
-    if not algorithm and "fxrmvc" not in names:
-        notes.append("FxRLS and FxRMVC are left out, as they are slow at this size. Add them with --algorithm.")
+    if not algorithm and "fxrmvc" not in names and not scenario.blind:
+        text = "FxRLS and FxRMVC are left out, as they are slow at this size. Add them with --algorithm."
+        notes.append(Note("left-out", text))
     common.note(*notes)
     total = len(names) * len(scenario.noise)
     with compiling_ahead(scenario, names), common.progress("Simulating", total) as advance:
@@ -74,18 +86,18 @@ def control(
     if (output or export) and result.first.diverged_at is not None:
         raise ValueError(f"{result.first.title} {result.first.remark()}, so there is nothing to write")
 
-    exported = _export(export, result) if export else {}
+    exported = _export(export, result, notes) if export else {}
     if output:
         common.note(*write_signal(output, result.run.residual, scenario.plant.fs))
     if report:
         from antiphase.reports.control import control_page
 
-        control_page(result, subject, notes, exported).save(report)
+        control_page(result, subject, [*map(common.with_flags, notes)], exported).save(report)
     if json:
         _print_json(result, exported, notes)
         return
     common.print_table(HEADER, rows(result), title=f"{subject} ({describe(scenario)})")
-    common.say("", *LEGEND, "", f"The limit is set by {result.limit.explanation}.")
+    common.say("", *LEGEND, "", *conclusions(result))
     common.say(*(f"Exported as {kind}, the fixed filter leaves {db:.1f} dB." for kind, db in exported.items()))
     for score in result.scores.values():
         common.say(*(f"{score.title}, {event}." for event in score.events[:_EVENTS_SHOWN]))
@@ -97,18 +109,13 @@ def control(
             common.say(f"{score.title}, at the end: {score.muted}.")
 
 
-def _export(path: Path, result: "Comparison") -> dict[str, float]:
+def _export(path: Path, result: "Comparison", notes: list[str]) -> dict[str, float]:
     """Write the first controller's filter. Return what it leaves of the noise in each precision of the file."""
-    from antiphase.control.plant import Plant
     from antiphase.files.export import export_filter, fixed_reduction, precisions, rounded
 
-    scenario, weights = result.scenario, result.controller.weights
-    plant, feedback_model = scenario.last_plant, scenario.model.feedback
-    if scenario.arrangement != "feedforward" or not scenario.hears_noise:
-        plant, feedback_model = Plant(None, plant.secondary, None, plant.limit, plant.fs), None
-    signals = scenario.inputs, scenario.disturbance
+    scenario, fixed = result.scenario, result.scenario.fixed(result.controller)
     left: dict[str, float] = {
-        kind: fixed_reduction(plant, rounded(weights, kind), *signals, feedback_model=feedback_model)
+        kind: fixed_reduction(scenario.last_plant, rounded(fixed, kind), scenario.noise, scenario.disturbance)
         for kind in precisions(path)
     }
     if min(left.values()) >= 0:
@@ -116,8 +123,29 @@ def _export(path: Path, result: "Comparison") -> dict[str, float]:
             f"the last filter of {result.first.title} would not make this noise quieter, so {path} is not "
             "written. Run without --export to see why"
         )
-    export_filter(path, weights, plant.fs)
+    export_filter(path, fixed)
+    told = [
+        Note("too-coarse", f"Do not use the {kind} form: it makes the noise louder.")
+        for kind in left
+        if left[kind] > 0
+    ]
+    if fixed.model is not None:
+        text = (
+            "The exported loop is sure to be stable only while the secondary path is within "
+            f"{100 * fixed.model_tolerance():.2g}% of its internal model. For a loop with margins on several "
+            "plants, use `antiphase design --arrangement feedback`."
+        )
+        told.append(Note("model-tolerance", text))
+    if fixed.feedback_model is not None and path.suffix.lower() in (".npy", ".csv"):
+        text = f"{path.name} holds only the filter. Subtract the feedback path's sound from the reference too."
+        told.append(Note("neutralisation", text))
+    common.note(*told)
+    notes += told
     return left
+
+
+def _described(score: "Score") -> dict[str, object]:
+    return {**{field: getattr(score, field) for field in _FIELDS}, "second_half": score.settled}
 
 
 def _print_json(result: "Comparison", exported: dict[str, float], notes: list[str]) -> None:
@@ -133,11 +161,14 @@ def _print_json(result: "Comparison", exported: dict[str, float], notes: list[st
                 "energy_db": result.best_fixed.energy_db,
                 "cause": limit.cause,
                 "explanation": limit.explanation,
+                "gain_db": limit.gain_db,
+                "coherence": limit.coherence,
+                "advice": limit.advice,
+                "against_taps": limit.against_taps,
+                "against_latency": limit.against_latency,
             },
-            "algorithms": {
-                name: {field: getattr(score, field) for field in _FIELDS}
-                for name, score in result.scores.items()
-            },
+            "algorithms": {name: _described(score) for name, score in result.scores.items()},
+            "references": result.ranking,
             "export_db": exported,
             "notes": notes,
         }

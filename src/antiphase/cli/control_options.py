@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Literal
 
 from cyclopts import Parameter
 
+from antiphase.notes import Note
+
 if TYPE_CHECKING:
     from antiphase.checks import Samples, Seed
     from antiphase.control.plant import Plant
@@ -14,10 +16,8 @@ if TYPE_CHECKING:
 
 MAX_VALUES = 1 << 25  # samples times channels: over an hour at 8 kHz, in under 4 GB
 FEWEST_SAMPLES = 64
-SAMPLES = 35_000  # of built-in noise, as in the FxRMVC paper,
-SAMPLES_A_TAP = 180  # and in proportion for longer filters
-HUM = (0.0225, 0.045, 0.08875)  # of the sample rate: the built-in noise for feedback control
-HUM_FLOOR = 1e-3  # of built-in tones: the broadband noise beneath them
+ALPHA = 1.4
+PILOT_SECONDS = 2  # of built-in noise at least, on which the taps are chosen
 
 
 @Parameter(name="*", group="Plant")
@@ -45,8 +45,9 @@ class PlantOptions:
 @Parameter(name="*", group="Noise")
 @dataclass(frozen=True)
 class NoiseOptions:
-    alpha: float = 1.4
-    """How impulsive the built-in noise is: 2 is Gaussian, and 1 is Cauchy."""
+    alpha: float | None = None
+    """How impulsive the built-in noise is: 2 is Gaussian, and 1 is Cauchy. It is 1.4, or 2 on a plant whose
+    coherence was measured."""
     seconds: float | None = None
     """Use this much of the noise."""
     disturbance: Path | None = None
@@ -62,7 +63,7 @@ class NoiseOptions:
 @dataclass(frozen=True)
 class ControlOptions:
     taps: int | None = None
-    """The length of the filter: 192, or 1 for each sine and cosine of narrowband control."""
+    """The length of the filter. By default the fewest, from 192 up, past which the limit gains little."""
     arrangement: Literal["feedforward", "feedback", "hybrid"] = "feedforward"
     """Feedback control has no reference, and hybrid uses both."""
     frequencies: str | None = None
@@ -70,9 +71,11 @@ class ControlOptions:
     effort: float = 0.0
     """The weight of the drive's power in the cost."""
     model: str | None = None
-    """The paths as the controllers know them: a plant file, "inverted" or "late" by a sample."""
-    probe: bool = False
-    """Let the default controller learn the secondary path again from quiet probe noise."""
+    """The paths as the controllers know them: a plant file, "inverted", "late" by a sample, or "none"."""
+    band: tuple[float, float] | None = None
+    """LOW and HIGH in Hz: the default controller minimises the noise between them."""
+    weighting: Literal["A"] | None = None
+    """The default controller minimises the A-weighted noise."""
     no_neutralisation: bool = False
     """Do not subtract the loudspeaker's sound from the reference."""
 
@@ -90,47 +93,74 @@ def read_scenario(
     from antiphase.control.controller import DEFAULT_TAPS, MAX_TAPS
     from antiphase.control.plant import Plant
     from antiphase.control.scenario import Scenario
-    from antiphase.control.simulation import at_microphones, sensor_signal
+    from antiphase.control.simulation import at_microphones
+    from antiphase.control.sources import SAMPLES, noise_below, samples_to_learn
+    from antiphase.control.unheard import with_unheard
 
     notes: list[str] = []
-    plant = _plant(paths, sound.disturbance is None, notes)
-    usual_taps = 1 if design.frequencies and design.arrangement == "feedforward" else DEFAULT_TAPS
-    taps = whole("--taps", usual_taps if design.taps is None else design.taps, high=MAX_TAPS)
+    plant = read_plant(paths, sound.disturbance is None, notes)
+    narrowband = design.frequencies and design.arrangement == "feedforward"
+    taps = (1 if narrowband else DEFAULT_TAPS) if design.taps is None else design.taps
+    whole("--taps", taps, high=MAX_TAPS)
+    snr_db = None if sound.snr is None else within("--snr", sound.snr, -100, 300)
     frequencies = _frequencies(design.frequencies, plant.fs, notes)
-    rng, recorded = np.random.default_rng(seed), None
-    if noise is None:
-        source, what = _built_in_noise(plant, sound, design, frequencies, taps, rng)
-    else:
-        (source, recorded), what = _recordings(noise, sound, plant, notes), noise.name
-    disturbance = at_microphones(plant, source, recorded)
-    if not disturbance.any():
-        raise ValueError("there is only silence at the error microphones. Check the noise and the primary path")
-    hiss = None if sound.snr is None else disturbance.std() / 10 ** (within("--snr", sound.snr, -100, 300) / 20)
-    model = _variant(plant, design.model, notes) or plant
-    scenario = Scenario(
-        plant=plant,
-        model=Plant(None, model.secondary) if design.no_neutralisation else model,
-        noise=source,
-        disturbance=disturbance,
-        sensor_noise=sensor_signal(hiss, disturbance.shape, rng),
-        taps=taps,
-        arrangement=design.arrangement,
-        frequencies=frequencies,
-        effort=design.effort,
-        probe=design.probe,
-        changed=_variant(plant, paths.change, notes),
-        gain=1.0 if noise is None else 1 / (float(np.abs(source).mean()) or 1.0),
-        seed=seed,
-    )
+    model = _altered(plant, None if design.model == "none" else design.model, notes) or plant
+    changed = _altered(plant, paths.change, notes)
+    recordings = None if noise is None else read_recordings(noise, sound, plant, notes)
+    alpha = (ALPHA if plant.unheard is None else 2.0) if sound.alpha is None else sound.alpha
+    tones = frequencies is not None or design.arrangement == "feedback"
+    if plant.unheard is not None and sound.disturbance is None:
+        text = "Noise that the reference does not hear is added, as much as when the primary path was measured."
+        notes.append(Note("unheard", text))
+
+    def lasting(samples: int) -> Scenario:
+        rng = np.random.default_rng(seed)
+        source, recorded = recordings or (
+            _built_in(plant, sound, None if tones else alpha, frequencies, samples, rng),
+            None,
+        )
+        disturbance = at_microphones(plant, source, recorded)
+        if not disturbance.any():
+            raise ValueError(
+                "there is only silence at the error microphones. Check the noise and the primary path"
+            )
+        disturbance = with_unheard(plant, disturbance, rng) if recorded is None else disturbance
+        return Scenario(
+            plant=plant,
+            model=Plant(None, model.secondary) if design.no_neutralisation else model,
+            noise=source,
+            disturbance=disturbance,
+            sensor_noise=noise_below(disturbance, snr_db, rng),
+            taps=taps,
+            arrangement=design.arrangement,
+            frequencies=frequencies,
+            effort=design.effort,
+            blind=design.model == "none",
+            band=design.band,
+            weighting=design.weighting,
+            changed=changed,
+            gain=1.0 if noise is None else 1 / (float(np.abs(source).mean()) or 1.0),
+        )
+
+    if design.taps is None and not narrowband:
+        taps = lasting(max(SAMPLES, round(PILOT_SECONDS * plant.fs))).enough_taps()
+        if taps != DEFAULT_TAPS:
+            text = f"{taps:,} taps are used, as fewer would hold the reduction back. Choose others with --taps."
+            notes.append(Note("taps", text))
+    what = noise.name if noise else "Tones" if tones else f"Alpha-stable noise of alpha {alpha:g}"
     place = paths.plant or paths.secondary
-    return scenario, f"{what} on {Path(place).name if place else 'the built-in duct'}", notes
+    return (
+        lasting(samples_to_learn(taps)),
+        f"{what} on {Path(place).name if place else 'the built-in duct'}",
+        notes,
+    )
 
 
 def _named_files(*choices: str | None) -> Iterator[Path]:
     return (Path(choice) for choice in choices if choice)
 
 
-def _plant(paths: PlantOptions, need_primary: bool, notes: list[str]) -> "Plant":
+def read_plant(paths: PlantOptions, need_primary: bool, notes: list[str]) -> "Plant":
     from antiphase.control.plant import DUCT_RATE, Plant
 
     if paths.plant is None and paths.secondary is None:
@@ -153,27 +183,22 @@ def _plant(paths: PlantOptions, need_primary: bool, notes: list[str]) -> "Plant"
     )
 
 
-def _variant(plant: "Plant", choice: str | None, notes: list[str]) -> "Plant | None":
-    """The plant with another secondary path."""
-    import numpy as np
-
-    from antiphase.control.plant import Plant
+def _altered(plant: "Plant", choice: str | None, notes: list[str]) -> "Plant | None":
+    from antiphase.control.sources import altered
     from antiphase.files.plants import load_plant
 
     if choice is None:
         return None
-    secondary, feedback = plant.secondary, plant.feedback
-    if choice in ("inverted", "late"):
-        secondary = -secondary if choice == "inverted" else np.concatenate([0 * secondary[:1], secondary])
-    else:
-        other = load_plant(choice, plant.fs, need_primary=False, note=notes.append)
-        secondary, feedback = other.secondary, feedback if other.feedback is None else other.feedback
-    return Plant(plant.primary, secondary, feedback, plant.limit, plant.fs)
+    named = choice in ("inverted", "late")
+    return altered(
+        plant, choice if named else load_plant(choice, plant.fs, need_primary=False, note=notes.append)
+    )
 
 
 def _frequencies(choice: str | None, fs: float, notes: list[str]) -> "Samples | None":
     import numpy as np
 
+    from antiphase.control.sources import schedule
     from antiphase.files.reading import open_signal
 
     if choice is None:
@@ -182,13 +207,9 @@ def _frequencies(choice: str | None, fs: float, notes: list[str]) -> "Samples | 
         return np.array([float(tone) for tone in choice.split(",")])
     except ValueError:
         table = open_signal(choice)
-    rate = table.rate or fs
-    notes += [
-        *table.notes,
-        "A fixed filter cannot follow tones that change, so a controller can pass the limit.",
-    ]
-    times = np.arange(min(MAX_VALUES // table.channels, round((table.length - 1) * fs / rate) + 1)) * rate / fs
-    return np.column_stack([np.interp(times, np.arange(table.length), tone) for tone in table.read().T])
+    text = "A fixed filter cannot follow tones that change, so a controller can pass the limit."
+    notes += [*table.notes, Note("changing-tones", text)]
+    return schedule(table.read(), table.rate or fs, fs, MAX_VALUES // table.channels)
 
 
 def _length(wanted: int, sound: NoiseOptions, plant: "Plant", references: int) -> int:
@@ -201,7 +222,7 @@ def _length(wanted: int, sound: NoiseOptions, plant: "Plant", references: int) -
     return whole("the number of samples of noise", samples, FEWEST_SAMPLES, most, "Use a part, with --seconds")
 
 
-def _recordings(
+def read_recordings(
     noise: Path, sound: NoiseOptions, plant: "Plant", notes: list[str]
 ) -> tuple["Samples", "Samples | None"]:
     """The references, and the disturbance if it was recorded, at the plant's rate."""
@@ -209,12 +230,14 @@ def _recordings(
     from antiphase.files.reading import open_signal
 
     sources = [open_signal(file).at_rate(plant.fs) for file in (noise, sound.disturbance) if file]
-    references = sources[0].channels if sound.disturbance else unsqueezed(plant.primary).shape[2]  # type: ignore[arg-type]
+    references = sources[0].channels
+    if plant.primary is not None and not sound.disturbance:
+        references = unsqueezed(plant.primary).shape[2]
     if references == 1 < sources[0].channels:
         note = (
             f"The plant has one reference, so the first channel is used. Choose another as in {noise.name}:2."
         )
-        sources[0] = sources[0].select(1).noting(note)
+        sources[0] = sources[0].select(1).noting(Note("first-channel", note))
     shortest = min(source.length for source in sources)
     sources = [source.with_length(shortest) for source in sources]
     notes += [note for source in sources for note in source.notes]
@@ -222,29 +245,21 @@ def _recordings(
     return signals[0], signals[1] if sound.disturbance else None
 
 
-def _built_in_noise(
+def _built_in(
     plant: "Plant",
     sound: NoiseOptions,
-    design: ControlOptions,
+    alpha: float | None,
     frequencies: "Samples | None",
-    taps: int,
+    samples: int,
     rng: "Seed",
-) -> tuple["Samples", str]:
-    """Impulsive noise, or tones for the arrangements that can only cancel those."""
-    import numpy as np
-
+) -> "Samples":
+    """Impulsive noise or, with no alpha, tones for the arrangements that can only cancel those."""
     from antiphase.control.plant import unsqueezed
-    from antiphase.control.tones import Oscillators
-    from antiphase.signals.noise import alpha_stable
+    from antiphase.control.sources import hum, impulsive
 
     if plant.primary is None or sound.disturbance:
         raise ValueError("--disturbance needs the NOISE that was recorded with it")
     references = unsqueezed(plant.primary).shape[2]
     scheduled = len(frequencies) if frequencies is not None and frequencies.ndim == 2 else 0
-    samples = _length(max(SAMPLES, SAMPLES_A_TAP * taps, scheduled), sound, plant, references)
-    noise = alpha_stable(samples * references, sound.alpha, rng=rng).reshape(samples, references)
-    if frequencies is None and design.arrangement != "feedback":
-        return noise, f"Alpha-stable noise of alpha {sound.alpha:g}"
-    tones = Oscillators(np.multiply(HUM, plant.fs) if frequencies is None else frequencies, plant.fs)
-    floor = HUM_FLOOR * np.random.default_rng(rng).standard_normal(noise.shape)
-    return tones.take(samples).sum(axis=1, keepdims=True) + floor, "Tones"
+    size = _length(max(samples, scheduled), sound, plant, references), references
+    return hum(*size, frequencies, plant.fs, rng) if alpha is None else impulsive(*size, alpha, rng)

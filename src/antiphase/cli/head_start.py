@@ -38,7 +38,7 @@ def compiling_ahead(scenario: Scenario, names: Sequence[str]) -> Iterator[None]:
 
 def _compile(scenario: Scenario, names: Sequence[str]) -> None:
     for name in names:
-        scenario.run(scenario.controller(name))
+        scenario.run(scenario.controller(scenario.recipe(name)))
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ from cyclopts import Parameter
 
 from antiphase.cli import common
 from antiphase.cli.common import Force, Json, Rate, Report, Seed
+from antiphase.notes import Note
 
 if TYPE_CHECKING:
     from antiphase.reports.identification import Measurement
@@ -77,6 +78,7 @@ def identify(
         raise ValueError("give either --write-probe FILE, or a RECORDING and the PROBE that was played")
 
     from antiphase.control.plant import Plant
+    from antiphase.control.unheard import coherence_of, measure_unheard
     from antiphase.files.plants import check_plant_name, save_plant
 
     inputs = [recording, probe, feedback, *(primary or ())]
@@ -92,17 +94,29 @@ def identify(
     responses = {"primary": None, **{role: measured.path.response for role, measured in found.items()}}
     if feedback:  # a plant's feedback path starts from the drive, which is minus what is played
         responses["feedback"] = -found["feedback"].path.response
+    coherence = None
+    if measured := found.get("primary"):
+        responses["unheard"] = unheard = measure_unheard(
+            measured.path.response, measured.probe, measured.recording
+        )
+        coherence = coherence_of(unheard)
+        text = (
+            f"The primary path explains {coherence:.2%} of the noise. `control` adds the rest as unheard noise."
+        )
+        notes.append(Note("coherence", text))
     plant = Plant(**responses, fs=found["secondary"].path.fs)  # type: ignore[arg-type]
     if output:
         save_plant(output, plant)
         if not primary:
-            notes.append(f"{output} has no primary path. To simulate with it, add --primary ERROR REFERENCE.")
+            text = f"{output} has no primary path. To simulate with it, add --primary ERROR REFERENCE."
+            notes.append(Note("no-primary", text))
     common.note(*notes)
     if report:
         from antiphase.reports.identification import identification_page
 
         identification_page(found, notes).save(report)
-    print_paths({role: measured.path for role, measured in found.items()}, json, output=output, notes=notes)
+    paths = {role: measured.path for role, measured in found.items()}
+    print_paths(paths, json, coherence=coherence, output=output, notes=notes)
 
 
 def print_paths(paths: dict[str, Any], json: bool, **more: object) -> None:
@@ -129,7 +143,7 @@ def _write_probe(path: Path, samples: int, fs: float, kind: Any, loudspeakers: i
 
 def _measure(
     pairs: dict[str, tuple[Path, Path]], fs: float | None, taps: int | None
-) -> tuple[dict[str, "Measurement"], list[str]]:
+) -> tuple[dict[str, "Measurement"], list[Note]]:
     """Identify each role from its recording and its probe, all at the rate of the first, or at `fs`."""
     from antiphase.checks import whole
     from antiphase.control.identification import MAX_VALUES, identify

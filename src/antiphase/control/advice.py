@@ -26,7 +26,7 @@ SOUND_SPEED = 343.0  # m/s
 
 _SAMPLES_A_WEIGHT = 10  # with fewer, chance gains more than half a dB
 _SEARCHED_TAPS, _SEARCHED_WEIGHTS, _SEARCHED_FACTOR = 1 << 14, 1 << 15, 4  # or that many times the taps given
-_SHORTEST = 1 / 8  # of the taps given, where their curve begins
+_SHORTEST = 1 / 16  # of the taps given, where their curve begins
 _LATEST = 512  # samples of added latency
 _ENOUGH_DB = -30.0  # more taps are not chosen for the sake of going deeper
 _BISECTIONS = 3
@@ -137,6 +137,11 @@ class Search:
                 levels[middle] = self._fit(self.taps, middle).level_db
         return levels
 
+    def wants_longer(self) -> bool:
+        """Whether the taps given are all that can be searched, and half as many do clearly worse."""
+        full = self.taps == self.longest > 1
+        return full and self._fit(self.taps // 2, 0).level_db > self.present.level_db + WORTH_DB
+
     def both(self, most: int) -> tuple[int, int]:
         """The least lead, and then the fewest taps, that serve together."""
         leads = [0, *_doubling(min(most, self.longest // 2))]
@@ -159,21 +164,28 @@ class Search:
         )
 
 
-def incoherent_share(references: Samples, sound: Samples, taps: int) -> float:
-    """The share of the sound that no two-sided filter of the references explains: 1 less the coherence.
+def incoherent_share(references: Samples, sound: Samples, taps: int) -> tuple[float, bool]:
+    """The share of the sound that no filter of the references explains, causal or not: 1 less the coherence.
 
-    Unlike Welch's estimate, it is not biased by a delay or by reverberation within the taps.
+    Unlike Welch's estimate, it is not biased by a delay or by reverberation within the taps. The flag says that
+    a quarter fewer taps do about as well; otherwise the rest may be no more than a longer echo.
     """
     count, levels = references.shape[1], np.linalg.norm(references, axis=0)
-    taps = max(1, min(taps, len(sound) // (_SAMPLES_A_WEIGHT * count)))
+    taps = max(2, min(taps, len(sound) // (_SAMPLES_A_WEIGHT * count)))
     table = np.hstack([references / np.where(levels > 0, levels, 1), sound / np.linalg.norm(sound)])
-    equations, lead, left, whole = NormalEquations([table], taps, 0), taps // 4, 0.0, 0.0
-    for channel in range(count, table.shape[1]):
-        sums = equations.cross(channel, lead, taps)
-        cross, energy = sums[:, :count], sums[lead, channel]
-        left += energy - float(np.vdot(cross, equations.solve(cross, 1e-10, energy=energy)))
-        whole += energy
-    return float(np.clip(left / (whole or 1.0) / max(1 - taps * count / len(sound), 0.1), 0, 1))
+    equations = NormalEquations([table], taps, 0)
+
+    def share(taps: int, lead: int) -> float:
+        left = whole = 0.0
+        for channel in range(count, table.shape[1]):
+            sums = equations.cross(channel, lead, taps)
+            cross, energy = sums[:, :count], sums[lead, channel]
+            left += energy - float(np.vdot(cross, equations.solve(cross, 1e-10, energy=energy)))
+            whole += energy
+        return float(np.clip(left / (whole or 1.0) / max(1 - taps * count / len(sound), 0.1), 0, 1))
+
+    least, shorter = (min(share(span, lead) for lead in (0, span // 4)) for span in (taps, 3 * taps // 4))
+    return least, shorter <= least * 10 ** (WORTH_DB / 10)
 
 
 def _doubling(most: int) -> list[int]:

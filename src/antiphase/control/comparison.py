@@ -10,15 +10,15 @@ from antiphase.control.catalogue import TITLES
 from antiphase.control.controller import Controller
 from antiphase.control.events import Event
 from antiphase.control.limit import Limit
+from antiphase.control.ranking import Ranking, rank_references
 from antiphase.control.scenario import Scenario
 from antiphase.control.simulation import Run
 from antiphase.metrics.anr import final_db, samples_to
+from antiphase.metrics.bands import Bands, compare_bands
 from antiphase.metrics.decibels import change_db
-from antiphase.metrics.spectra import spectrum
 
 _CURVE_POINTS = 1500
-_SEGMENTS = 16  # the fewest that a spectrum is averaged over
-_LONGEST_SEGMENT = 1024
+_SAMPLES_TO_RANK = 256  # for each reference
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,8 +38,10 @@ class Score:
     muted: str | None
     curve: tuple[Samples, Samples] = field(repr=False)
     """Sample numbers, and the ANR there."""
-    spectrum: tuple[Samples, Samples] | None = field(repr=False)
-    """Of the residual's second half."""
+    settled: Bands | None = field(repr=False)
+    """The second half of the run, unless it diverged."""
+    step: float | None = None
+    """The step that was found for it, if it comes without one."""
 
     def remark(self) -> str:
         if self.diverged_at is not None:
@@ -57,6 +59,8 @@ class Comparison:
     best_fixed: Score
     run: Run
     controller: Controller
+    ranking: Ranking | None
+    """Of the references, if there are several."""
 
     @property
     def first(self) -> Score:
@@ -67,28 +71,25 @@ def compare_controllers(
     scenario: Scenario, names: Sequence[str], progress: Callable[[int], object] | None = None
 ) -> Comparison:
     """Run the algorithms of these names. Memory does not grow with their number."""
-    controllers = {
-        name: scenario.controller(name) for name in names
-    }  # bad settings are refused before any work
-    fs, scores, kept = scenario.plant.fs, {}, list[Run]()
-    for name, controller in controllers.items():
+    for name in names:  # bad settings are refused before any work
+        scenario.controller(scenario.recipe(name))
+    fs, scores, kept = scenario.plant.fs, {}, list[tuple[Run, Controller]]()
+    for name in names:
+        step = scenario.step(name)
+        controller = scenario.controller(scenario.recipe(name, step))
         run = scenario.run(controller, progress)
-        scores[name] = _score(TITLES[name], run, fs)
-        kept = kept or [run]
+        scores[name] = _score(TITLES[name], run, fs, step)
+        kept = kept or [(run, controller)]
     limit = scenario.limit()
     sound = scenario.disturbance.reshape(limit.residual.shape)
-    best_fixed = _score(
-        "Best fixed filter", Run(limit.residual, sound, sound[:0], limit.anr, None, (), None), fs
-    )
-    return Comparison(scenario, scores, limit, best_fixed, kept[0], controllers[names[0]])
+    best = _score("Best fixed filter", Run(limit.residual, sound, sound[:0], limit.anr, None, (), None), fs)
+    several = scenario.hears_noise and 1 < scenario.noise.shape[1] <= len(sound) // _SAMPLES_TO_RANK
+    ranking = rank_references(sound, scenario.noise, fs) if several else None
+    return Comparison(scenario, scores, limit, best, *kept[0], ranking)
 
 
-def settled_spectrum(signal: Samples, fs: float) -> tuple[Samples, Samples]:
-    half = signal[len(signal) // 2 :]
-    return spectrum(half, fs, int(np.clip(len(half) // _SEGMENTS, 2, _LONGEST_SEGMENT)))
-
-
-def _score(title: str, run: Run, fs: float) -> Score:
+def _score(title: str, run: Run, fs: float, step: float | None = None) -> Score:
+    half = slice(len(run.anr) // 2, None)
     at = np.unique(np.linspace(0, len(run.anr) - 1, _CURVE_POINTS).astype(int))
     return Score(
         title=title,
@@ -100,5 +101,8 @@ def _score(title: str, run: Run, fs: float) -> Score:
         events=run.events,
         muted=run.muted,
         curve=(at, run.anr[at]),
-        spectrum=settled_spectrum(run.residual, fs) if run.diverged_at is None else None,
+        settled=compare_bands(run.disturbance[half], run.residual[half], fs)
+        if run.diverged_at is None
+        else None,
+        step=step,
     )

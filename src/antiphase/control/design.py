@@ -2,27 +2,25 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
-from antiphase.checks import Samples, one_of, real_signal, whole, within
-from antiphase.control.design_cost import Bounds, Case, Cost
+from antiphase.checks import Samples, one_of, whole, within
+from antiphase.control.design_cost import Bounds, Cost
 from antiphase.control.design_forms import STIFFNESSES, Biquads, Taps
-from antiphase.control.fixed import FINE, FixedFilter, Margins, closed_form, open_loop
-from antiphase.control.plant import Plant, squeezed_signal, unsqueezed
-from antiphase.control.simulation import at_microphones
-from antiphase.control.unheard import with_unheard
-from antiphase.metrics.bands import Bands, compare_bands
-from antiphase.metrics.decibels import change_db, decibels
+from antiphase.control.fixed import FINE, FixedFilter
+from antiphase.control.outcome import Case, Outcome
+from antiphase.control.plant import Plant
+from antiphase.metrics.decibels import decibels
 from antiphase.notes import Note
-from antiphase.signals.convolution import through
 
 MAX_TAPS, MAX_BIQUADS, MAX_PLANTS, MAX_VALUES = 4096, 16, 256, 1 << 25
-FEWEST_SAMPLES = 1024
+BIQUADS = 6
 HEADROOM_DB = 20.0  # above the plain gain that makes the loudspeaker as loud as the noise
 USELESS_DB = -0.5
 
@@ -31,23 +29,6 @@ _SPARE = 0.05  # of the bound on the boost, since analysers differ in their wind
 _SHORTEST_SPAN = 16
 _POLISH, _CORRECTIONS = 100, 3  # steps of descent, and times that the grid's error is allowed for
 _SHRINKS = (1, 0.99, 0.97, 0.9, 0.8, 0.6, 0.3, 0.1, 0)  # of the gain, if a bound is still passed
-
-
-@dataclass(frozen=True, eq=False)
-class Outcome:
-    """What a fixed filter does to one plant. If its loop is unstable, the figures are infinite."""
-
-    energy_db: float
-    """The residual's energy over the disturbance's. Negative is quieter."""
-    a_weighted_db: float
-    boost_db: float
-    """The greatest rise in any third octave."""
-    margins: Margins | None
-    """None if the filter's input does not hear the loudspeaker."""
-    peak_drive: float
-    bands: Bands | None = field(repr=False)
-    disturbance: Samples = field(repr=False)
-    residual: Samples = field(repr=False)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -63,7 +44,7 @@ class Design(FixedFilter):
         """What it does to another plant, or to another noise."""
         if plant.fs != self.fs:
             raise ValueError(f"plant is at {plant.fs:g} Hz, and the design at {self.fs:g}. Use one rate")
-        return _outcome(self, plant, *_signals(plant, self.arrangement, noise, disturbance))
+        return Case(plant, self.arrangement, noise, disturbance).outcome(self)[0]
 
 
 def design(
@@ -94,7 +75,7 @@ def design(
         max_sensitivity_db: For feedback, or a reference that hears the loudspeaker: the loop is stable on every
             plant, and `1 / |1 + loop|` is at most this.
         disturbance: A recording at the error microphones, instead of the noise through the primary paths.
-        progress: Called with 1, `2 * biquads + 3` times in all.
+        progress: Called with 1, `2 * biquads + 3` times in all, or 3 times for taps.
 
     >>> import antiphase as ap
     >>> made = ap.design(ap.Plant([0, 0, 1, 0.5], [0, 2]), ap.alpha_stable(4000, 2, rng=0), taps=3)
@@ -104,21 +85,17 @@ def design(
     given = _checked(plants)
     if biquads is not None and taps is not None:
         raise ValueError("give either biquads or taps, not both")
-    sections = whole("biquads", 6 if biquads is None else biquads, high=MAX_BIQUADS, instead="Use FIR taps")
+    sections = whole(
+        "biquads", BIQUADS if biquads is None else biquads, high=MAX_BIQUADS, instead="Use FIR taps"
+    )
     taps = None if taps is None else whole("taps", taps, high=MAX_TAPS, instead="Use biquads, or a lower rate")
     one_of("arrangement", arrangement, ("feedforward", "feedback"))
     boost = _NATS * within("max_boost_db", max_boost_db, 0.01, 200)
     sensitivity = _NATS * within("max_sensitivity_db", max_sensitivity_db, 0.01, 40)
     values = len(given) * np.size(noise)
     whole("the noise's length times the plants", values, 0, MAX_VALUES, "A few seconds of noise are enough")
-    signals = [_signals(plant, arrangement, noise, disturbance) for plant in given]
-    cases = [
-        Case(sound, through(unsqueezed(plant.secondary), sensed), back)
-        for plant, (sound, sensed, back) in zip(given, signals, strict=True)
-    ]
-    if not all(case.filtered.any() for case in cases):
-        raise ValueError("the loudspeaker would be silent. Check the noise and the secondary path")
-    fs, advance = given[0].fs, lambda: progress and progress(1)
+    cases = [Case(plant, arrangement, noise, disturbance) for plant in given]
+    fs, advance = given[0].fs, partial(progress or (lambda _: None), 1)
     with threadpool_limits(1):  # the same bits in every process
         cost = Cost(cases, fs, max(_SHORTEST_SPAN, taps or 0, *(4 * _delay(case.back) for case in cases)))
         unit_db = 2 * decibels(cost.unit)
@@ -126,7 +103,11 @@ def design(
             HEADROOM_DB if max_gain_db is None else within("max_gain_db", max_gain_db, -200, 200) - unit_db
         )
         bounds = Bounds(boost, _NATS * gain_db, sensitivity)
-        form = Biquads(cost.frequencies, sections) if taps is None else Taps(cost.frequencies, taps)
+        form = (
+            Biquads(cost.frequencies, sections, len(cases[0].sound))
+            if taps is None
+            else Taps(cost.frequencies, taps)
+        )
 
         def finished(parameters: Samples, shrink: float = 1.0) -> tuple[Design, Samples]:
             """The design, and by how much it passes each bound."""
@@ -135,16 +116,16 @@ def design(
                 sos[0, :3] *= shrink * cost.unit
             weights = shrink * cost.unit * parameters if sos is None else None
             fixed = FixedFilter(weights=weights, sos=sos, fs=fs, arrangement=arrangement)
-            outcomes = tuple(_outcome(fixed, plant, *each) for plant, each in zip(given, signals, strict=True))
+            outcomes, steady = zip(*(case.outcome(fixed) for case in cases), strict=True)
             peak_db = 2 * decibels(float(np.abs(fixed.response(FINE)).max()))
+            boosts = [cost.boost(n, steady[n]) for n, one in enumerate(outcomes) if one.bands]
             reached = (
-                max(cost.boost(n, one.residual) if one.bands else math.inf for n, one in enumerate(outcomes)),
+                max([*boosts, *(_NATS * one.boost_db for one in outcomes)]),
                 _NATS * (peak_db - unit_db),
                 _NATS * max(one.margins.sensitivity_db if one.margins else 0.0 for one in outcomes),
             )
-            return Design(**vars(fixed), outcomes=outcomes, gain_db=peak_db, notes=()), np.subtract(
-                reached, bounds
-            )
+            made = Design(**vars(fixed), outcomes=outcomes, gain_db=peak_db, notes=())
+            return made, np.subtract(reached, bounds)
 
         aim = np.array(bounds) - (_SPARE * min(boost, 1.0), 0.01, 0.01 * min(sensitivity, 1.0))
         parameters = form.search(cost, Bounds(*aim), advance)
@@ -154,7 +135,7 @@ def design(
         made, excess = finished(parameters)
         for _ in range(_CORRECTIONS):
             if 0 < excess.max() < math.inf:
-                aim -= 1.5 * np.maximum(excess, 0)
+                aim -= np.clip(1.5 * excess, 0, (aim[0] / 2, math.inf, aim[2] / 2))  # silence stays within them
                 parameters = cost.descend(form, parameters, Bounds(*aim), STIFFNESSES[-1], _POLISH)[1]
                 made, excess = finished(parameters)
         for shrink in _SHRINKS[1:]:
@@ -174,43 +155,9 @@ def _checked(plants: Plant | Sequence[Plant]) -> list[Plant]:
     return found
 
 
-def _signals(
-    plant: Plant, arrangement: str, noise: ArrayLike, disturbance: ArrayLike | None
-) -> tuple[Samples, Samples, Samples | None]:
-    """The disturbance, the filter's input with the loudspeaker off, and the path back to that input."""
-    source, (_, microphones, loudspeakers) = real_signal("noise", noise), unsqueezed(plant.secondary).shape
-    whole("the length of noise", len(source), FEWEST_SAMPLES)
-    inputs = microphones if arrangement == "feedback" else source.shape[1]
-    if loudspeakers > 1 or inputs > 1:
-        raise ValueError(
-            f"a design has one loudspeaker and one input, not {loudspeakers} and {inputs}. "
-            "Take one channel at a time, or use the weights of `limit` or of a Controller"
-        )
-    if disturbance is None and plant.primary is None and arrangement == "feedback":
-        disturbance = source
-    sound = at_microphones(plant, source.astype(float), disturbance)
-    if not sound.any():
-        raise ValueError("there is only silence at the error microphones. Check the noise and the primary path")
-    sound = with_unheard(plant, sound, 0) if disturbance is None else sound
-    return sound, *open_loop(plant, arrangement, source.astype(float), sound)
-
-
 def _delay(path: Samples | None) -> int:
     """The samples in which nine tenths of a path's energy arrive."""
     return 0 if path is None else int(np.searchsorted(np.cumsum(path**2), 0.9 * np.sum(path**2)))
-
-
-def _outcome(
-    fixed: FixedFilter, plant: Plant, sound: Samples, sensed: Samples, back: Samples | None
-) -> Outcome:
-    drive, margins = closed_form(fixed, sensed, back)
-    residual = sound - through(unsqueezed(plant.secondary), drive)
-    signals = squeezed_signal(sound), squeezed_signal(residual)
-    if margins and not margins.stable:
-        return Outcome(math.inf, math.inf, math.inf, margins, math.inf, None, *signals)
-    bands, peak = compare_bands(sound, residual, plant.fs), float(np.abs(drive).max())
-    figures = change_db(residual, sound), bands.a_weighted_db, bands.worst_boost()[0]
-    return Outcome(*figures, margins, peak, bands, *signals)
 
 
 def _notes(made: Design, plants: Sequence[Plant]) -> list[Note]:

@@ -14,6 +14,7 @@ from scipy import fft, linalg
 
 from antiphase.checks import Samples
 from antiphase.control.fixed import encircles
+from antiphase.control.outcome import Case
 from antiphase.metrics.bands import SILENT, faded_spectra
 from antiphase.signals.stft import squared
 
@@ -24,15 +25,6 @@ _SHARPNESS = 16.0  # of the soft maximum: a plant 0.3 dB better than the worst c
 _DAMPING, _LEAST_DAMPING, _MOST_DAMPING = 1e-2, 1e-8, 1e4
 _CUTS = (1, 1 / 2, 1 / 4, 1 / 10)  # of a step, tried in turn
 _SETTLED = 1e-4  # nats
-
-
-class Case(NamedTuple):
-    """One plant. Signals are (samples, microphones), with the loudspeaker off."""
-
-    sound: Samples
-    filtered: Samples
-    """The filter's input through the secondary path."""
-    back: Samples | None
 
 
 class Bounds(NamedTuple):
@@ -97,6 +89,12 @@ class Cost:
         cells = np.add.reduceat(squared(faded_spectra(residual, self._size)).sum(axis=1), self._starts)
         return float(np.log(np.max((self._bands @ cells / self._totals[plant] + SILENT) / self._before[plant])))
 
+    def loudest(self, response: Samples) -> float:
+        """The frequency of the cell in which a filter leaves most."""
+        return float(
+            self.frequencies[np.argmax(self._cells(response / (1 + self._back * response)).sum(axis=0))]
+        )
+
     def descend(
         self, form: Form, parameters: Samples, bounds: Bounds, stiffness: float, steps: int
     ) -> tuple[float, Samples]:
@@ -119,6 +117,9 @@ class Cost:
             damping = max(damping / 4, _LEAST_DAMPING) if cut == 1 else damping / cut
         return cost, parameters
 
+    def _cells(self, drive: Samples) -> Samples:
+        return np.asarray(self._a - 2 * (self._b * drive).real + self._c * squared(drive))
+
     def _at(
         self, response: Samples, bounds: Bounds, stiffness: float
     ) -> tuple[float, Callable[[float], tuple[Samples, Samples, Samples]]]:
@@ -128,7 +129,7 @@ class Cost:
         """
         returned = 1 + self._back * response if self._looped else np.ones((1, 1))
         drive, tiny = response / returned, np.finfo(float).tiny
-        cells = self._a - 2 * (self._b * drive).real + self._c * squared(drive)
+        cells = self._cells(drive)
         energies, bands = np.abs(cells.sum(axis=1)) + SILENT, np.abs(cells @ self._bands.T) + SILENT
         shares = (energies / energies.max()) ** _SHARPNESS
         boosts = np.maximum(np.log(bands / self._before) - bounds.boost, 0)

@@ -15,9 +15,10 @@ STIFFNESSES = (
 )  # of the penalty: soft while searching, so that a bound does not trap the search
 
 _BINS_A_TAP = 128  # a cell's frequency is rounded to so fine a grid
-_CORNERS = np.log([np.pi / 8000, 20.0])  # of tan(w / 2): from 6 Hz at 48 kHz, to near half the rate
+_CORNERS = np.log([np.pi / 8000, 20.0])  # of tan(w / 2): from about 6 Hz at 48 kHz, to near half the rate
 _DAMPINGS = np.log([1 / 30, 6.0])  # of 1 / Q; above 2 the poles are real
 _MIDDLES, _HALVES = np.mean([_CORNERS, _DAMPINGS], axis=1), np.ptp([_CORNERS, _DAMPINGS], axis=1) / 2
+_FEWEST_BINS = 16  # of the noise's spectrum in a resonance; a narrower one fits chance, and rings too long
 _BEAM, _PLACES = 3, 8  # designs kept, and frequencies at which each is given one more section
 _GLANCE, _STUDY = 10, 40  # steps of descent for each candidate, and for those that are kept
 
@@ -58,24 +59,27 @@ class Biquads:
     The parameters are the direct gain, and then for each section a, b and two angles for the corner and k.
     """
 
-    def __init__(self, frequencies: Samples, sections: int) -> None:
+    def __init__(self, frequencies: Samples, sections: int, samples: int) -> None:
         self._frequencies, self._sections = frequencies, sections
+        self._narrowest = np.pi * _FEWEST_BINS / samples
         self._warped = 1j * np.tan(np.pi * frequencies)
 
     def response(self, parameters: Samples) -> Samples:
-        a, b, corner, k = _unpacked(parameters)
+        a, b, corner, k = self._unpacked(parameters)
         s = self._warped * (1 / corner)
         return np.asarray(parameters[0] + np.sum((k * a * s + k * b) / (s * (s + k) + 1), axis=0))
 
     def derivatives(
         self, parameters: Samples, rows: Samples, h: Samples, q: Samples
     ) -> tuple[Samples, Samples]:
-        a, b, corner, k = _unpacked(parameters)
+        a, b, corner, k = self._unpacked(parameters)
         s = self._warped * (1 / corner)
         low = k / (s * (s + k) + 1)
         band, slopes = s * low, np.cos(parameters[1:].reshape(-1, 4)[:, 2:] / _HALVES)
         section = a * band + b * low
         by_corner, by_k = (section * (2 * s + k) / k - a) * band, section * (1 - band)
+        floor = self._narrowest / corner
+        by_corner, by_k = (by_corner - by_k * floor / k) * (1 - floor), by_k * (1 - floor / k)
         columns = np.stack([band, low, by_corner * slopes[:, :1], by_k * slopes[:, 1:]], axis=1)
         jacobian = np.vstack([np.ones(len(h)), columns.reshape(-1, len(h))])
         # The real part of a complex product is a real product of the parts, at half the cost.
@@ -95,6 +99,10 @@ class Biquads:
             places = (np.arange(_PLACES) + 0.25 + 0.5 * (turn % 2)) / _PLACES
             angles = _HALVES[0] * np.arcsin(1.8 * places - 0.9)
             starts = [np.r_[design, 0, 0, angle, 0] for design in designs for angle in angles]
+            for design in designs:  # a tone needs a sharp resonance just where it is
+                corner = np.tan(np.pi * cost.loudest(self.response(design))) - self._narrowest
+                place = np.clip((np.log(max(corner, 1e-9)) - _MIDDLES[0]) / _HALVES[0], -0.99, 0.99)
+                starts.append(np.r_[design, 0, 0, _HALVES * np.arcsin([place, -0.9])])
             progress()
             return descended(descended(starts, _GLANCE), _STUDY)
 
@@ -112,7 +120,7 @@ class Biquads:
     def sos(self, parameters: Samples) -> Samples:
         """The same filter as a cascade."""
         numerator, denominator, poles = parameters[:1], np.ones(1), []
-        for a, b, corner, k in np.hstack(_unpacked(parameters)):
+        for a, b, corner, k in np.hstack(self._unpacked(parameters)):
             above, below = [0, k * a * corner, k * b * corner**2], [1, k * corner, corner**2]
             numerator = np.convolve(numerator, below) + np.convolve(denominator, above)
             denominator = np.convolve(denominator, below)
@@ -123,9 +131,9 @@ class Biquads:
         sos[0, :3] *= np.vdot(shape, self.response(parameters)).real / np.vdot(shape, shape).real
         return np.asarray(sos)
 
-
-def _unpacked(parameters: Samples) -> tuple[Samples, Samples, Samples, Samples]:
-    """a, b, the corner and k, each as a column. A sine keeps the last two within their ranges."""
-    sections = parameters[1:].reshape(-1, 4)
-    poles = np.exp(_MIDDLES + _HALVES * np.sin(sections[:, 2:] / _HALVES))
-    return sections[:, :1], sections[:, 1:2], poles[:, :1], poles[:, 1:]
+    def _unpacked(self, parameters: Samples) -> tuple[Samples, Samples, Samples, Samples]:
+        """a, b, the corner and k, each as a column. A sine keeps the last two within their ranges."""
+        sections = parameters[1:].reshape(-1, 4)
+        poles = np.exp(_MIDDLES + _HALVES * np.sin(sections[:, 2:] / _HALVES))
+        corner = poles[:, :1] + self._narrowest
+        return sections[:, :1], sections[:, 1:2], corner, poles[:, 1:] + self._narrowest / corner

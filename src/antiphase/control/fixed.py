@@ -2,15 +2,18 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, cast
 
 import numpy as np
 from scipy import fft, signal
 
 from antiphase.checks import Samples
+from antiphase.control.controller import Controller
 from antiphase.control.plant import Plant, unsqueezed
 from antiphase.metrics.decibels import decibels
 from antiphase.signals.convolution import through
+
+Arrangement = Literal["feedforward", "feedback", "hybrid"]
 
 FINE = 1 << 18  # the fewest points round the unit circle at which a loop is judged
 
@@ -31,13 +34,26 @@ class FixedFilter:
     sos: Samples | None = field(default=None, repr=False)
     """Biquads as `scipy.signal.sosfilt` takes them; None for FIR taps."""
     fs: float | None = None
-    arrangement: Literal["feedforward", "feedback", "hybrid"] = "feedforward"
+    arrangement: Arrangement = "feedforward"
     model: Samples | None = field(default=None, repr=False)
     """The internal model of the secondary path."""
     feedback_model: Samples | None = field(default=None, repr=False)
     frequencies: Samples | None = field(default=None, repr=False)
     limit: float | None = None
     """The drive is clipped to this magnitude."""
+
+    @staticmethod
+    def of(controller: Controller) -> "FixedFilter":
+        """A controller's filter and models as they are now."""
+        return FixedFilter(
+            weights=controller.weights,
+            fs=controller.fs,
+            arrangement=cast(Arrangement, controller.arrangement),
+            model=None if controller.arrangement == "feedforward" else controller.model,
+            feedback_model=controller.feedback_model,
+            frequencies=controller.frequencies,
+            limit=controller.limit,
+        )
 
     def response(self, size: int) -> Samples:
         """Of a filter with one input and one output, at the bins of a real FFT of this size."""
@@ -102,18 +118,21 @@ def open_loop(
 
 
 def closed_form(fixed: FixedFilter, sensed: Samples, back: Samples | None) -> tuple[Samples, Margins | None]:
-    """The (samples, 1) drive of a single filter with no model, unclipped, and the margins if there is a loop.
+    """The unclipped drive of a single filter with no model, for each column, and the margins of any loop.
 
     An unstable loop's drive is NaN.
     """
+    if fixed.sos is not None and any(np.abs(np.roots(row[3:])).max(initial=0) >= 1 for row in fixed.sos):
+        return np.full(sensed.shape, np.nan), Margins(False, 0.0, 0.0, math.inf)  # rounding can move a pole out
     if back is None and fixed.sos is not None:
         return signal.sosfilt(fixed.sos, sensed, axis=0), None
     if back is None:
-        return through(unsqueezed(np.asarray(fixed.weights)), sensed), None
+        taps = unsqueezed(np.asarray(fixed.weights))
+        return np.hstack([through(taps, column[:, None]) for column in sensed.T]), None
     size = 2 * fft.next_fast_len(max(len(sensed), FINE // 2, 4 * len(back)), real=True)
     response = fixed.response(size)
     loop = response * fft.rfft(back, size)
     margins = Margins.of(loop)
     if not margins.stable:
         return np.full(sensed.shape, np.nan), margins
-    return fft.irfft(fft.rfft(sensed[:, 0], size) * response / (1 + loop))[: len(sensed), None], margins
+    return fft.irfft(fft.rfft(sensed.T, size) * (response / (1 + loop))).T[: len(sensed)], margins

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from antiphase.checks import Samples, positive, real_signal, whole
-from antiphase.control.path_fit import EXACT, PathFit, cross_spectra, filtered, matches, whitener
+from antiphase.control.path_fit import EXACT, PathFit, filtered, matches, spectral_matrices, whitener
 from antiphase.control.plant import MAX_PATH_TAPS, MAX_TRANSDUCERS, squeezed
 from antiphase.metrics.decibels import decibels
 from antiphase.signals.robust import deviation
@@ -118,7 +118,7 @@ def _checked(name: str, values: ArrayLike) -> Samples:
 
 
 def _check_probe(probe: Samples) -> None:
-    power = np.sort(cross_spectra(probe[:, :1] - probe[:, 0].mean(), 1024).real.ravel())
+    power = np.sort(spectral_matrices(probe[:, :1] - probe[:, 0].mean(), 1024).real.ravel())
     if power[:-TONE_BINS].sum() < 0.01 * power.sum():
         raise ValueError("the probe is a pure tone, which shows one frequency of a path. Use noise or a sweep")
     sounding = probe.any(axis=1)

@@ -114,8 +114,9 @@ def limit(
         incoherent = 0.0
         if broadband and (disturbance is not None or sound is not clean) and sound.any():
             least = 10 ** (min(*by_taps.values(), *by_lead.values()) / 10)
-            incoherent = min(incoherent_share(source, sound, search.longest), least)
-            advice.append(_incoherent(incoherent, taps))
+            share, settled = incoherent_share(source, sound, search.longest)
+            incoherent = min(share, least)
+            advice += [_incoherent(incoherent, taps)] * settled
 
         def worth(one: Advice) -> float:
             explained = 1 - incoherent / 10 ** (present / 10)
@@ -182,12 +183,15 @@ def _gains(gain: float, present: float) -> str:
 def _incoherent(share: float, taps: int) -> Advice:
     text = (
         f"{100 * share:.3g}% of the noise is not explained by the reference, so no filter passes "
-        f"{decibels(share):.1f} dB. Move the reference or add another"
+        f"{decibels(share):.1f} dB over the whole run. Move the reference or add another"
     )
     return Advice("incoherent reference", None, taps, 0, text)
 
 
 def _no_remedy(search: Search, arrangement: str, narrowband: bool) -> Advice:
+    if not narrowband and search.wants_longer():
+        text = f"the reduction still grows at {search.taps:,} taps. A longer recording would show how far"
+        return Advice("too few taps", None, search.taps, 0, text)
     if narrowband or arrangement == "feedback":
         why = (
             "is not in steady tones at these frequencies" if narrowband else "cannot be foretold from its past"

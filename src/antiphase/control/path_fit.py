@@ -6,10 +6,12 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 from scipy.ndimage import uniform_filter1d
-from scipy.sparse.linalg import LinearOperator, cg
 
 from antiphase.checks import Samples
-from antiphase.signals.convolution import through
+from antiphase.signals.convolution import Convolution, through
+from antiphase.signals.least_squares import conjugate_gradients
+from antiphase.signals.robust import cauchy_weights
+from antiphase.signals.stft import Frames, cross_spectra
 
 ORDER = 32  # of the filter that whitens the background: enough for a few resonances and some hum
 WHITENER_ROWS = 20_000
@@ -18,7 +20,6 @@ RADIUS = 2.5  # of the Cauchy weight, in median magnitudes
 SHRINK = 4  # of the radius in one round, at most: under a sweep, a band that lags behind looks like an impulse
 PICKS = 4096  # samples that give a median
 ENVELOPE = 24  # taps over which the size of a response is followed
-BLOCK_LAGS, SHORTEST_BLOCK = 4, 2048  # the length of a block of a convolution, in responses and in samples
 STRETCH = 128  # samples over which the background's level is followed
 LOUD, LOUDEST = 1.5, 1e3  # times the usual level: a stretch counts for less from the first up to the second
 MAX_STEPS, TOLERANCE = 30, 3e-3  # of conjugate gradients in one round, which only corrects the last
@@ -38,7 +39,7 @@ def robust_weights(residual: Samples, floor: float) -> tuple[Samples, Samples, f
     stretches = np.pad(size, (0, -len(size) % STRETCH), "reflect").reshape(-1, STRETCH)
     excess = np.maximum(np.median(stretches, axis=1) / (LOUD * scale), 1).repeat(STRETCH)[: len(size)]
     slow = 1 / np.minimum(excess, LOUDEST)
-    return slow / (1 + (size / (RADIUS * scale * excess)) ** 2), slow, scale
+    return slow * cauchy_weights(size, RADIUS * scale * excess), slow, scale
 
 
 def filtered(taps: Samples, signal: Samples) -> Samples:
@@ -63,11 +64,9 @@ def whitener(signal: Samples) -> Samples:
     return taps
 
 
-def cross_spectra(signal: Samples, size: int) -> Samples:
-    """(frequencies, channels, channels), summed over frames so that a white signal gives its energy."""
-    frames = sliding_window_view(np.pad(signal, ((size // 2, size), (0, 0))), size, axis=0)[:: size // 2]
-    spectra = fft.rfft(frames * np.sin(np.pi * (np.arange(size) + 0.5) / size)).transpose(2, 0, 1)
-    return np.asarray(spectra.conj().transpose(0, 2, 1) @ spectra / size)
+def spectral_matrices(signal: Samples, size: int) -> Samples:
+    """The cross-spectra of a (samples, channels) signal as (frequencies, channels, channels)."""
+    return cross_spectra(Frames(size, len(signal)).analyse(signal.T)).transpose(2, 0, 1)
 
 
 def matches(signals: Sequence[Samples], probe: Samples, lags: Samples) -> Samples:
@@ -76,60 +75,47 @@ def matches(signals: Sequence[Samples], probe: Samples, lags: Samples) -> Sample
     Half of the probe's colour is divided out, so that in white noise neighbouring lags are independent.
     """
     size = fft.next_fast_len(max(len(probe) + lags[-1], len(signals[0]) - lags[0]) + 1, real=True)
-    power, bins = np.einsum("fkk->kf", cross_spectra(probe, SMOOTH)).real, size // 2 + 1
+    power, bins = np.einsum("fkk->kf", spectral_matrices(probe, SMOOTH)).real, size // 2 + 1
     places = np.linspace(0, SMOOTH // 2, bins)
     levels = np.array([np.interp(places, np.arange(len(row)), row + 1e-6 * row.mean()) for row in power])
     flat = fft.rfft(probe.T, size).conj() / np.sqrt(levels)
     return np.array([fft.irfft(fft.rfft(signal, size) * flat, size)[:, lags].T for signal in signals])
 
 
-class Convolution:
-    """The matrix that takes the taps at some `lags` of a response, (lags, inputs), to a probe's echo."""
+class Regression:
+    """The matrix X that takes the taps at some `lags` of a response, (lags, inputs), to a probe's echo."""
 
     def __init__(self, probe: Samples, lags: Samples) -> None:
-        self._probe, self._lags, self._overlap = probe, lags, int(lags[-1])
-        # Overlap-save, with the probe's blocks transformed once: a product then costs one pass of short FFTs.
-        hop = min(max(BLOCK_LAGS * self._overlap, SHORTEST_BLOCK), len(probe))
-        self._size = fft.next_fast_len(hop + self._overlap, real=True)
-        self._hop = self._size - self._overlap
-        padded = np.pad(probe.T, ((0, 0), (self._overlap, -len(probe) % self._hop)))
-        self._spectra = fft.rfft(sliding_window_view(padded, self._size, axis=1)[:, :: self._hop])
+        self._probe, self._places = probe, lags - lags[0]
+        self._convolution = Convolution(probe.T, 0, int(lags[0]), int(self._places[-1]) + 1)
 
     def echo(self, taps: Samples) -> Samples:
-        spectra = np.einsum("kbf,kf->bf", self._spectra, _transform(taps, self._lags, self._size))
-        return np.ravel(fft.irfft(spectra, self._size)[:, self._overlap :])[: len(self._probe)]
+        return self._convolution.apply(self._spread(taps))
 
     def correlation(self, signal: Samples) -> Samples:
         """The transpose of `echo`."""
-        blocks = np.pad(signal, (0, -len(signal) % self._hop)).reshape(-1, self._hop)
-        spectra = fft.rfft(blocks, self._size)
-        total = np.einsum("kbf,bf->kf", self._spectra, np.conjugate(spectra, out=spectra))
-        return fft.irfft(total, self._size)[:, self._overlap - self._lags].T
+        return self._convolution.correlate(signal)[:, self._places].T
 
     def solve(self, weights: Samples, slow: Samples, ridge: Samples, target: Samples) -> Samples:
         """`(X' W X + ridge)^-1 target`, preconditioned by the spectrum of the probe under the slow weights."""
-        lags, inputs = self._lags - self._lags[0], target.shape[1]
-        size = 2 * fft.next_fast_len(max(int(lags[-1]) + 1, 2 * ORDER), real=True)
-        spectra = cross_spectra(self._probe * np.sqrt(slow)[:, None], size) * np.mean(weights / slow)
-        inverse = np.linalg.inv(spectra + (np.median(ridge) + 1e-12 * np.abs(spectra).max()) * np.eye(inputs))
+        size = 2 * fft.next_fast_len(max(int(self._places[-1]) + 1, 2 * ORDER), real=True)
+        spectra = spectral_matrices(self._probe * np.sqrt(slow)[:, None], size) * np.mean(weights / slow)
+        loading = np.median(ridge) + 1e-12 * np.abs(spectra).max()
+        inverse = np.linalg.inv(spectra + loading * np.eye(target.shape[1]))
 
-        def normal(flat: Samples) -> Samples:
-            taps = flat.reshape(-1, inputs)
-            return np.ravel(self.correlation(weights * self.echo(taps)) + ridge * taps)
+        def normal(taps: Samples) -> Samples:
+            return np.asarray(self.correlation(weights * self.echo(taps)) + ridge * taps)
 
-        def flatten(flat: Samples) -> Samples:
-            spectrum = inverse @ _transform(flat.reshape(-1, inputs), lags, size).T[:, :, None]
-            return np.ravel(fft.irfft(spectrum, size, axis=0)[lags])
+        def flatten(taps: Samples) -> Samples:
+            spectrum = np.einsum("fab,bf->fa", inverse, fft.rfft(self._spread(taps), size))
+            return np.asarray(fft.irfft(spectrum, size, axis=0)[self._places])
 
-        matrix, guide = (LinearOperator((target.size,) * 2, f, dtype=float) for f in (normal, flatten))
-        solution, _ = cg(matrix, target.ravel(), rtol=TOLERANCE, maxiter=MAX_STEPS, M=guide)
-        return np.reshape(solution, target.shape)
+        return conjugate_gradients(normal, target, flatten, TOLERANCE, MAX_STEPS)
 
-
-def _transform(taps: Samples, lags: Samples, size: int) -> Samples:
-    response = np.zeros((taps.shape[1], size))
-    response[:, lags] = taps.T
-    return np.asarray(fft.rfft(response))
+    def _spread(self, taps: Samples) -> Samples:
+        response = np.zeros((taps.shape[1], self._places[-1] + 1))
+        response[:, self._places] = taps.T
+        return response
 
 
 class PathFit:
@@ -151,10 +137,10 @@ class PathFit:
     def improve(self) -> None:
         """One round: solve with the present whitener and weights, and then renew those from the residual."""
         lags = np.flatnonzero(self.free)
-        white, ridge = Convolution(self._white_probe, lags), self._ridge()
+        white, ridge = Regression(self._white_probe, lags), self._ridge()
         gradient = white.correlation(self._influence) - ridge * self.response[lags]
         self.response[lags] += white.solve(self._weights, self._slow, ridge, gradient)
-        residual = self.recording - Convolution(self._probe, lags).echo(self.response[lags])
+        residual = self.recording - Regression(self._probe, lags).echo(self.response[lags])
         self._weigh(residual - np.median(residual))  # a microphone's converter may add an offset
 
     def polish(self) -> None:
@@ -173,7 +159,7 @@ class PathFit:
         """The probable energy of the error: a solution for the background, with its signs shuffled, and for
         a random response that the ridge holds back.
         """
-        white, lone = Convolution(self._white_probe, np.flatnonzero(self.free)), self._weights / self._slow
+        white, lone = Regression(self._white_probe, np.flatnonzero(self.free)), self._weights / self._slow
         slope = np.mean(2 * lone**2 - lone) / lone.mean()  # of the influence, against the weight
         ridge, target = self._ridge(), white.correlation(self._influence * self._signs) / slope
         target += self.scale * np.sqrt(ridge) * self._signs[: target.size].reshape(target.shape)

@@ -1,7 +1,6 @@
 """Remote microphones: control at an ear where no microphone can stay."""
 
 from dataclasses import dataclass, field
-from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -54,7 +53,7 @@ class RemoteMicrophone:
         secondary: ArrayLike,
         taps: int = 128,
         delay: int | None = None,
-    ) -> Self:
+    ) -> "RemoteMicrophone":
         """The least-squares observation filter, from recordings made together with the loudspeakers off.
 
         Args:
@@ -82,7 +81,7 @@ class RemoteMicrophone:
         heard, wanted = _without_offset(heard), _without_offset(wanted)
         chance_db = -10 * np.log10(1 - weights / len(heard))
 
-        def fitted(delay: int) -> Self:
+        def fitted(delay: int) -> "RemoteMicrophone":
             late = np.pad(wanted, ((delay, 0), (0, 0)))[: len(heard)]
             observation = np.stack([wiener_filter([(heard, one)], taps, _RIDGE) for one in late.T], axis=1)
             error_db = change_db((late - through(observation, heard))[taps:], late[taps:]) + chance_db

@@ -28,6 +28,11 @@ def measure_unheard(primary: Samples, references: Samples, recording: Samples) -
     return squeezed((colour * scale)[:, :, None])
 
 
+def coherence_of(unheard: Samples) -> float:
+    """The share of the noise that the references explain, at the microphone where it is least."""
+    return float(1 / (1 + np.sum(unheard**2, axis=0).max()))
+
+
 def with_unheard(plant: Plant, sound: Samples, rng: Seed) -> Samples:
     """The (samples, microphones) sound from the primary path, with steady noise that no reference hears."""
     if plant.unheard is None or not len(sound):

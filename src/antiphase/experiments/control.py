@@ -10,23 +10,24 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from antiphase.checks import Samples, one_of, positive, real_signal, whole
-from antiphase.control.catalogue import ALGORITHMS
-from antiphase.control.controller import DEFAULT_TAPS, MAX_TAPS, Controller
-from antiphase.control.limit import limit
+from antiphase.control.catalogue import ALGORITHMS, LARGEST_STEPS
+from antiphase.control.controller import DEFAULT_TAPS, MAX_TAPS
 from antiphase.control.plant import Plant, unsqueezed
-from antiphase.control.simulation import at_microphones, simulate
+from antiphase.control.scenario import Algorithm, Scenario
+from antiphase.control.simulation import at_microphones, sensor_signal
+from antiphase.control.sources import SAMPLES as SAMPLES
+from antiphase.control.sources import impulsive
+from antiphase.control.unheard import with_unheard
 from antiphase.experiments.tasks import DIVERGED, Axis, Outcome, Task
-from antiphase.filters.base import Filter
-from antiphase.metrics.anr import final_db, samples_to
+from antiphase.metrics.anr import anr, final_db, samples_to
 from antiphase.metrics.decibels import change_db
 from antiphase.metrics.spectra import spectrum
-from antiphase.signals.noise import alpha_stable
 
 LIMIT = "limit"
-SAMPLES = 35_000
 LOUDEST_DB = 15  # on a plot: a run that is far louder than no control has failed, by however much
 FEWEST_SAMPLES, MAX_SAMPLES = 1000, 1 << 26
 
+_PILOT_SEED = 1  # the trials' own generators are spawned, so none of them draws this noise
 _POINTS = 400  # of a curve against time
 _SEGMENT = 400  # samples in a frame of the spectrum
 _SETTLING = 1000  # samples: the ANR's own memory, before which it means little
@@ -38,7 +39,8 @@ class ControlTask(Task):
     An algorithm is a `Controller`; a filter, which goes in the modified structure; a function `(model, taps)`
     that makes a controller; a name from `antiphase control`, such as "fxrmvc"; or "limit", for the best fixed
     filter. A trial gives "final_db", "peak_db", "energy_db" and "samples_to_10db", and the curves "anr",
-    "spectrum" and "uncontrolled". Energy and spectra are those of the second half.
+    "spectrum" and "uncontrolled". Energy and spectra are those of the second half. The steps of "fxlms",
+    "rfxlms" and "fxmcc" are chosen in a pilot trial.
 
     Args:
         noise: The alpha of symmetric alpha-stable noise; a function `(samples, rng)`; or a recording, from
@@ -80,34 +82,32 @@ class ControlTask(Task):
         if callable(self.noise):
             return real_signal("what noise returns", self.noise(self.samples, rng), self.samples)
         if isinstance(self.noise, float):
-            return np.column_stack(
-                [alpha_stable(self.samples, self.noise, rng=rng) for _ in range(self.references)]
-            )
+            return impulsive(self.samples, self.references, self.noise, rng)
         start = rng.integers(len(self.noise) - self.samples + 1)
         return np.asarray(self.noise[start : start + self.samples])
 
-    def controller(self, algorithm: Any) -> Controller:
-        """A controller at rest."""
-        if isinstance(algorithm, str):
-            recipe = ALGORITHMS[one_of("the algorithm", algorithm, (*ALGORITHMS, LIMIT))]
-            return recipe(self.model, self.taps, feedback_model=self.plant.feedback)
-        if isinstance(algorithm, Filter):
-            return Controller(self.model, filter=algorithm, feedback_model=self.plant.feedback)
-        made = algorithm(self.model, self.taps) if callable(algorithm) else algorithm
-        if not isinstance(made, Controller):
-            raise ValueError(
-                "an algorithm must be a Controller, a filter, a name, or a function (model, taps) that returns "
-                f"a Controller, not {made!r:.60}"
-            )
-        made.reset()
-        return made
+    def scenario(self, rng: np.random.Generator) -> Scenario:
+        """One trial."""
+        noise, plant = self.draw(rng), self.plant
+        sound = with_unheard(plant, at_microphones(plant, noise, None), rng)
+        model, hiss = (
+            Plant(None, self.model, plant.feedback),
+            sensor_signal(self.sensor_noise, sound.shape, rng),
+        )
+        return Scenario(plant, model, noise, sound, hiss, self.taps)
 
-    def measure(self, algorithm: Any, rng: np.random.Generator) -> Outcome:
-        noise = self.draw(rng)
-        if isinstance(algorithm, str) and algorithm == LIMIT:
-            best = limit(self.plant, noise, self.taps, sensor_noise=self.sensor_noise, rng=rng)
-            return self.score(algorithm, best.residual, at_microphones(self.plant, noise, None), best.anr)
-        run = simulate(self.plant, self.controller(algorithm), noise, sensor_noise=self.sensor_noise, rng=rng)
+    def pilot(self) -> Scenario:
+        """A trial of its own, on which steps are chosen."""
+        return self.scenario(np.random.default_rng(_PILOT_SEED))
+
+    def measure(self, algorithm: Algorithm, rng: np.random.Generator) -> Outcome:
+        trial, made = self.scenario(rng), algorithm
+        if isinstance(algorithm, str) and one_of("the algorithm", algorithm, (*ALGORITHMS, LIMIT)) == LIMIT:
+            residual = trial.best_residual()
+            return self.score(algorithm, residual, trial.disturbance, anr(residual, trial.disturbance))
+        if isinstance(algorithm, str) and algorithm in LARGEST_STEPS:
+            made = trial.recipe(algorithm, self.pilot().step(algorithm))
+        run = trial.run(trial.controller(made))
         return self.score(algorithm, run.residual, run.disturbance, run.anr)
 
     def score(self, algorithm: Any, residual: Samples, disturbance: Samples, anr: Samples) -> dict[str, Any]:

@@ -95,7 +95,7 @@ def conditions(
     whole("taps", taps, high=MAX_SIZE, instead="The paper's algorithms cost their square")
     size: dict[str, Any] = {"samples": samples, "taps": taps}
     tasks = {alpha: AlphaTask(plant, alpha, **size) for alpha in ALPHAS.values()}
-    steps = best_steps(tasks, feedback_model=plant.feedback)
+    steps = best_steps({alpha: task.pilot() for alpha, task in tasks.items()}, feedback_model=plant.feedback)
 
     def algorithms(alpha: float) -> dict[str, Any]:
         own = {
@@ -150,9 +150,10 @@ def operation_counts(taps: int, model_taps: int) -> dict[str, Cost]:
 def microseconds(task: ControlTask, algorithms: Mapping[str, Any]) -> dict[str, float]:
     """Each controller's processor time for one sample of Gaussian noise, the simulated plant included."""
     noise = np.random.default_rng(0).standard_normal((min(_TIMED_SAMPLES, task.samples), task.references))
+    pilot = task.pilot()
 
     def timed(algorithm: Any) -> float:
-        controller, start = task.controller(algorithm), time.thread_time()
+        controller, start = pilot.controller(algorithm), time.thread_time()
         run = simulate(task.plant, controller, noise)
         return 1e6 * (time.thread_time() - start) / (run.diverged_at or len(noise))
 

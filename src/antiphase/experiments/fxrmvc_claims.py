@@ -80,7 +80,12 @@ def _radius(study: Study) -> Iterator[Claim]:
         says = f"An adaptive radius is faster ({weight})"
         yield Claim(says, least, "%", f"{_FEWER} r = 0.5, at its worst alpha", least=0)
     most = extreme(max, saved.values())
-    yield Claim("It is up to 51.3% faster", most, "%", f"{_FEWER} r = 0.5, at its best", least=51.3)
+    # The paper names no baseline for this figure. The sentence before it speaks of the other algorithms.
+    says = "It is up to 51.3% faster (than a fixed radius)"
+    yield Claim(says, most, "%", f"{_FEWER} r = 0.5, at its best", least=51.3)
+    ahead = (saving(_best(study, RIVALS, a, _SPEED), _of(study, ADAPTIVE, a, _SPEED)) for a in ALPHAS)
+    says = "It is up to 51.3% faster (than the other algorithms)"
+    yield Claim(says, extreme(max, ahead), "%", f"{_FEWER} any rival, at its best", least=51.3)
     drifts = (study[ADAPTIVE, alpha].median["radius_drift"] for alpha in ALPHAS)
     drift = max(drifts, key=lambda found: abs(np.log(found.estimate)))
     says = "The radius settles by 5,000 samples"

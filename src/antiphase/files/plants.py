@@ -78,6 +78,8 @@ def load_plant(
         raise ValueError(f"the rates differ: {stated}. Use paths of one rate; `fs=` does not convert them")
     if limit is None and version:
         limit = shelf.scalars.get("limit")
+    if version and primary is None and "unheard" in shelf.names:  # it belongs to the file's own primary path
+        arrays["unheard"] = shelf.choose("unheard")
     plant = _fitted(arrays, limit, next(iter(rates.values())), primary is not None)
     for sentence in notes:
         note(sentence)
@@ -87,7 +89,8 @@ def load_plant(
 def save_plant(path: PathLike, plant: Plant) -> None:
     """Write a plant as .npz or .mat, in the format that docs/hardware.md describes."""
     check_plant_name(path)
-    paths = {role: unsqueezed(getattr(plant, role)) for role in ROLES if getattr(plant, role) is not None}
+    given = {role: getattr(plant, role) for role in (*ROLES, "unheard")}
+    paths = {role: unsqueezed(taps) for role, taps in given.items() if taps is not None}
     limit = {} if plant.limit is None else {"limit": plant.limit}
     write_variables(path, {VERSION_FIELD: VERSION, "fs": plant.fs, **limit, **paths})
 

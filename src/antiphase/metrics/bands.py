@@ -12,10 +12,11 @@ from antiphase.signals.stft import squared
 
 A_POLES = (20.598997, 107.65265, 737.86223, 12194.217)  # Hz; the first and the last are double
 SILENT = 1e-15  # of a signal's power: a band with less holds only rounding
+LONGEST_FADE = 1024  # samples
 
 _LOWEST, _LOWEST_SHARE = 17.0, 1 / 400  # Hz, so the band of 20 Hz; or that share of a low rate
 _FEWEST_CYCLES = 16  # of a band's lower edge in the signal, which gives it four bins
-_FADE, _LONGEST_FADE = 1 / 32, 1024  # of a signal at each end, and in samples
+_FADE = 1 / 32  # of a signal, at each end
 
 
 def a_weighting(frequencies: Samples) -> Samples:
@@ -40,13 +41,17 @@ def third_octaves(low: float, high: float) -> tuple[Samples, Samples]:
     return centres, centres[:, None] * 10 ** np.array([-0.05, 0.05])
 
 
+def faded(signal: Samples, longest: int = LONGEST_FADE) -> Samples:
+    """A signal as (samples, channels), with its ends faded so that loud bands do not leak into quiet ones."""
+    table = np.array(signal.reshape(len(signal), -1), float)
+    ramp = rise(min(int(_FADE * len(signal)), longest))[:, None]
+    table[: len(ramp)] *= ramp
+    table[len(table) - len(ramp) :] *= ramp[::-1]
+    return table
+
+
 def faded_spectra(signal: Samples, size: int) -> Samples:
-    """The (bins, channels) transform of a whole signal, whose ends are faded so that loud bands do not leak."""
-    faded = np.array(signal.reshape(len(signal), -1), float)
-    ramp = rise(min(int(_FADE * len(signal)), _LONGEST_FADE))[:, None]
-    faded[: len(ramp)] *= ramp
-    faded[len(faded) - len(ramp) :] *= ramp[::-1]
-    return fft.rfft(faded, size, axis=0)
+    return fft.rfft(faded(signal), size, axis=0)
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,19 +6,23 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from antiphase.checks import Samples
-from antiphase.control.comparison import Comparison, settled_spectrum
+from antiphase.control.advice import SOUND_SPEED, WORTH_DB
+from antiphase.control.comparison import Comparison
 from antiphase.control.plant import unsqueezed
-from antiphase.reports.control_table import HEADER, LEGEND, describe, rows, settings
+from antiphase.reports.bands import boost, third_octaves
+from antiphase.reports.control_table import HEADER, LEGEND, conclusions, describe, rows, settings
 from antiphase.reports.page import Page
 from antiphase.reports.plots import frequency_response, waveform
-from antiphase.style import AFTER, BEFORE, COLOURS, LIMIT, axes, figure
+from antiphase.style import AFTER, BEFORE, COLOURS, LIMIT, axes, figure, logarithmic
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 _HIGHEST_DB = 12  # a curve that diverges leaves the plot here
 _MARGIN_DB = 4
-_SPECTRUM_DB = 90
+_RIVALS_DRAWN = 2
+_AUDIBLE_DB = 60  # a band that ends further below the loudest is not counted as boosted
 _MOST_PATHS = 16  # of one kind in a plot
 _MOST_EVENTS = 40
 _AUDIBLE_RATE = 2000
@@ -26,41 +30,58 @@ _SHOWN_ENERGY = 0.9995  # of a path; the rest of its tail is left out of the plo
 
 
 def control_page(result: Comparison, subject: str, notes: Sequence[str], exported: Mapping[str, float]) -> Page:
-    scenario, first, fs = result.scenario, result.first, result.scenario.plant.fs
+    scenario, first, best = result.scenario, result.first, result.best_fixed
     page = Page("Active noise control", f"{subject}: {describe(scenario)}")
-    reached = "never" if first.samples_to_10_db is None else f"{1000 * first.samples_to_10_db / fs:,.0f} ms"
-    page.facts(
-        {
-            f"{first.title}, at the end": first.remark() or f"{first.final_db:.1f} dB",
-            "Time to -10 dB": reached,
-            "Best fixed filter": f"{result.limit.final_db:.1f} dB",
-            "The limit is set by": result.limit.cause,
-        }
+    page.facts(_tiles(result))
+    page.text(
+        f"These are changes of energy over the second half of the run, with the controller {first.title}. "
+        "Lower is quieter. The best fixed filter is chosen with hindsight for the whole run, so a controller "
+        "that follows a changing noise can pass it."
     )
     page.notes(notes)
-    page.section("Results", f"The limit is set by {result.limit.explanation}.")
+    if first.settled and best.settled:
+        page.section("By frequency", "Third octaves, over the second half of the run.")
+        page.figure(third_octaves({first.title: first.settled}, {best.title: best.settled}))
+    page.section("What would help", *conclusions(result))
+    if len(result.limit.against_taps.samples) > 1:
+        page.figure(limit_curves(result), "The best fixed filter over the whole run, with one thing changed.")
+    page.section("Over time")
+    page.figure(anr_curves(result), "Of the other controllers, only those that end quietest are drawn.")
     page.table(HEADER, rows(result), " ".join(LEGEND), bold=[0])
-    page.figure(anr_curves(result), "The best fixed filter is chosen with hindsight, for the least energy.")
     if first.diverged_at is None:
         _before_and_after(page, result)
-    page.section("Spectra", "Over the second half of the run.")
-    page.figure(spectra(result))
     _events(page, result)
     _paths(page, result)
     if exported:
-        page.section("Exported filter", "The last weights, held fixed and rounded, over the whole noise.")
+        page.section("Exported filter", "The last weights, rounded and frozen in the closed loop.")
         page.table(["Precision", "Whole run, dB"], [(kind, f"{db:.2f}") for kind, db in exported.items()])
     page.section("Settings")
     page.table(["Setting", "Value"], settings(scenario).items())
     return page
 
 
+def _tiles(result: Comparison) -> dict[str, str]:
+    """Every figure is of one measure over one stretch, so that they can be compared."""
+    bands, best = result.first.settled, result.best_fixed.settled
+    tiles = {"Change in noise": result.first.remark()}
+    if bands:
+        tiles = {
+            "Change in noise": f"{bands.change_db:+.1f} dB",
+            "A-weighted": f"{bands.a_weighted_db:+.1f} dB(A)",
+            "Worst boost": boost(bands, _AUDIBLE_DB),
+        }
+    if best:
+        tiles["Best fixed filter"] = f"{best.change_db:+.1f} dB"
+    return tiles | {"What holds that back": result.limit.cause}
+
+
 def anr_curves(result: Comparison, ax: "Axes | None" = None) -> "Axes":
     ax, fs = axes(ax), result.scenario.plant.fs
-    scores = list(result.scores.values())
-    for place, (score, colour) in enumerate(zip(scores, COLOURS, strict=False)):
-        stress: dict[str, Any] = {"lw": 1.0} if place else {"lw": 2.0, "zorder": 3}
-        ax.plot(score.curve[0] / fs, score.curve[1], color=colour, label=score.title, **stress)
+    first, *others = result.scores.values()
+    scores = [first, *sorted(others, key=lambda score: score.final_db)[:_RIVALS_DRAWN]]
+    for score, colour in zip(scores, COLOURS, strict=False):
+        width, depth = (2.0, 3) if score is first else (1.0, 2)
+        ax.plot(score.curve[0] / fs, score.curve[1], color=colour, label=score.title, lw=width, zorder=depth)
     at, best = result.best_fixed.curve
     ax.plot(at / fs, best, color=LIMIT, ls="--", lw=1.1, label=result.best_fixed.title, zorder=4)
     settled = np.concatenate([score.curve[1][len(at) // 20 :] for score in (*scores, result.best_fixed)])
@@ -69,19 +90,32 @@ def anr_curves(result: Comparison, ax: "Axes | None" = None) -> "Axes":
     return _legend_beside(ax)
 
 
-def spectra(result: Comparison, ax: "Axes | None" = None) -> "Axes":
-    ax = axes(ax)
-    frequencies, noise = settled_spectrum(result.run.disturbance, result.scenario.plant.fs)
-    floor = noise.max() - _SPECTRUM_DB
-    ax.fill_between(frequencies, floor, noise, color=BEFORE, alpha=0.45, lw=0, label="No control")
-    for place, (score, colour) in enumerate(zip(result.scores.values(), COLOURS, strict=False)):
-        if score.spectrum:
-            stress: dict[str, Any] = {"lw": 0.7} if place else {"lw": 1.5, "zorder": 3}
-            ax.plot(*score.spectrum, color=colour, label=score.title, **stress)
-    if result.best_fixed.spectrum:
-        ax.plot(*result.best_fixed.spectrum, color=LIMIT, ls="--", lw=0.9, label=result.best_fixed.title)
-    ax.set(xlabel="Frequency, Hz", ylabel="Power density, dB/Hz", ylim=(floor, noise.max() + _HIGHEST_DB))
-    return _legend_beside(ax)
+def limit_curves(result: Comparison) -> "Figure":
+    fig, (length, latency) = figure(columns=2, sharey=True, height=3.6)
+    by_taps, by_latency, fs = result.limit.against_taps, result.limit.against_latency, result.scenario.plant.fs
+    # Past the lead that serves the curve is flat, and may be so for a long way.
+    serves = by_latency.samples[by_latency.level_db <= by_latency.level_db.min() + WORTH_DB].max()
+    shown = by_latency.samples >= min(4 * serves, -by_latency.samples.max())
+    for ax, x, levels, now in (
+        (length, by_taps.samples, by_taps.level_db, result.scenario.taps),
+        (latency, by_latency.milliseconds[shown], by_latency.level_db[shown], 0),
+    ):
+        ax.plot(x, levels, color=AFTER, marker=".")
+        ax.plot(now, levels[x == now], "o", color=COLOURS[1], label="Now", clip_on=False)
+        ax.margins(x=0.03)
+    ticks = by_taps.samples[:: 1 + len(by_taps.samples) // 7]
+    logarithmic(length).set(xlabel="Taps", ylabel="Energy left, dB", xticks=ticks)
+    length.legend()
+    in_time = length.secondary_xaxis("top")
+    in_time.set_ticks(ticks, [f"{1000 * taps / fs:.3g}" for taps in ticks])
+    in_time.set_xlabel("Length, ms")
+    for axis in (length, in_time):
+        axis.minorticks_off()
+    latency.set_xlabel("Added latency, ms")
+    metres = SOUND_SPEED / 1000
+    in_space = latency.secondary_xaxis("top", (lambda ms: ms * metres, lambda distance: distance / metres))
+    in_space.set_xlabel("As a distance in air, m")
+    return fig
 
 
 def _legend_beside(ax: "Axes") -> "Axes":
@@ -113,7 +147,9 @@ def _events(page: Page, result: Comparison) -> None:
     fs = result.scenario.plant.fs
     for score in result.scores.values():
         if score.events or score.muted:
-            page.section("What the supervisor did", *([f"At the end: {score.muted}."] if score.muted else []))
+            page.section(
+                "What the controller noticed", *([f"At the end: {score.muted}."] if score.muted else [])
+            )
             listed = [(f"{event.sample / fs:.3f}", event.message) for event in score.events[:_MOST_EVENTS]]
             if listed:
                 page.table(["Time, s", "Event"], listed, f"{len(listed)} of {len(score.events)} events.")
@@ -143,6 +179,6 @@ def _paths(page: Page, result: Comparison) -> None:
             frequency_response(path, fs, gain, **style).set_xlabel("")
         impulse.set_title(name)
     grid[-1, 0].set(xlabel="Delay, ms", xlim=(0, 1000 * length / fs))
-    grid[-1, 1].set_xlabel("Frequency, Hz")
+    logarithmic(grid[-1, 1]).set_xlabel("Frequency, Hz")
     page.section("Paths")
     page.figure(fig)

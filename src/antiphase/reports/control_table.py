@@ -11,6 +11,7 @@ HEADER = ("Controller", "Final ANR, dB", "To -10 dB, samples", "Whole run, dB", 
 LEGEND = (
     "Lower is quieter. Final ANR is the averaged noise reduction over the last fifth. Whole run is the",
     "residual's energy over the noise's, learning included, and Peak its largest sample over the noise's.",
+    "Where a step is shown, it is the best for this plant and noise, in a search by half decades.",
 )
 
 
@@ -19,6 +20,17 @@ def rows(result: Comparison) -> list[list[str]]:
     limit = _row(result.best_fixed)
     limit[2], limit[-1] = "", "the limit"
     return [*map(_row, result.scores.values()), limit]
+
+
+def conclusions(result: Comparison) -> list[str]:
+    """What sets the limit, what else would help, and which references count."""
+    first, *others = result.limit.advice
+    lines = [f"The limit is set by {first.cause}: {first.text}.", *(f"Also, {one.text}." for one in others)]
+    if (ranking := result.ranking) is not None:
+        each = zip(ranking.order, ranking.added, strict=True)
+        shares = ", ".join(f"{column + 1} ({added:.1%})" for column, added in each)
+        lines.append(f"The references, by the share of the noise that each adds to those before it: {shares}.")
+    return lines
 
 
 def describe(scenario: Scenario) -> str:
@@ -46,8 +58,12 @@ def settings(scenario: Scenario) -> dict[str, str]:
         found["Acoustic feedback"] = "not neutralised" if model.feedback is None else "neutralised"
     if scenario.changed:
         found["The secondary path changes"] = f"at sample {len(scenario.noise) // 2:,}"
-    if scenario.probe:
-        found["Online identification"] = "allowed, for the default controller"
+    if scenario.blind:
+        found["Model of the secondary path"] = "none; it is learnt"
+    if scenario.band:
+        found["Band of the default controller, Hz"] = "{:g} to {:g}".format(*scenario.band)
+    if scenario.weighting:
+        found["Weighting of the default controller"] = f"dB({scenario.weighting})"
     if scenario.effort:
         found["Penalty on effort"] = f"{scenario.effort:g}"
     if plant.limit:
@@ -66,4 +82,4 @@ def _row(score: Score) -> list[str]:
         return [score.title, "", "", "", "", score.remark()]
     reached = "never" if score.samples_to_10_db is None else f"{score.samples_to_10_db:,}"
     figures = f"{score.final_db:.1f}", reached, f"{score.energy_db:.1f}", f"{score.peak:,.2f}"
-    return [score.title, *figures, score.remark()]
+    return [score.title, *figures, score.remark() or ("" if score.step is None else f"step {score.step:.2g}")]

@@ -5,10 +5,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from antiphase import style
 from antiphase.checks import Samples
 from antiphase.control.identification import Path
 from antiphase.control.plant import unsqueezed
-from antiphase.reports import plots, style
+from antiphase.notes import Note
+from antiphase.reports import plots
 from antiphase.reports.page import Page
 from antiphase.signals.convolution import through
 
@@ -47,25 +49,25 @@ def rows(paths: Mapping[str, Path]) -> list[list[object]]:
     return table
 
 
-def doubts(role: str, path: Path) -> list[str]:
+def doubts(role: str, path: Path) -> list[Note]:
     """Reasons not to trust a path."""
-    found = []
+    found = {}
     if path.error_db > DOUBTFUL_DB:
-        found.append(
+        found["rough-path"] = (
             f"The {role} path is rough: its error is about {path.error_db:.0f} dB. Measure it louder or for "
             "longer, and check that nothing clips and that one clock plays and records."
         )
     elif path.fit_db > POOR_FIT_DB:
-        found.append(
+        found["poor-fit"] = (
             f"The {role} path explains little of its recording (a fit of {path.fit_db:.0f} dB). Unless the "
             "background was that loud, check that nothing clips and that one clock plays and records."
         )
     if path.delay > LATE_SECONDS * path.fs:
-        found.append(
+        found["late-path"] = (
             f"The {role} path has a delay of {path.delay / path.fs:.2f} s. If the recording began before the "
             "probe, that wait is in it, and a controller needs the true delay."
         )
-    return found
+    return [Note(code, text) for code, text in found.items()]
 
 
 def identification_page(measurements: Mapping[str, Measurement], notes: Sequence[str]) -> Page:
@@ -108,7 +110,7 @@ def _responses(path: Path) -> "Figure":
         plots.frequency_response(response, path.fs, gain, label=label, lw=1)
     time.set(xlabel="Time, ms", title="Impulse response")
     top = gain.dataLim.y1 + 3
-    gain.set(title="Gain", ylim=(max(gain.dataLim.y0 - 3, top - GAIN_RANGE_DB), top))
+    style.logarithmic(gain).set(title="Gain", ylim=(max(gain.dataLim.y0 - 3, top - GAIN_RANGE_DB), top))
     if 1 < path.delays.size <= len(style.COLOURS):
         gain.legend(ncols=2)
     return figure
@@ -126,6 +128,6 @@ def _remainder(measured: Measurement) -> "Figure":
         plots.waveform(signal, fs, time, color=colour)
         plots.spectrum(signal, fs, spectrum, label=label, color=colour)
     time.set(title="Waveform")
-    spectrum.set(title="Spectrum")
+    style.logarithmic(spectrum).set(title="Spectrum")
     spectrum.legend()
     return figure

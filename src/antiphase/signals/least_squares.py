@@ -89,7 +89,7 @@ class NormalEquations:
 
     def energy(self, weights: Samples, first: int = 0) -> float:
         """Of the output of a (taps, inputs) filter whose first tap lies at the lag `first`."""
-        return float(np.vdot(weights, self._product(*weights.shape, first)(weights)))
+        return float(np.vdot(weights, self._product(len(weights), weights.shape[1], first)(weights)))
 
     def solve(self, cross: Samples, ridge: float, first: int = 0, energy: float = 0.0) -> Samples:
         """The (taps, inputs) filter from the lag `first` on. `energy` is as in `conjugate_gradients`."""
