@@ -17,6 +17,7 @@ from .control.controller import Controller as Controller
 from .control.design import Design as Design
 from .control.design import design as design
 from .control.events import Event as Event
+from .control.fixed import FixedFilter as FixedFilter
 from .control.identification import Path as Path
 from .control.identification import identify as identify
 from .control.limit import Limit as Limit
