@@ -12,7 +12,7 @@ import numpy as np
 from scipy import fft, ndimage
 
 from antiphase.arrays import cfar
-from antiphase.arrays.matched_filter import RINGING, Template, between, envelope, impulses, main_lobe
+from antiphase.arrays.matched_filter import RINGING, Template, between, envelope, impulses, main_lobe, vertex
 from antiphase.arrays.whitening import LEVEL_CELLS, Smoother, Whitener, noise_density
 from antiphase.checks import Samples
 from antiphase.signals.stft import squared
@@ -154,9 +154,8 @@ def _revised(state: _Round, pulses: Samples, latest: float, *, adding: bool) -> 
     template, lags = state.template, round(latest) + 1
     best = np.zeros(lags, np.float32)
     copies, amplitudes = np.zeros(lags, int), np.zeros(lags, np.complex64)
-    pulses, moved = pulses.copy(), 0.0
+    pulses, moved, needed = pulses.copy(), 0.0, np.full(len(pulses), state.threshold)
     gains = state.gains() if len(pulses) else None
-    slope = 1 - state.whitener.limited / 2  # a limiter passes half of a small change
     for copy, (matched, output, power) in enumerate(state.outputs(state.spectrum)):
         ratio, energy = squared(output[:lags]) / power, float(squared(matched).mean()) + _TINY
         near = cfar.clutter(ratio, state.occupancy, template.length * (not state.first))
@@ -172,9 +171,10 @@ def _revised(state: _Round, pulses: Samples, latest: float, *, adding: bool) -> 
                 moved, np.max(squared(peak - before["amplitude"] * gain) + squared(peak * shift)) / power
             )
             pulses["lag"][own], pulses["amplitude"][own] = lag, peak / (gain + _TINY)
-            pulses["ratio"][own] = squared(slope * peak) / power / near[np.rint(lag).astype(int)]
+            pulses["ratio"][own] = squared(peak) / power
+            needed[own] *= near[np.rint(lag).astype(int)]
 
-    count, pulses = len(pulses), pulses[pulses["ratio"] > state.threshold]
+    count, pulses = len(pulses), pulses[pulses["ratio"] > needed]
     # What was dropped is noise, and this round's model lacks it.
     peaks = np.flatnonzero(best > state.lowered) if adding and len(pulses) == count else np.empty(0, int)
     if not len(peaks) and not len(pulses):
@@ -218,12 +218,6 @@ def _resolved(state: _Round, pulses: Samples, new: Samples) -> Samples:
                 strengths[near] > strengths[rank] * sidelobes[apart.astype(int)]
             )
     return ranked[order[kept[order]]]
-
-
-def vertex(heights: Samples) -> Samples:
-    """Where a parabola through each row of three heights has its top, from -1 to 1."""
-    left, middle, right = np.moveaxis(heights.astype(float), -1, 0)
-    return np.asarray(np.clip((right - left) / np.maximum(2 * (2 * middle - left - right), _TINY), -1, 1))
 
 
 def _synthesised(template: Template, pulses: Samples, size: int) -> Samples:

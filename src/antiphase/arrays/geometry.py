@@ -120,5 +120,10 @@ def advances(delays: Samples, size: int) -> Samples:
 
 
 def _toward(bearing: float, elevation: float) -> Samples:
-    across, up = np.radians([within("bearing", bearing, -360, 360), within("elevation", elevation, -90, 90)])
-    return np.array([np.sin(across) * np.cos(up), np.cos(across) * np.cos(up), np.sin(up)])
+    return toward(within("bearing", bearing, -360, 360), within("elevation", elevation, -90, 90))
+
+
+def toward(bearings: Samples | float, elevations: Samples | float) -> Samples:
+    """Unit vectors, with x, y and z on the last axis."""
+    across, up = np.radians(bearings), np.radians(elevations)
+    return np.stack([np.sin(across) * np.cos(up), np.cos(across) * np.cos(up), np.sin(up)], axis=-1)

@@ -128,6 +128,12 @@ def main_lobe(correlation: Samples) -> float:
     return float(np.interp(_RESOLVED, falling[[lag, lag - 1]], [lag, lag - 1]))
 
 
+def vertex(heights: Samples) -> Samples:
+    """Where a parabola through each row of three heights has its top, from -1 to 1."""
+    left, middle, right = np.moveaxis(heights.astype(float), -1, 0)
+    return np.asarray(np.clip((right - left) / np.maximum(2 * (2 * middle - left - right), 1e-30), -1, 1))
+
+
 _NODES = np.arange(-3, 5)
 _LAGRANGE = np.linalg.inv(np.vander(_NODES.astype(float)))
 

@@ -1,58 +1,65 @@
-"""Power against bearing and time, for when the direction is not known."""
+"""Power against bearing and time, and the sources that stand out, for when the direction is not known."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 from scipy import fft
 
 from antiphase.arrays.bands import Band, support
-from antiphase.arrays.geometry import Array, check_channels
-from antiphase.arrays.steering import activity, crossing_samples, is_live
-from antiphase.checks import Samples, floats, positive, whole
+from antiphase.arrays.directions import Directions, beamwidth, elevation_range, is_compact
+from antiphase.arrays.geometry import Array, check_array, check_channels
+from antiphase.arrays.health import SensorCheck
+from antiphase.arrays.snapshots import Snapshots, phasors
+from antiphase.arrays.sources import PROBES, Contacts, link, significant
+from antiphase.arrays.spatial import Capon, Music, Spectra, Sum
+from antiphase.arrays.steering import crossing_samples
+from antiphase.arrays.track import Track
+from antiphase.checks import Samples, one_of, positive, whole
+from antiphase.metrics.decibels import decibels
 from antiphase.signals.segments import in_chunks, segments
+from antiphase.signals.stft import half_overlapping, hann_spectra, squared
 
-MAX_BEARINGS = 3601
+METHODS = ("sum", "phat", "capon", "music")
 MAX_CELLS = 1 << 25
+_FALSE_ALARM = 1e-3  # of a peak in a scan of noise, and of a contact in each stretch
 _ROWS = 200  # at most, unless an interval is given
-_FRAMES_A_ROW = 8  # at least, unless an interval is given
-_CROSSINGS_A_FRAME = 8  # so that every sensor hears nearly the same stretch of a wave
-_BINS_A_BAND = 8
+_FRAMES_A_ROW = 16  # at least, unless an interval is given; Capon and MUSIC take so many for each sensor
+_WORK = 1 << 32  # products in a scan over two axes, beyond which it has fewer rows
+_CROSSINGS_A_FRAME = (4, 8, 16)  # so that every sensor hears nearly the same stretch of a wave
+_BINS_A_BAND = 24
 _FRAMES = (64, 1 << 17)  # samples
 _VALUES_AT_ONCE = 1 << 19
-_STEPS_A_BEAM = 3
-_PROMINENCE_DB = 10.0  # a line's own sidelobes are 13 dB down
+_JUDGED = 1 << 12  # samples of each segment, by which the sensors' health is judged
+_FINE = 12  # steps across a beam, for methods that resolve more than it does
+_CANDIDATES = 10
+_GATES = (5.0, 15.0)  # degrees by which a track may leave its course
 
 
 @dataclass(frozen=True, slots=True)
 class Scan:
-    """The power in the band of a delay-and-sum beam, for each stretch of time and each bearing."""
+    """A spatial spectrum for each stretch of time, and the sources that stand out of the noise."""
 
     times: Samples
     """The middle of each stretch, in seconds."""
     bearings: Samples
     power_db: Samples
-    """(times, bearings), in dB relative to a mean square of 1."""
-
-    @property
-    def mean_db(self) -> Samples:
-        """The power at each bearing over the whole recording."""
-        return np.asarray(10 * np.log10(np.mean(10 ** (self.power_db / 10), axis=0)))
-
-    @property
-    def peaks(self) -> Samples:
-        """The bearings at which `mean_db` peaks within 10 dB of its highest, loudest first."""
-        level = self.mean_db
-        around = np.ptp(self.bearings) + np.diff(self.bearings).max(initial=0) >= 360 - 1e-9
-        padded = np.pad(level, 1, mode="wrap") if around else np.pad(level, 1, constant_values=-np.inf)
-        tops = np.flatnonzero(
-            (level > padded[:-2])
-            & (level >= padded[2:])
-            & (level > max(level.min(), level.max() - _PROMINENCE_DB))
-        )
-        return np.asarray(self.bearings[tops[np.argsort(-level[tops])]])
+    """(times, bearings), at the best elevation or speed. For delay-and-sum and Capon it is relative to a mean
+    square of 1, for PHAT to a lone plane wave, and for MUSIC to a direction that holds no signal."""
+    mean_db: Samples
+    """The same over the whole recording."""
+    peaks: Samples
+    """The bearings of the significant sources in the whole recording, loudest first."""
+    elevations: Samples
+    """Of each peak, in degrees."""
+    speeds: Samples
+    """Of each peak, in m/s."""
+    contacts: Contacts
+    """The significant sources in each stretch."""
+    tracks: tuple[Track, ...]
+    """The contacts joined over time, loudest first. `beamform` follows one."""
 
 
 class Scanner:
@@ -65,66 +72,162 @@ class Scanner:
         length: int,
         band: ArrayLike | None = None,
         *,
+        method: str | None = None,
         bearings: ArrayLike | None = None,
-        elevation: float = 0.0,
+        elevation: ArrayLike | None = None,
+        speed: ArrayLike | None = None,
         interval: float | None = None,
     ) -> None:
-        edges, self.fs, self.length = Band.from_hertz(band, fs), fs, length
-        self.bearings = (
-            _around(array, edges.high * fs) if bearings is None else floats("bearings", bearings).ravel()
-        )
-        whole("the number of bearings", len(self.bearings), high=MAX_BEARINGS, instead="Take larger steps")
-        self._delays = fs * np.array([array.delays(bearing, elevation) for bearing in self.bearings])
-        wanted = max(_CROSSINGS_A_FRAME * crossing_samples(array, fs), min(_BINS_A_BAND / edges.width, length))
-        self._hop = fft.next_fast_len(int(np.clip(wanted, *_FRAMES)) // 2, real=True)
-        usual = max(length / _ROWS, _FRAMES_A_ROW * self._hop)
-        row = usual if interval is None else max(self._hop, positive("interval", interval) * fs)
-        self._rows = max(1, round(length / row))
-        whole("times x bearings", self._rows * len(self.bearings), high=MAX_CELLS, instead="Lengthen interval")
-        least = 1 / self._hop
-        self._gains = edges.gains(2 * self._hop, (max(edges.skirts[0], least), max(edges.skirts[1], least)))
+        check_array(array)
+        self._band, self.fs = Band.from_hertz(band, fs), fs
+        self.length = whole("the recording's length", length, low=8)
+        self._method = method and one_of("method", method, METHODS)
+        self._finder, sharp = method or "music", method in ("capon", "music")
+        self._tilts = np.zeros(1)
+        if elevation is None and speed is None and is_compact(array, self._band.low * fs, self._band.high * fs):
+            low, high = elevation_range(array)
+            elevation, self._tilts = 0, np.arange(low, high + 1.0)
+        settings = array, self._band.high * fs, bearings, elevation, speed
+        self._fine = Directions.suiting(*settings, steps=_FINE)
+        self._grid = self._fine if sharp else Directions.suiting(*settings)
+        self._array = Array(array.positions, self._grid.speeds.min())
+        self._probes = self._grid.around(PROBES)
+
+        # The longest frame that is wanted, but short enough for a covariance of full rank, or at least a few.
+        least, enough, most = np.multiply(_CROSSINGS_A_FRAME, crossing_samples(self._array, fs))
+        wanted = np.clip(max(most, _BINS_A_BAND / self._band.width), *_FRAMES)
+        size = min(wanted, max(enough, length / (4 * len(array))), max(least, length / _FRAMES_A_ROW), length)
+        size = max(size, min(length, wanted, 4 / self._band.width))
+        self._hop = hop = fft.prev_fast_len(int(size) // 2, real=True)
+        gains = self._band.gains(2 * hop, (max(self._band.skirts[0], 1 / hop), max(self._band.skirts[1], 1 / hop)))
+        self._bins = support(gains)
+        self._hertz, self._weights = fft.rfftfreq(2 * hop, 1 / fs)[self._bins], gains[self._bins] ** 2 / hop
+        self._inside = (gains[self._bins] > 0.5) & (self._hertz > 0) & (self._hertz < fs / 2)
+        if self._method == "phat":
+            self._weights = self._inside / max(1, self._inside.sum())
+
+        self._frames, directions = length // hop - 1, math.prod(self._grid.shape)
+        if interval is None:
+            rows = min(_ROWS, self._frames // (_FRAMES_A_ROW * (len(array) if sharp else 1)))
+            if self._grid.shape[0] > 1:
+                rows = min(rows, _WORK // (len(self._hertz) * min(len(array), 32) * len(array) * directions))
+        else:
+            rows = min(round(length / fs / positive("interval", interval)), self._frames)
+        self._rows = max(1, rows)
+        whole("times x bearings", self._rows * self._grid.shape[1], high=MAX_CELLS, instead="Lengthen interval")
 
     def scan(self, chunks: Iterable[Samples]) -> Scan:
         """The scan of a recording that is given as consecutive (samples, channels) chunks."""
-        hop, bins = self._hop, support(self._gains)
-        window = np.sin(np.pi * (np.arange(2 * hop) + 0.5) / (2 * hop)) ** 2
-        weights = self._gains[bins] / np.sqrt(hop * window @ window)
-        total, counts = np.zeros((self._rows, len(self.bearings))), np.zeros(self._rows)
-        length = hop * max(2, _VALUES_AT_ONCE // (hop * max(self._delays.shape[1], len(self.bearings) // 16)))
+        grid, delays = self._grid, self._grid.delays(self._grid.places())
+        times = (np.arange(self._rows) + 0.5) * self.length / self._rows / self.fs
+        powers, contacts, total, unit = [], [np.empty((6, 0))], None, 1.0
+        for batch, unit in self._batches(chunks, len(delays)):  # noqa: B007 (it is the same once there is sound)
+            spectra = self._spectra(self._method, batch)
+            for stretch, power in zip(batch, spectra.toward(delays).swapaxes(0, 1), strict=True):
+                found = self._sources(stretch, grid, power[-1])
+                levels, semblances = self._levels(stretch, grid.delays(found))
+                contacts.append(np.array([np.full(len(found), times[len(powers)]), *grid.at(found), levels, semblances]))
+                powers.append(power[0].reshape(grid.shape).max(axis=0))
+                total = stretch if total is None else total + stretch
+        assert total is not None
+        if self._rows > 1:
+            spectra = self._spectra(self._method, [total])
+            power = spectra.toward(delays)[:, 0]
+        mean = power[0].reshape(grid.shape).max(axis=0)
+        if self._finder != self._method or self._fine.shape != grid.shape:
+            spectra = spectra if self._finder == self._method else self._spectra(self._finder, [total])
+            power = spectra.toward(self._fine.delays(self._fine.places()))[:, 0]
+        places = self._zoomed(spectra, self._sources(total, self._fine, power[-1]))
+        places = places[np.argsort(-self._levels(total, self._fine.delays(places))[0])]
+        peaks = self._fine.at(places)
+        if len(self._tilts) > 1:
+            peaks = peaks[0], np.array([self._climbed(spectra, bearing) for bearing in peaks[0]]), peaks[2]
+
+        level = 20 * math.log10(unit) * (self._method != "phat")
+        *columns, levels, semblances = np.concatenate(contacts, axis=1)
+        heard = Contacts(*columns, decibels(levels) + level, semblances)  # type: ignore[call-arg]
+        gate = float(np.clip(beamwidth(self._array, self._band.high * self.fs) / 2, *_GATES))
+        power_db, mean_db = (decibels(np.array(each)) + level * (self._method != "music") for each in (powers, mean))
+        return Scan(times, grid.bearings, power_db, mean_db, *peaks, heard, link(heard, times, gate))
+
+    def _spectra(self, method: str | None, stretches: list[Snapshots]) -> Spectra:
+        if method == "music":
+            return Music(stretches, self._hertz, self._inside, self._array)
+        if method == "capon":
+            return Capon(stretches, self._hertz, self._weights)
+        return Sum(stretches, self._hertz, self._weights, levelled=method is None)
+
+    def _sources(self, heard: Snapshots, grid: Directions, power: Samples) -> Samples:
+        """The places of the significant peaks of a spatial spectrum."""
+        places = grid.peaks(power, _CANDIDATES)
+        beam = beamwidth(self._array, self._band.high * self.fs)
+        looks = min(len(power), (1 + 360 / beam) * math.sqrt(grid.shape[0]))
+        chance = _FALSE_ALARM / looks
+        candidates = grid.with_flanks(places, self._band.high * self.fs)
+        return places[significant(heard, self._hertz, self._inside, candidates, self._probes, chance)]
+
+    def _levels(self, heard: Snapshots, delays: Samples) -> tuple[Samples, Samples]:
+        """The delay-and-sum power and the semblance toward a few directions."""
+        sensors, powers = delays.shape[1], heard.powers
+        beams = self._weights @ squared(heard.factor @ phasors(self._hertz, delays)).sum(axis=1)
+        most = self._weights @ powers.sum(axis=1) * heard.live.sum()
+        return beams / (heard.frames * sensors**2), beams / (most or 1)
+
+    def _zoomed(self, spectra: Spectra, places: Samples) -> Samples:
+        """Each peak to an eighth of the grid's step."""
+        grid = self._fine
+        offsets = [np.linspace(-1, 1, 17 if count > 1 else 1) * (count > 1) for count in grid.shape]
+        patch = np.stack(np.meshgrid(*offsets, indexing="ij"), axis=-1).reshape(-1, 2)
+        if not len(places):
+            return places
+        tried = np.round(places)[:, None] + patch
+        best = spectra.toward(grid.delays(tried.reshape(-1, 2))).reshape(len(places), -1).argmax(axis=1)
+        return np.asarray(tried[np.arange(len(places)), best])
+
+    def _climbed(self, spectra: Spectra, bearing: float) -> float:
+        """The peak in elevation that lies nearest the level. Diffuse noise peaks at the poles, which are passed over."""
+        arc = Directions(self._array, np.array([bearing]), self._tilts, np.full(len(self._tilts), self._array.speed))
+        tops = arc.at(arc.peaks(spectra.toward(arc.delays(arc.places()))[-1, 0], _CANDIDATES))[1]
+        return float(min(tops[abs(tops) < 89], key=abs, default=0.0))
+
+    def _batches(self, chunks: Iterable[Samples], directions: int) -> Iterator[tuple[list[Snapshots], float]]:
+        """The stretches, as many at a time as is quick to steer, and the unit that they are in."""
+        sensors = len(self._array)
+        most = max(1, min(_VALUES_AT_ONCE // directions, 8 * _VALUES_AT_ONCE // (len(self._hertz) * sensors)) // sensors)
+        edges = np.arange(1, self._rows + 1) * self._frames // self._rows
+        batch: list[Snapshots] = []
+        stretch, done, row = None, 0, 0
+        for spectra, unit in self._transformed(chunks):
+            while spectra.shape[1] and row < self._rows:
+                piece = Snapshots.of(spectra[:, : edges[row] - done])
+                stretch = piece if stretch is None else stretch + piece
+                spectra, done = spectra[:, piece.frames :], done + piece.frames
+                if done == edges[row]:
+                    batch, stretch, row = [*batch, stretch], None, row + 1
+                    if len(batch) == most or row == self._rows:
+                        yield batch, unit
+                        batch = []
+        if row < self._rows:
+            raise ValueError(f"the chunks hold fewer samples than length, which is {self.length:,}")
+
+    def _transformed(self, chunks: Iterable[Samples]) -> Iterator[tuple[Samples, float]]:
+        """The STFT in pieces of (bins, frames, sensors), in units of the first sound's peak.
+
+        Faulty sensors are left out, and the others make up for them.
+        """
+        hop, unit, check = self._hop, 0.0, SensorCheck(self._array, self.fs, self._band)
+        length = hop * max(4, _VALUES_AT_ONCE // (hop * len(self._array)))
         for segment in segments(chunks, length, hop):
-            live = is_live(activity(segment.core()))
-            frames = sliding_window_view(segment.samples[live], 2 * hop, axis=1)
-            frames = frames[:, min(hop // 2, segment.length) :: hop][:, : -(-segment.length // hop)]
-            spectra = fft.rfft((frames - frames.mean(axis=2, keepdims=True)) * window)[:, :, bins] * weights
-            middles = segment.start + hop * (np.arange(frames.shape[1]) + 0.5)
-            rows = np.minimum((middles * self._rows / self.length).astype(int), self._rows - 1)
-            np.add.at(total, rows, self._powers(spectra, self._delays[:, live], bins.start))
-            np.add.at(counts, rows, 1)
-        heard = counts > 0
-        times = (np.flatnonzero(heard) + 0.5) * self.length / self._rows / self.fs
-        power = np.maximum(total[heard] / counts[heard, None], np.finfo(float).tiny)
-        return Scan(times, self.bearings, 10 * np.log10(power))
-
-    def _powers(self, spectra: Samples, delays: Samples, first: int) -> Samples:
-        """(frames, bearings) from (sensors, frames, bins), whose bins start at `first`."""
-        scale = float(abs(spectra).max()) or 1.0
-        turn = np.exp(1j * np.pi * delays.T / self._hop)
-        steering = turn**first / len(turn)
-        power = np.zeros((spectra.shape[1], 2 * len(delays)), np.float32)
-        for snapshots in np.ascontiguousarray(spectra.T / scale, np.complex64):
-            power += (snapshots @ steering.astype(np.complex64)).view(np.float32) ** 2
-            steering *= turn
-        return np.asarray((power[:, ::2] + power[:, 1::2]).astype(float) * scale**2)
-
-
-def _around(array: Array, highest: float) -> Samples:
-    """Bearings a degree apart, or closer for narrow beams. A line cannot tell its two sides apart."""
-    beam = np.degrees(1 / (array.crossing_time * highest))
-    steps = int(np.clip(np.ceil(_STEPS_A_BEAM / beam), 1, (MAX_BEARINGS - 1) // 360))
-    axis = array.axis
-    if axis is not None and np.isclose(abs(axis[0]), 1):
-        return np.arange(-90 * steps, 90 * steps + 1) / steps
-    return np.arange(-180 * steps, 180 * steps) / steps
+            samples = segment.samples[:, hop : hop + segment.length + hop * (not segment.last)]
+            signs = check.judge(samples[:, : max(_JUDGED, 8 * hop)]).signs
+            unit = unit or float(np.ptp(samples, axis=1).max())
+            centred = np.empty(samples.shape, np.float32)
+            np.subtract(samples, samples.mean(axis=1, keepdims=True), out=centred, casting="same_kind")
+            centred *= (signs * len(signs) / max(1, np.count_nonzero(signs)) / (unit or 1))[:, None]
+            spectra = np.ascontiguousarray(hann_spectra(half_overlapping(centred, 2 * hop))[:, :, self._bins].T)
+            if self._method == "phat":
+                spectra /= abs(spectra) * np.float32(np.mean(signs != 0)) + np.float32(1e-20)
+            yield spectra, unit or 1.0
 
 
 def scan(
@@ -133,22 +236,30 @@ def scan(
     array: Array,
     band: ArrayLike | None = None,
     *,
+    method: str | None = None,
     bearings: ArrayLike | None = None,
-    elevation: float = 0.0,
+    elevation: ArrayLike | None = None,
+    speed: ArrayLike | None = None,
     interval: float | None = None,
 ) -> Scan:
-    """The power that arrives from each of `bearings`, about every `interval` seconds.
+    """The power that arrives from each of `bearings` about every `interval` seconds, and the sources in it.
 
-    By default the bearings go from -90 to 90 degrees for a line along x, and all round for any other shape, and
-    the recording is cut into at most 200 stretches. Dead sensors are left out.
+    `method` is "sum" (delay-and-sum), "phat" (SRP-PHAT), "capon" or "music". With none, the power is that of
+    delay-and-sum, which is a true level, and the peaks are MUSIC's, which separates close sources. Noise that
+    the sensors do not share gives a peak in under one scan in a thousand.
+
+    By default the bearings go from -90 to 90 degrees for a line along x, and otherwise all round, and elevation
+    is searched where the geometry allows. `elevation` and `speed` are each a number to hold, or (low, high) to
+    search. The recording is cut into at most 200 stretches. Faulty sensors are left out.
 
     >>> import antiphase as ap
     >>> sea = ap.scene("diffuse", snr_db=10, bearing=-20, rng=0)
-    >>> float(ap.scan(sea.recording, sea.fs, sea.array, sea.band).peaks[0])
-    -20.0
+    >>> round(ap.scan(sea.recording, sea.fs, sea.array, sea.band).peaks[0])
+    -20
     """
     (length, channels), chunks = in_chunks("recording", recording)
     check_channels(array, channels)
-    return Scanner(fs, array, length, band, bearings=bearings, elevation=elevation, interval=interval).scan(
-        chunks
+    scanner = Scanner(
+        fs, array, length, band, method=method, bearings=bearings, elevation=elevation, speed=speed, interval=interval
     )
+    return scanner.scan(chunks)

@@ -51,8 +51,6 @@ class Whitener(NamedTuple):
     """The gain at each moment, which follows."""
     active: Samples
     """1 where there is noise, and 0 in silence."""
-    limited: float
-    """The share of samples that are clicks."""
 
     @classmethod
     def fit(
@@ -72,7 +70,7 @@ class Whitener(NamedTuple):
             kept = np.minimum(power, _CLICK * usual)
         steady = np.maximum(ndimage.uniform_filter1d(kept, span), 0)
         level = np.sqrt(kept / power / (steady + floor)).astype(np.float32)
-        return cls(colour, level, steady / (steady + floor), float(np.mean(kept < power))), wave * level
+        return cls(colour, level, steady / (steady + floor)), wave * level
 
     def __call__(self, wave: Samples) -> Samples:
         return np.asarray(fft.ifft(fft.fft(wave, len(self.colour)) * self.colour)[: len(wave)] * self.level)
