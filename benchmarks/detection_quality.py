@@ -14,6 +14,7 @@ from measured import NOISES, folder, recording
 from scipy import fft
 
 import antiphase as ap
+from antiphase.arrays.scanning import METHODS
 from antiphase.arrays.scenes import PAPER_BAND, PAPER_FS, SCENES
 from antiphase.cli.common import print_table
 from antiphase.files.positions import read_positions
@@ -127,8 +128,94 @@ def alarms(trials, rng, names):
     print_table(["noise", "CW, 5%", "LFM, 5%", "CW, 0.1%", "LFM, 0.1%"], rows, alarms.__doc__)
 
 
+def crossing(found, low=-45.0, high=-5.0):
+    """The SNR in dB above which `found(snr)` holds, to 0.6 dB, by bisection."""
+    for _ in range(6):
+        middle = (low + high) / 2
+        low, high = (low, middle) if found(middle) else (middle, high)
+    return (low + high) / 2
+
+
+def search_trial(name, waveform, rng):
+    """The SNRs that `detect` and `search` need, the error in beams at 3 dB more, and any false alarms."""
+    sea = ap.scene(name, waveform, duration=1, arrival=0.45, bearing=rng.uniform(-25, 25), rng=rng)
+    slack = 0.05 if waveform == "cw" else 0.002
+
+    def known(snr):
+        beam = ap.beamform(sea.at_snr(snr).recording, sea.fs, sea.array, sea.bearing, sea.band)
+        return any(abs(ap.detect(beam.signal, sea.template, sea.fs).times - sea.arrival) < slack)
+
+    def errors(snr):
+        hits = ap.search(sea.at_snr(snr).recording, sea.fs, sea.array, sea.template)
+        sines = np.sin(np.radians(hits.bearings[abs(hits.times - sea.arrival) < slack]))
+        return abs(sines - np.sin(np.radians(sea.bearing))) / (2 * 0.886 / len(sea.array))
+
+    needed = crossing(lambda snr: any(errors(snr) < 1))
+    alarms = [len(ap.search(sea.noise, sea.fs, sea.array, each, band=sea.band)) > 0 for each in (sea.template, None)]
+    return crossing(known), needed, errors(needed + 3).min(initial=1), *alarms
+
+
+def search(trials, rng, names):
+    """The SNR in dB that finds the pulse in 1 s, at 5% false alarms: the median over scenes, and for 90% of them."""
+    rows = []
+    for name in names or SCENES:
+        waveforms = ["lfm", "cw"] * (trials // 10)
+        known, needed, errors, *alarms = np.array([search_trial(name, each, rng) for each in waveforms]).T
+        levels = [f"{np.median(each):.1f}, {np.quantile(each, 0.9):.1f}" for each in (known, needed)]
+        counts = [f"{each.sum():.0f} of {len(each)}" for each in (errors <= 0.25, *alarms)]
+        rows.append([name, *levels, f"{np.mean(needed - known):.1f}", *counts])
+    header = ["scene", "detect", "search", "mean cost", "within 1/4 beam", "false alarms", "by energy"]
+    print_table(header, rows, search.__doc__)
+
+
+def resolution(trials, rng, names):
+    """Two equal sources of noise, 16 sensors, 2 s at 10 dB: the scans in percent that list both and no other."""
+    array, fs, band, rows = ap.Array.line(16, 0.75), 8000, (900, 1000), []
+    hertz = fft.rfftfreq(2 * fs, 1 / fs)[:, None]
+    for apart in (0.3, 0.5, 0.75, 1, 1.5):
+        counts = np.zeros(len(METHODS))
+        for _ in range(trials // 10):
+            beam = 0.886 * array.speed / np.mean(band) / (len(array) * 0.75)  # between its half-power points
+            sines = rng.uniform(-0.7, 0.6) + np.array([0, apart * beam])
+            spectra = fft.rfft(rng.normal(size=(2, 2 * fs, 1)), axis=1)
+            turns = [np.exp(-2j * np.pi * hertz * array.delays(np.degrees(np.arcsin(sine)))) for sine in sines]
+            heard = 10**0.5 * fft.irfft((spectra * turns).sum(axis=0), axis=0) + rng.normal(size=(2 * fs, len(array)))
+            for index, method in enumerate(METHODS):
+                found = np.sort(np.sin(np.radians(ap.scan(heard, fs, array, band, method=method).peaks)))
+                counts[index] += len(found) == 2 and all(abs(found - sines) < apart * beam / 3)
+        rows.append([apart, *(f"{100 * count / (trials // 10):.0f}" for count in counts)])
+    print_table(["beamwidths apart", *METHODS], rows, resolution.__doc__)
+
+
+def infrasound(trials, rng, names):
+    """Windows of 10 s at 1 to 5 Hz in which ObsPy's semblance exceeds 0.6: bearing, speed and semblance."""
+    import obspy
+    from obspy.signal.array_analysis import array_processing
+
+    files = sorted((folder() / "arrays" / "infrasound").glob("*.SAC"))
+    source, stream = open_signals(files), obspy.Stream([obspy.read(file)[0] for file in files])
+    array = ap.Array(source.positions, 340)
+    ours = ap.scan(source.read(), source.fs, array, (1, 5), speed=(250, 2000), interval=10).contacts
+    for trace in stream:
+        place = {"latitude": trace.stats.sac.stla, "longitude": trace.stats.sac.stlo, "elevation": 0}
+        trace.stats.coordinates = obspy.core.AttribDict(place)
+    grid = {"sll_x": -4, "slm_x": 4, "sll_y": -4, "slm_y": 4, "sl_s": 0.04, "frqlow": 1, "frqhigh": 5}
+    span = {"stime": stream[0].stats.starttime, "etime": stream[0].stats.endtime, "timestamp": "julsec"}
+    theirs = array_processing(stream, 10, 1, semb_thres=0.6, vel_thres=0, prewhiten=0, **grid, **span)
+    rows = []
+    for start, semblance, _, bearing, slowness in theirs:
+        within = np.flatnonzero(abs(ours.times - 5 - (start - span["stime"].timestamp)) < 1)
+        if len(within):
+            best = within[np.argmax(ours.levels_db[within])]
+            turn = (ours.bearings[best] - bearing + 180) % 360 - 180
+            rows.append([turn, 100 * (ours.speeds[best] * slowness / 1000 - 1), ours.semblances[best] - semblance])
+    differences = np.quantile(np.abs(rows), [0.5, 1], axis=0).round(2)
+    title = f"{infrasound.__doc__} The scan has a contact in {len(rows)} of {len(theirs)}."
+    print_table(["difference", "degrees", "percent", "semblance"], zip(("median", "largest"), *differences.T, strict=True), title)
+
+
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (alarms,)}
+    studies = {study.__name__: study for study in (alarms, search, resolution, infrasound)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("studies", nargs="*", default=list(studies))
     parser.add_argument("--trials", type=int, default=200)

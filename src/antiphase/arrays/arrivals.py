@@ -21,6 +21,7 @@ _ROUNDS = 12
 _SETTLED = 0.3  # of the noise's power: a smaller correction changes nothing
 _ROOM = 0.25  # of the time
 _HUMP = 1.5  # times the spectrum around: the true peak may be too narrow to see, and higher
+_TONAL = 8  # a pulse that resolves fewer parts of itself is like a line in the spectrum
 _CROWD = 3  # main lobes, within which one peak is added in each round
 _TINY = 1e-30
 
@@ -38,6 +39,44 @@ class Arrivals(NamedTuple):
     cells: float
     """The independent values of noise in the band while a pulse lasts."""
 
+    def score(self, ratio: Samples | float) -> Samples:
+        """The pulse's share of the energy."""
+        return np.asarray(ratio / (ratio + self.cells))
+
+
+class Glance:
+    """One pass of the whitened filter over waves of one length, at a tenth of the cost of `find_arrivals`."""
+
+    def __init__(self, template: Template, samples: int, latest: float) -> None:
+        self._template, self._lags, size = template, round(latest) + 1, _size(template, samples)
+        tonal = template.resolution > template.length / _TONAL
+        self._smooth = Smoother.suiting(size, samples, template.length, robust=tonal)
+        self._passed = template.baseband.gains(size) ** 2
+        self._wanted = squared(template.spectrum(len(template.dopplers) // 2, size))
+        self.cells = cfar.occupancy(self._passed) * template.length
+
+    def threshold(self, budget: cfar.Budget) -> float:
+        """For white noise of a known level."""
+        template = self._template
+        correlation = abs(fft.ifft(self._wanted))[: template.length + 1]
+        return budget.nats(correlation, template.baseband.step, template.likenesses)
+
+    def __call__(self, wave: Samples) -> tuple[Samples, Samples, float]:
+        """At each lag, the power over the noise's and a pulse's amplitude; and the noise's square of the latter."""
+        template, size = self._template, len(self._passed)
+        density = noise_density(wave, np.ones(len(wave), bool), template.length, self._passed, self._smooth)
+        whitener, white = Whitener.fit(wave, density, self._passed, self._wanted)
+        spectra = fft.fft([white, white / (whitener.level + np.float32(_TINY))], size)
+        shape = density * self._passed * whitener.colour**2 + _TINY
+        best = np.zeros((2, self._lags), np.float32)
+        for copy in range(len(template.dopplers)):
+            matched = template.spectrum(copy, size) * whitener.colour
+            gains = squared(matched)
+            power, energy = float(gains @ shape / shape.sum()) + _TINY, float(gains.mean()) + _TINY
+            outputs = abs(fft.ifft(spectra * matched.conj(), overwrite_x=True)[:, : self._lags])
+            np.maximum(best, outputs / np.array([[power**0.5], [energy]], np.float32), out=best)
+        return best[0] ** 2, best[1], power * shape.mean() / len(wave) / energy**2
+
 
 class _Round:
     """The matched filter for the noise that some pulses leave. The `first` takes narrow peaks for pulses."""
@@ -51,7 +90,7 @@ class _Round:
         *,
         first: bool = False,
     ) -> None:
-        self.template, self.size, length = template, _size(template, residual), template.length
+        self.template, self.size, length = template, _size(template, len(residual)), template.length
         # A pulse that differs from the template leaves a trace, so the noise is best learnt between pulses.
         gaps = ~_covered(pulses["lag"], length, len(residual))
         censored = gaps.mean() >= _ROOM
@@ -77,9 +116,8 @@ class _Round:
 
         occupied = cfar.occupancy(self._pooled)
         self.cells = occupied * length
-        copies = (template.likeness,) * (len(template.dopplers) - 1)
         self.correlation = abs(fft.ifft(heard / heard.max()))
-        self._nats = budget.nats(self.correlation[: length + 1], template.baseband.step, copies)
+        self._nats = budget.nats(self.correlation[: length + 1], template.baseband.step, template.likenesses)
         self._usual = self._jointly(self._reference(self.middle)[1])
         self.threshold = cfar.threshold(self._nats, self._usual)
         # A pulse that is not yet subtracted is among its own reference cells.
@@ -234,6 +272,6 @@ def _covered(lags: Samples, length: int, samples: int) -> Samples:
     return np.asarray(ndimage.maximum_filter1d(starts, length, mode="constant", origin=(length - 1) // 2) > 0)
 
 
-def _size(template: Template, wave: Samples) -> int:
+def _size(template: Template, samples: int) -> int:
     """An FFT in which no pulse wraps round."""
-    return fft.next_fast_len(len(wave) + len(template.sidelobes) + RINGING)
+    return fft.next_fast_len(samples + len(template.sidelobes) + RINGING)

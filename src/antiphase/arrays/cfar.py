@@ -47,12 +47,12 @@ class Budget:
         for _ in range(4):
             lasting = step * float(np.interp(math.sqrt(_FALL / nats), apart, np.arange(len(apart))))
             looks = 1 + self.span * math.sqrt(2 * _FALL / math.pi) / lasting
-            looks *= _distinct(copies, nats) * _distinct(self.likenesses, nats)
+            looks *= distinct(copies, nats) * distinct(self.likenesses, nats)
             nats = max(1.0, math.log(looks / self.alarms))
         return nats
 
 
-def _distinct(likenesses: tuple[float, ...], nats: float) -> float:
+def distinct(likenesses: tuple[float, ...], nats: float) -> float:
     """How many independent looks a row of correlated ones is worth."""
     apart = np.sqrt(np.maximum(1 - np.square(likenesses), 0))
     return 1 + float(special.erf(apart * math.sqrt(nats) / (1 + np.array(likenesses))).sum())

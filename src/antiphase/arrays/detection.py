@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from antiphase.arrays.arrivals import Arrivals, find_arrivals
+from antiphase.arrays.arrivals import find_arrivals
 from antiphase.arrays.bands import Band
 from antiphase.arrays.cfar import Budget
 from antiphase.arrays.matched_filter import RINGING, Template
@@ -111,11 +111,6 @@ def stretch_lengths(step: int, duration: int, longest: int = _LONGEST_STRETCH) -
     return step * max(wanted // step, 2 * margin // step), margin
 
 
-def score(ratio: Samples | float, found: Arrivals) -> Samples:
-    """The pulse's share of the energy, from the ratio at the filter's output."""
-    return np.asarray(ratio / (ratio + found.cells))
-
-
 def check_fits(template: Template, length: int) -> None:
     if length < template.samples:
         raise ValueError(
@@ -156,9 +151,9 @@ class Detector:
             wave = baseband.of(segment.tapered(segment.samples.shape[1])[0][0])[stretch.recorded]
             found = find_arrivals(template, wave, stretch.latest, self._budget)
             pulses = found.pulses
-            columns = [score(pulses["ratio"], found), decibels(found.snrs), template.dopplers[pulses["copy"]]]
+            columns = [found.score(pulses["ratio"]), decibels(found.snrs), template.dopplers[pulses["copy"]]]
             listing.add(
-                stretch, pulses["lag"], columns, score(found.trace, found), float(score(found.threshold, found))
+                stretch, pulses["lag"], columns, found.score(found.trace), float(found.score(found.threshold))
             )
         times, scores, snrs_db, dopplers = listing.columns()
         return Detections(times, scores, snrs_db, dopplers, *listing.traced(baseband.band))

@@ -49,7 +49,7 @@ class Directions:
             span = math.degrees(1 - speeds[0] / speeds[1])
         else:
             span = elevations[1] - elevations[0]
-        turn = 0 if _upright(array) else 360 if _spans(array)[1] else 180
+        turn = bearing_span(array)
         coarse = max(beam / _STEPS_A_BEAM, math.sqrt(span * turn / _MOST_DIRECTIONS))
         layers = 1 + math.ceil(span / min(coarse if turn else beam / steps, 4 * _COARSEST))
         if bearings is not None:
@@ -141,6 +141,11 @@ def _spans(array: Array) -> Samples:
 
 def _upright(array: Array) -> bool:
     return not _spans(array)[:2].any()
+
+
+def bearing_span(array: Array) -> int:
+    """The degrees of bearing that the geometry can tell apart."""
+    return 0 if _upright(array) else 360 if _spans(array)[1] else 180
 
 
 def elevation_range(array: Array) -> tuple[float, float]:

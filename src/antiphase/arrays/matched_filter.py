@@ -86,7 +86,7 @@ class Template:
         ambiguity = abs(fft.ifft(spectra * spectra[steps].conj()))
         self.sidelobes = envelope(ambiguity.max(axis=0), self._bank.shape[1])
         self.resolution = main_lobe(ambiguity[steps])
-        self.likeness = float(ambiguity[steps - 1].max())  # of neighbouring copies
+        self.likenesses = (float(ambiguity[steps - 1].max()),) * (2 * steps)  # of neighbouring copies
 
     def spectrum(self, copy: int, size: int) -> Samples:
         """The FFT of one copy, which has unit energy and starts at lag 0."""

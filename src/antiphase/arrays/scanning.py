@@ -26,7 +26,8 @@ METHODS = ("sum", "phat", "capon", "music")
 MAX_CELLS = 1 << 25
 _FALSE_ALARM = 1e-3  # of a peak in a scan of noise, and of a contact in each stretch
 _ROWS = 200  # at most, unless an interval is given
-_FRAMES_A_ROW = 16  # at least, unless an interval is given; Capon and MUSIC take so many for each sensor
+_FRAMES_A_ROW = 8  # at least, unless an interval is given
+_FRAMES_A_SENSOR = 32  # the same for Capon and MUSIC
 _WORK = 1 << 32  # products in a scan over two axes, beyond which it has fewer rows
 _CROSSINGS_A_FRAME = (4, 8, 16)  # so that every sensor hears nearly the same stretch of a wave
 _BINS_A_BAND = 24
@@ -96,7 +97,8 @@ class Scanner:
         # The longest frame that is wanted, but short enough for a covariance of full rank, or at least a few.
         least, enough, most = np.multiply(_CROSSINGS_A_FRAME, crossing_samples(self._array, fs))
         wanted = np.clip(max(most, _BINS_A_BAND / self._band.width), *_FRAMES)
-        size = min(wanted, max(enough, length / (4 * len(array))), max(least, length / _FRAMES_A_ROW), length)
+        row = length / 2 if interval is None else min(length / 2, positive("interval", interval) * fs)
+        size = min(wanted, max(enough, length / (4 * len(array))), max(least, row / _FRAMES_A_ROW), length)
         size = max(size, min(length, wanted, 4 / self._band.width))
         self._hop = hop = fft.prev_fast_len(int(size) // 2, real=True)
         gains = self._band.gains(2 * hop, (max(self._band.skirts[0], 1 / hop), max(self._band.skirts[1], 1 / hop)))
@@ -108,11 +110,11 @@ class Scanner:
 
         self._frames, directions = length // hop - 1, math.prod(self._grid.shape)
         if interval is None:
-            rows = min(_ROWS, self._frames // (_FRAMES_A_ROW * (len(array) if sharp else 1)))
+            rows = min(_ROWS, self._frames // (_FRAMES_A_SENSOR * len(array) if sharp else _FRAMES_A_ROW))
             if self._grid.shape[0] > 1:
                 rows = min(rows, _WORK // (len(self._hertz) * min(len(array), 32) * len(array) * directions))
         else:
-            rows = min(round(length / fs / positive("interval", interval)), self._frames)
+            rows = min(round(length / fs / interval), self._frames)
         self._rows = max(1, rows)
         whole("times x bearings", self._rows * self._grid.shape[1], high=MAX_CELLS, instead="Lengthen interval")
 

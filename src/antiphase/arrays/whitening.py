@@ -60,7 +60,7 @@ class Whitener(NamedTuple):
 
         `density` is its spectrum before the band-pass, whose power gain is `passed`. `wanted` is the pulse's.
         """
-        colour = _flattening(density, wanted)
+        colour = flattening(density, wanted)
         wave = fft.ifft(fft.fft(noise, len(colour)) * colour, overwrite_x=True)[: len(noise)]
         span = min(int(LEVEL_CELLS / (occupancy(density * passed * colour**2) or 1)), 2 * len(noise)) | 1
         power = squared(wave) + np.float32(_TINY)
@@ -86,7 +86,7 @@ def noise_density(
     return np.asarray(smooth(squared(fft.fft(noise * window, len(passed)))) / (smooth(passed) + _ABSENT))
 
 
-def _flattening(density: Samples, wanted: Samples) -> Samples:
+def flattening(density: Samples, wanted: Samples) -> Samples:
     """The gains that make a spectrum flat, down to a floor under three quarters of the pulse's energy.
 
     Below it, a filter may have weakened pulse and noise alike, and the pulse's true shape is not known.

@@ -1,0 +1,124 @@
+"""Bursts of sound with no known shape, found by their energy in a fan of beams.
+
+Each beam's whitened power is averaged over windows of many durations. In steady Gaussian noise such a mean has
+a gamma distribution, whose cube root is normal (Wilson and Hilferty, 1931). Noise that scatters more than that
+raises the threshold.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy import fft, special
+
+from antiphase.arrays import cfar
+from antiphase.arrays.fan import Beams, Fan
+from antiphase.arrays.whitening import Smoother, flattening, noise_density
+from antiphase.checks import Samples
+from antiphase.signals.robust import deviation
+from antiphase.signals.stft import squared
+
+BLOCK = 24  # baseband samples: the shortest burst, and the step between windows
+LONGEST = 256  # blocks
+_COLOURS = 32  # parts of the spectrum that are whitened apart
+_FEWEST_WINDOWS = 16  # from which to measure the scatter
+_SETTLING = 6  # crossings at each end, where a beam cannot yet cancel
+_TINY = 1e-30
+
+
+class Bursts(NamedTuple):
+    lags: Samples
+    lengths: Samples
+    bearings: Samples
+    snrs: Samples
+    scores: Samples
+    """Each burst's deviate over itself plus the threshold, so that 0.5 is the threshold."""
+    trace: Samples
+
+
+def find_bursts(fan: Fan, beams: Beams, budget: cfar.Budget) -> Bursts:
+    power, cells, alike = _powers(beams.waves, fan)
+    count = power.shape[1]
+    widths = np.unique(np.rint(np.sqrt(2) ** np.arange(1 + 2 * math.log2(max(1, min(LONGEST, count / 4))))))
+    needed = _threshold(budget, fan.baseband.step * BLOCK * widths)
+    windows, trace, scatter = [], np.zeros(count), np.ones_like(cells)
+    for width in widths.astype(int):
+        running, spread = _running(power), 1 / np.sqrt(9 * cells * width)
+        means = (running[:, width:] - running[:, :-width]) / width
+        deviates = (np.cbrt(means) - 1 + spread**2) / spread
+        if count >= _FEWEST_WINDOWS * width:  # by the median, less its own error
+            measured = deviation(deviates - np.median(deviates, axis=1, keepdims=True), axis=1)[:, None]
+            scatter = np.maximum(scatter, measured / (1 + 2 * math.sqrt(width / count)))
+        deviates /= scatter * math.sqrt(1 + math.pi / 2 * width / count)  # the level is a median of few blocks
+        np.maximum(trace[: means.shape[1]], deviates.max(axis=0), out=trace[: means.shape[1]])
+        beam, start = np.nonzero(deviates > needed)
+        mean = means[beam, start]
+        evidence = cells[beam, 0] * width * (mean - 1 - np.log(mean))  # the log likelihood ratio
+        windows.append([evidence, beam, start, np.full(len(beam), width), mean - 1, deviates[beam, start]])
+
+    evidence, *places, snrs, deviates = np.concatenate(windows, axis=1)
+    beam, start, width = np.array(places, int)
+    kept, bearings = _unexplained(fan, beams, alike, np.argsort(-evidence), (beam, start, width), 1 - needed / deviates)
+    scores, trace = (each / (each + needed) for each in (deviates[kept], trace))
+    return Bursts(BLOCK * start[kept], BLOCK * width[kept], bearings, snrs[kept], scores, trace.repeat(BLOCK))
+
+
+def _unexplained(
+    fan: Fan, beams: Beams, power: Samples, left: Samples, windows: tuple[Samples, Samples, Samples], sure: Samples
+) -> tuple[Samples, Samples]:
+    """Of windows in the order `left`, those that hold more than leaks from an earlier one, and their bearings.
+
+    A window is a beam, a start and a width. The share `sure` of its excess is beyond chance.
+    """
+    (beam, start, width), noises, running = windows, np.median(power, axis=1), _running(power)
+    excess = sure * ((running[beam, start + width] - running[beam, start]) / width - noises[beam])
+    kept = []
+    while len(left):
+        best, begin, end = left[0], start[left[0]], start[left[0]] + width[left[0]]
+        powers = np.maximum(power[:, begin:end].mean(axis=1) - noises, 0)
+        # A quiet beam may hear a loud burst best through a sidelobe.
+        slack = 1 + width[best] // 2
+        overlaps = (start[left] < end + slack) & (start[left] + width[left] > begin - slack)
+        loudest = max(np.unique(beam[left[overlaps]]), key=powers.__getitem__)
+        source = loudest if excess[best] < min(beams.leaks(loudest)[beam[best]], 0.5) ** 2 * powers[loudest] else beam[best]
+        leaks = beams.leaks(source)[beam[left]]
+        explained = (leaks > 0.7) | (excess[left] < leaks**2 * power[source, max(0, begin - 1) : end + 1].max())
+        left = left[~(overlaps & explained) & (left != best)]
+        kept.append((begin, best, fan.bearing(source, powers, noises)))
+    _, rows, bearings = np.array(sorted(kept)).reshape(-1, 3).T
+    return rows.astype(int), bearings
+
+
+def _powers(waves: Samples, fan: Fan) -> tuple[Samples, Samples, Samples]:
+    """Each block's power over the noise's; the independent values in a block; and powers that compare by beam."""
+    samples, size = waves.shape[1], fft.next_fast_len(waves.shape[1])
+    passed, smooth = fan.baseband.gains(size) ** 2, Smoother.suiting(size, samples, 3 * _COLOURS)
+    densities = np.array([noise_density(wave, np.ones(samples, bool), 12 * BLOCK, passed, smooth) for wave in waves])
+    colours = np.array([flattening(density, passed) for density in densities])
+    cells = np.array([[max(1.0, BLOCK * cfar.occupancy(white))] for white in densities * passed * colours**2])
+    spectra, shared = fft.fft(waves, size), flattening(np.median(densities, axis=0), passed)
+    own, alike = (_blocks(fft.ifft(spectra * gains)[:, :samples]) for gains in (colours, shared))
+    own /= np.median(own, axis=1, keepdims=True) / (1 - 1 / (9 * cells)) ** 3 + _TINY
+    settling = 1 + _SETTLING * fan.crossing // (BLOCK * fan.baseband.step)
+    own[:, :settling] = own[:, -settling:] = 1
+    return own, cells, alike
+
+
+def _threshold(budget: cfar.Budget, durations: Samples) -> float:
+    """The normal deviate that noise passes as often as the budget allows, in windows of these many samples."""
+    needed = 4.0
+    for _ in range(4):  # a sliding sum crosses a level z about z^2 / 2 times in its own duration (Pickands)
+        nats = needed**2 / 2
+        looks = np.sum(1 + budget.span / np.maximum(durations / nats, durations[0])) / 2
+        looks *= cfar.distinct(budget.likenesses, nats)
+        needed = max(1.0, -float(special.ndtri(min(0.5, budget.alarms / looks))))
+    return needed
+
+
+def _blocks(waves: Samples) -> Samples:
+    count = waves.shape[-1] // BLOCK
+    return np.asarray(squared(waves[..., : count * BLOCK]).reshape(*waves.shape[:-1], count, -1).mean(axis=-1, dtype=float))
+
+
+def _running(values: Samples) -> Samples:
+    return np.cumsum(np.pad(values, ((0, 0), (1, 0))), axis=1)

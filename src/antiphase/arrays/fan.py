@@ -1,0 +1,118 @@
+"""A fan of adaptive beams that share one FFT, and one eigendecomposition in each subband."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import fft
+
+from antiphase.arrays.bands import support
+from antiphase.arrays.directions import Directions, beamwidth, bearing_span
+from antiphase.arrays.gate import gate_clicks
+from antiphase.arrays.geometry import Array
+from antiphase.arrays.gsc import BETA
+from antiphase.arrays.health import SensorCheck
+from antiphase.arrays.matched_filter import Baseband, vertex
+from antiphase.arrays.snapshots import phasors
+from antiphase.arrays.steering import crossing_samples
+from antiphase.checks import Samples, within
+from antiphase.signals.segments import Segment
+from antiphase.signals.stft import squared
+
+_STEPS_A_BEAM = 3  # a source between two beams then loses at most 0.4 dB
+_SUBBANDS_A_CROSSING = 12  # so that weights can slide from one subband to the next
+_SNAPSHOTS_A_SENSOR = 32  # in each half of a subband; more add nothing
+_LOADINGS = np.geomspace(1e-6, 1e3, 31)  # over the largest eigenvalue
+_MISMATCH = 0.1  # of a wave's amplitude may reach any beam, through errors of gain and position
+_LOUD = 30.0  # times the noise; above this a pulse's bearing is that of its greatest amplitude
+_TINY = 1e-30
+
+
+class Beams(NamedTuple):
+    waves: Samples
+    """(beams, samples), in baseband."""
+    weights: Samples
+    """(subbands, beams, sensors), already conjugated."""
+    steering: Samples
+    """(subbands, sensors, beams): the plane wave from each beam's bearing."""
+
+    def likenesses(self) -> tuple[float, ...]:
+        """The correlation of each beam with the next."""
+        norms = np.linalg.norm(self.waves, axis=1) + _TINY**0.5
+        return tuple(abs(np.vecdot(self.waves[:-1], self.waves[1:])) / norms[:-1] / norms[1:])
+
+    def leaks(self, beam: int) -> Samples:
+        """The most that each beam passes of a wave from about the bearing of this one, as an amplitude."""
+        gains = squared(self.weights @ self.steering[:, :, max(0, beam - 1) : beam + 2])
+        return np.asarray(np.sqrt(gains.mean(axis=0).max(axis=1)) + _MISMATCH)
+
+
+class Fan:
+    """Beams over all bearings. Each is the minimum-variance beam whose weights keep the default beam's bound."""
+
+    def __init__(self, array: Array, fs: float, baseband: Baseband, bearings: ArrayLike | None, elevation: float):
+        hertz, turn = baseband.band.high * fs, bearing_span(array)
+        if bearings is None:
+            step = max(beamwidth(array, hertz) / _STEPS_A_BEAM, 0.1)
+            if turn == 180:  # beams widen toward the ends of a line
+                bearings = np.degrees(np.arcsin(np.linspace(-1, 1, 1 + 2 * math.ceil(math.degrees(1) / step))))
+            else:
+                bearings = np.linspace(-180, 180, max(8, math.ceil(turn / step)), endpoint=False)
+        self.directions = Directions.suiting(array, hertz, bearings, within("elevation", elevation, -90, 90))
+        self._delays = self.directions.delays(self.directions.places()) * fs
+        self.baseband, self.crossing = baseband, crossing_samples(array, fs)
+        self._check = SensorCheck(array, fs, baseband.band)
+
+    def __len__(self) -> int:
+        return len(self._delays)
+
+    def form(self, segment: Segment, recorded: slice) -> Beams:
+        band, size = self.baseband.band, self.baseband.size(segment.samples.shape[1])
+        spectra = fft.rfft(segment.tapered(size, np.float32)[0])
+        signs = self._check.judge_spectra(spectra, segment.length).signs
+        spectra, delays = spectra[signs != 0] * signs[signs != 0, None], self._delays[:, signs != 0]
+        if band.high < 2 * band.low:  # clicks are then heard outside the band, whatever their bearing
+            spectra = gate_clicks(spectra, size, band)
+        bins, sensors = support(band.gains(size)), len(spectra)
+        hop = max(1, min(size // (_SUBBANDS_A_CROSSING * self.crossing), _SNAPSHOTS_A_SENSOR * sensors))
+        count = -(-(bins.stop - bins.start) // hop)
+        padded = np.zeros((sensors, (count + 2) * hop), np.complex64)
+        padded[:, hop : hop + bins.stop - bins.start] = spectra[:, bins] * band.gains(size)[bins]
+        blocks = padded.reshape(sensors, -1, hop).swapaxes(0, 1)
+
+        # Each subband is two blocks. Within a block the weights slide from one subband's to the next's.
+        sums = (blocks @ blocks.conj().mT).astype(complex)
+        steering = phasors(-(bins.start - 0.5 + hop * np.arange(count + 1)) / size, delays)
+        weights = bounded_mvdr(sums[:-1] + sums[1:], steering)
+        slide = ((np.arange(hop) + 0.5) / hop).astype(np.float32)
+        beams = weights[:-1] @ (blocks[1:-1] * slide[::-1]) + weights[1:] @ (blocks[1:-1] * slide)
+        waves = self.baseband.from_spectra(beams.swapaxes(0, 1).reshape(len(self), -1), bins.start, size)
+        return Beams(waves[:, recorded], weights, steering)
+
+    def bearing(self, beam: int, powers: Samples, noises: Samples) -> float:
+        """Where a sound's power over the noise peaks, near this beam. Both are given for every beam."""
+        ratios, count = np.sqrt(powers / (noises + powers[beam] / _LOUD + _TINY)), len(self)
+        near = beam + np.arange(-_STEPS_A_BEAM, _STEPS_A_BEAM + 1)
+        near = near % count if self.directions.circular else np.clip(near, 0, count - 1)
+        top = 1 + int(np.argmax(ratios[near[1:-1]]))
+        shift = vertex(ratios[near[top - 1 : top + 2]])
+        return float(self.directions.at(np.array([[0, near[top] + shift]]))[0][0])
+
+
+def bounded_mvdr(covariance: Samples, steering: Samples) -> Samples:
+    """The conjugate of `(R + loading)^-1 v`, scaled to unit gain, as (subbands, beams, sensors).
+
+    The loading is the least that keeps `|w|^2 <= (1 + BETA) / M`, which is the sidelobe canceller's bound. It
+    is no less than the median eigenvalue, so that the weights do not fit the sensors' own noise.
+    """
+    values, vectors = np.linalg.eigh(covariance)
+    sensors = values.shape[1]
+    values = np.maximum(values / (values[:, -1:] + _TINY), 0)
+    inverses = 1 / (values[:, :, None] + np.maximum(_LOADINGS, values[:, (sensors - 1) // 2, None, None]))
+    vectors, inverses = vectors.astype(np.complex64), inverses.astype(np.float32)
+    modes = steering.conj().mT @ vectors
+    shares = squared(modes)
+    allowed = sensors * (shares @ inverses**2) <= (1 + BETA) * (shares @ inverses) ** 2
+    chosen = inverses.mT[np.arange(len(values))[:, None], allowed.argmax(axis=2)]
+    return np.asarray((modes * (chosen / np.vecdot(shares, chosen)[:, :, None])) @ vectors.conj().mT)
