@@ -151,12 +151,14 @@ def search_trial(name, waveform, rng):
         return abs(sines - np.sin(np.radians(sea.bearing))) / (2 * 0.886 / len(sea.array))
 
     needed = crossing(lambda snr: any(errors(snr) < 1))
-    alarms = [len(ap.search(sea.noise, sea.fs, sea.array, each, band=sea.band)) > 0 for each in (sea.template, None)]
+    alarms = [
+        len(ap.search(sea.noise, sea.fs, sea.array, each, band=sea.band)) > 0 for each in (sea.template, None)
+    ]
     return crossing(known), needed, errors(needed + 3).min(initial=1), *alarms
 
 
 def search(trials, rng, names):
-    """The SNR in dB that finds the pulse in 1 s, at 5% false alarms: the median over scenes, and for 90% of them."""
+    """The SNR in dB that finds the pulse in 1 s at 5% false alarms, in half of the scenes and in 90%."""
     rows = []
     for name in names or SCENES:
         waveforms = ["lfm", "cw"] * (trials // 10)
@@ -169,7 +171,7 @@ def search(trials, rng, names):
 
 
 def resolution(trials, rng, names):
-    """Two equal sources of noise, 16 sensors, 2 s at 10 dB: the scans in percent that list both and no other."""
+    """Two equal sources, 16 sensors, 2 s at 10 dB: the scans in percent that list both and no other."""
     array, fs, band, rows = ap.Array.line(16, 0.75), 8000, (900, 1000), []
     hertz = fft.rfftfreq(2 * fs, 1 / fs)[:, None]
     for apart in (0.3, 0.5, 0.75, 1, 1.5):
@@ -179,7 +181,9 @@ def resolution(trials, rng, names):
             sines = rng.uniform(-0.7, 0.6) + np.array([0, apart * beam])
             spectra = fft.rfft(rng.normal(size=(2, 2 * fs, 1)), axis=1)
             turns = [np.exp(-2j * np.pi * hertz * array.delays(np.degrees(np.arcsin(sine)))) for sine in sines]
-            heard = 10**0.5 * fft.irfft((spectra * turns).sum(axis=0), axis=0) + rng.normal(size=(2 * fs, len(array)))
+            heard = 10**0.5 * fft.irfft((spectra * turns).sum(axis=0), axis=0) + rng.normal(
+                size=(2 * fs, len(array))
+            )
             for index, method in enumerate(METHODS):
                 found = np.sort(np.sin(np.radians(ap.scan(heard, fs, array, band, method=method).peaks)))
                 counts[index] += len(found) == 2 and all(abs(found - sines) < apart * beam / 3)
@@ -208,10 +212,16 @@ def infrasound(trials, rng, names):
         if len(within):
             best = within[np.argmax(ours.levels_db[within])]
             turn = (ours.bearings[best] - bearing + 180) % 360 - 180
-            rows.append([turn, 100 * (ours.speeds[best] * slowness / 1000 - 1), ours.semblances[best] - semblance])
+            rows.append(
+                [turn, 100 * (ours.speeds[best] * slowness / 1000 - 1), ours.semblances[best] - semblance]
+            )
     differences = np.quantile(np.abs(rows), [0.5, 1], axis=0).round(2)
     title = f"{infrasound.__doc__} The scan has a contact in {len(rows)} of {len(theirs)}."
-    print_table(["difference", "degrees", "percent", "semblance"], zip(("median", "largest"), *differences.T, strict=True), title)
+    print_table(
+        ["difference", "degrees", "percent", "semblance"],
+        zip(("median", "largest"), *differences.T, strict=True),
+        title,
+    )
 
 
 if __name__ == "__main__":

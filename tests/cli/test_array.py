@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pytest
 import soundfile
+from textbook import arrays as textbook
 
 import antiphase as ap
 from antiphase.cli import main
@@ -39,12 +40,48 @@ def test_a_file_for_each_sensor(run, tmp_path):
     assert fs == 20_000 and 100 * beam @ sea.clean / (sea.clean @ sea.clean) == pytest.approx(1, abs=0.1)
     assert np.loadtxt("hits.csv", delimiter=",", skiprows=1)[0] == pytest.approx(0.3, abs=1e-4)
     page = (tmp_path / "report.html").read_text()
-    assert page.count("<img") == 5 and "<b>3" not in page
+    assert page.count("<img") == 6 and "LOFAR" in page and "<b>3" not in page
+
+
+def test_with_no_bearing_the_strongest_source_is_found_and_followed(run):
+    line, wave = ap.Array.line(6, 0.04, 343), np.random.default_rng(0).normal(size=(10, 1600)) / 20
+    turning = zip(wave, np.linspace(10, 46, 10), strict=True)
+    heard = np.vstack(
+        [textbook.plane_wave(each, 8000, line.positions, 343, bearing) for each, bearing in turning]
+    )
+    soundfile.write("still.wav", textbook.plane_wave(wave.ravel(), 8000, line.positions, 343, -35), 8000)
+    soundfile.write("moving.wav", heard * [1, 2, 1, 1, 1, 1], 8000)
+    given = "--spacing", 0.04, "--speed", 343, "--method", "superdirective"
+    assert run("still.wav", *given)["bearing"] == pytest.approx(-35, abs=1)
+    result = run("moving.wav", *given, "--follow", "--gains", 1, 2, 1, 1, 1, 1, "-o", "beam.wav")
+    assert result["following"] and np.var(soundfile.read("beam.wav")[0] - wave.ravel()) < 0.05 * wave.var()
+
+
+def test_noise_alone_leaves_the_beam_at_broadside(run):
+    soundfile.write("noise.wav", np.random.default_rng(0).uniform(-0.5, 0.5, (8000, 4)), 8000)
+    result = run("noise.wav", "--spacing", 0.2, "--bursts", "--false-alarm", 0.001)
+    assert (result["bearing"], result["detections"], result["speed"]) == (0, [], 1500)
+    assert "No source" in str(result["notes"]) and "for water" in str(result["notes"])
+
+
+def test_infrasound_needs_no_positions_or_speed(run, data):
+    pytest.importorskip("obspy")
+    result = run(*sorted((data / "arrays" / "infrasound").glob("*.SAC")), "--band", 1, 5, "--method", "sum")
+    assert result["bearing"] == pytest.approx(-109, abs=3) and result["speed"] == pytest.approx(340, abs=15)
 
 
 def test_real_hydrophones(run, data):
     folder = data / "arrays" / "hydrophones"
-    result = run(*sorted(folder.glob("*.wav")), "--positions", *folder.glob("*.csv"), "--band", 1000, 1600)
+    result = run(
+        *sorted(folder.glob("*.wav")),
+        "--positions",
+        *folder.glob("*.csv"),
+        "--band",
+        1000,
+        1600,
+        "--bearing",
+        0,
+    )
     assert result["level_db"] < result["sum_level_db"] - 3 and result["dead"] == []
     assert "lengths differ" in str(result["notes"]) and "aliasing" in str(result["notes"])
 
@@ -52,7 +89,8 @@ def test_real_hydrophones(run, data):
 def test_real_speech_is_found_and_kept(run, data, tmp_path):
     (tmp_path / "line.csv").write_text("x (mm)\n-113\n36\n76\n113\n")
     given = *sorted((data / "arrays" / "microphones").glob("*.wav")), "--positions", "line.csv", "--speed", 343
-    result = run(*given, "--bearing", run(*given)["scan"]["peaks"][0])
+    result = run(*given)
+    assert result["bearing"] == pytest.approx(16, abs=2) and "steered at" in str(result["notes"])
     assert result["sum_level_db"] - 1 < result["level_db"] <= result["sum_level_db"]
 
 

@@ -4,6 +4,7 @@ Pulses and noise are estimated in turn. Each round subtracts the pulses, whitens
 pulse's time and amplitude, drops those below the threshold and adds the peaks above it (CLEAN, or RELAX).
 """
 
+import math
 from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
@@ -49,8 +50,8 @@ class Glance:
 
     def __init__(self, template: Template, samples: int, latest: float) -> None:
         self._template, self._lags, size = template, round(latest) + 1, _size(template, samples)
-        tonal = template.resolution > template.length / _TONAL
-        self._smooth = Smoother.suiting(size, samples, template.length, robust=tonal)
+        self._tonal = template.resolution > template.length / _TONAL
+        self._smooth = Smoother.suiting(size, samples, template.length, robust=self._tonal)
         self._passed = template.baseband.gains(size) ** 2
         self._wanted = squared(template.spectrum(len(template.dopplers) // 2, size))
         self.cells = cfar.occupancy(self._passed) * template.length
@@ -62,7 +63,7 @@ class Glance:
         return budget.nats(correlation, template.baseband.step, template.likenesses)
 
     def __call__(self, wave: Samples) -> tuple[Samples, Samples, float]:
-        """At each lag, the power over the noise's and a pulse's amplitude; and the noise's square of the latter."""
+        """At each lag, the power over the noise's and the amplitude; and that amplitude's variance."""
         template, size = self._template, len(self._passed)
         density = noise_density(wave, np.ones(len(wave), bool), template.length, self._passed, self._smooth)
         whitener, white = Whitener.fit(wave, density, self._passed, self._wanted)
@@ -75,7 +76,13 @@ class Glance:
             power, energy = float(gains @ shape / shape.sum()) + _TINY, float(gains.mean()) + _TINY
             outputs = abs(fft.ifft(spectra * matched.conj(), overwrite_x=True)[:, : self._lags])
             np.maximum(best, outputs / np.array([[power**0.5], [energy]], np.float32), out=best)
-        return best[0] ** 2, best[1], power * shape.mean() / len(wave) / energy**2
+        # The spectrum's median passes over tones, and the output's over sweeps.
+        variance = (
+            power * shape.mean() / len(wave) / energy**2
+            if self._tonal
+            else np.median(best[1]) ** 2 / math.log(2)
+        )
+        return best[0] ** 2, best[1], variance
 
 
 class _Round:

@@ -17,6 +17,7 @@ MAX_BEARINGS = 3601
 _MOST_DIRECTIONS = 1 << 13  # over two axes; beyond this the grid is coarser than the narrowest beam
 _STEPS_A_BEAM = 3
 _PROMINENCE = 0.2  # nepers of power, or about 1 dB
+_POLAR = 75.0  # degrees of elevation
 _COMPACT = 2.0  # wavelengths across
 _COARSEST = 3.0  # degrees
 
@@ -57,10 +58,14 @@ class Directions:
             whole("the number of bearings", len(given), high=MAX_BEARINGS, instead="Take larger steps")
             finite("bearings", given)
         else:
-            step = min(max(beam / steps, turn * layers / (2 * _MOST_DIRECTIONS)), 1 if layers == 1 else _COARSEST)
+            step = min(
+                max(beam / steps, turn * layers / (2 * _MOST_DIRECTIONS)), 1 if layers == 1 else _COARSEST
+            )
             step = math.floor(step) or 1 / min(math.ceil(1 / step), MAX_BEARINGS // 360)
             given = np.arange(round(turn / step) + (turn < 360)) * float(step) - turn / 2
-        return cls(array, given, np.linspace(*elevations, layers), 1 / np.linspace(*np.reciprocal(speeds), layers))
+        return cls(
+            array, given, np.linspace(*elevations, layers), 1 / np.linspace(*np.reciprocal(speeds), layers)
+        )
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -103,11 +108,13 @@ class Directions:
         if (axis := self.array.axis) is not None:  # evenly over the sphere
             return np.outer((2 * np.arange(count) + 1) / count - 1, self.array.offsets @ axis / self.speeds[0])
         level = self.elevations[[np.argmin(abs(self.elevations))]]
-        ring = replace(self, bearings=np.arange(count) * 360 / count + 5, elevations=level, speeds=self.speeds[:1])
+        ring = replace(
+            self, bearings=np.arange(count) * 360 / count + 5, elevations=level, speeds=self.speeds[:1]
+        )
         return ring.delays(ring.places())
 
     def peaks(self, values: Samples, most: int) -> Samples:
-        """The places of the highest peaks of one power for each direction, highest first. Ripples are left out."""
+        """The places of the highest peaks in a power for each direction, highest first, less ripples."""
         grid, ends = np.log(values.reshape(self.shape) + 1e-300), "wrap" if self.circular else "mirror"
         layer, column = np.nonzero(grid == ndimage.maximum_filter(grid, 3, mode=("mirror", ends)))
         highest = np.argsort(-grid[layer, column], kind="stable")[:most]
@@ -122,6 +129,23 @@ class Directions:
         across = vertex(rows[:, [-2, 0, 1]])
         up = vertex(grid[_mirrored(layer + np.arange(-1, 2), self.shape[0]), column])
         return np.column_stack([layer[:, 0] + up, column[:, 0] + across])[prominent]
+
+    def climbed(self, values: Samples, columns: Samples) -> Samples:
+        """The distinct peaks that steepest ascent reaches from these columns at elevation 0.
+
+        Diffuse noise peaks at the poles, so a climb that ends near one is undone.
+        """
+        grid, level, tops = values.reshape(self.shape), int(np.argmin(abs(self.elevations))), set()
+        near = np.array([0, -1, 1])
+        for column in columns:
+            place, before = (level, column), None
+            while place != before:
+                rows, beside = _mirrored(place[0] + near, self.shape[0]), place[1] + near
+                beside = beside % self.shape[1] if self.circular else _mirrored(beside, self.shape[1])
+                up, across = divmod(int(np.argmax(grid[rows[:, None], beside])), 3)
+                place, before = (rows[up], beside[across]), place
+            tops.add(place if abs(self.elevations[place[0]]) < _POLAR else (level, column))
+        return np.array(sorted(tops), float)
 
 
 def beamwidth(array: Array, hertz: float) -> float:
@@ -148,22 +172,29 @@ def bearing_span(array: Array) -> int:
     return 0 if _upright(array) else 360 if _spans(array)[1] else 180
 
 
-def elevation_range(array: Array) -> tuple[float, float]:
+def _elevation_range(array: Array) -> tuple[float, float]:
     """What the geometry can tell. A level plane cannot tell up from down, nor a line elevation from bearing."""
     if array.axis is not None and not _upright(array):
         return 0, 0
     return -90 if _spans(array)[2] else 0, 90
 
 
-def is_compact(array: Array, low: float, high: float) -> bool:
+def is_compact(array: Array, band: tuple[float, float]) -> bool:
     """Whether a band's beams are so tall that one ring of bearings meets every source."""
-    middle = math.sqrt(high * max(low, high / 16))
-    return not _upright(array) and array.crossing_time * middle < _COMPACT
+    return not _upright(array) and _wavelengths(array, band) < _COMPACT
 
 
-def is_flat(array: Array) -> bool:
-    """Whether the sensors spread over a level plane, and so can measure the speed at which a wave crosses it."""
-    return array.axis is None and bool(np.ptp(array.positions[:, 2]) < 0.1 * np.ptp(array.offsets[:, :2]))
+def measures_speed(array: Array, band: tuple[float, float], slowest: float) -> bool:
+    """Whether the sensors spread over a level plane, and a grid can hold every wave down to the `slowest`."""
+    level = array.axis is None and np.ptp(array.positions[:, 2]) < 0.1 * np.ptp(array.offsets[:, :2])
+    return bool(
+        level and 8 * np.pi * _wavelengths(Array(array.positions, slowest), band) ** 2 < _MOST_DIRECTIONS
+    )
+
+
+def _wavelengths(array: Array, band: tuple[float, float]) -> float:
+    """Across the array, in the middle of the band's highest four octaves."""
+    return array.crossing_time * math.sqrt(band[1] * max(band[0], band[1] / 16))
 
 
 def _ranges(
@@ -171,12 +202,14 @@ def _ranges(
 ) -> tuple[tuple[float, float], tuple[float, float]]:
     line = array.axis is not None
     if elevation is None:
-        elevation = elevation_range(array) if speed is None else 0
+        elevation = _elevation_range(array) if speed is None else 0
     low, high = (within("elevation", each, -90, 90) for each in _pair("elevation", elevation))
     slow, fast = (positive("speed", each) for each in _pair("speed", array.speed if speed is None else speed))
     if slow < fast and (line or low < high):
         cause = "the sensors lie in a line" if line else "elevation is a range too"
-        raise ValueError(f"speed is a range, but {cause}, so speed and direction cannot be told apart. Give one speed")
+        raise ValueError(
+            f"speed is a range, but {cause}, so speed and direction cannot be told apart. Give one speed"
+        )
     return (low, high), (slow, fast)
 
 

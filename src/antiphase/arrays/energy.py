@@ -58,13 +58,20 @@ def find_bursts(fan: Fan, beams: Beams, budget: cfar.Budget) -> Bursts:
 
     evidence, *places, snrs, deviates = np.concatenate(windows, axis=1)
     beam, start, width = np.array(places, int)
-    kept, bearings = _unexplained(fan, beams, alike, np.argsort(-evidence), (beam, start, width), 1 - needed / deviates)
+    kept, bearings = _unexplained(
+        fan, beams, alike, np.argsort(-evidence), (beam, start, width), 1 - needed / deviates
+    )
     scores, trace = (each / (each + needed) for each in (deviates[kept], trace))
     return Bursts(BLOCK * start[kept], BLOCK * width[kept], bearings, snrs[kept], scores, trace.repeat(BLOCK))
 
 
 def _unexplained(
-    fan: Fan, beams: Beams, power: Samples, left: Samples, windows: tuple[Samples, Samples, Samples], sure: Samples
+    fan: Fan,
+    beams: Beams,
+    power: Samples,
+    left: Samples,
+    windows: tuple[Samples, Samples, Samples],
+    sure: Samples,
 ) -> tuple[Samples, Samples]:
     """Of windows in the order `left`, those that hold more than leaks from an earlier one, and their bearings.
 
@@ -80,7 +87,11 @@ def _unexplained(
         slack = 1 + width[best] // 2
         overlaps = (start[left] < end + slack) & (start[left] + width[left] > begin - slack)
         loudest = max(np.unique(beam[left[overlaps]]), key=powers.__getitem__)
-        source = loudest if excess[best] < min(beams.leaks(loudest)[beam[best]], 0.5) ** 2 * powers[loudest] else beam[best]
+        source = (
+            loudest
+            if excess[best] < min(beams.leaks(loudest)[beam[best]], 0.5) ** 2 * powers[loudest]
+            else beam[best]
+        )
         leaks = beams.leaks(source)[beam[left]]
         explained = (leaks > 0.7) | (excess[left] < leaks**2 * power[source, max(0, begin - 1) : end + 1].max())
         left = left[~(overlaps & explained) & (left != best)]
@@ -90,10 +101,12 @@ def _unexplained(
 
 
 def _powers(waves: Samples, fan: Fan) -> tuple[Samples, Samples, Samples]:
-    """Each block's power over the noise's; the independent values in a block; and powers that compare by beam."""
+    """Each block's power over the noise's; a block's independent values; and powers on one scale."""
     samples, size = waves.shape[1], fft.next_fast_len(waves.shape[1])
     passed, smooth = fan.baseband.gains(size) ** 2, Smoother.suiting(size, samples, 3 * _COLOURS)
-    densities = np.array([noise_density(wave, np.ones(samples, bool), 12 * BLOCK, passed, smooth) for wave in waves])
+    densities = np.array(
+        [noise_density(wave, np.ones(samples, bool), 12 * BLOCK, passed, smooth) for wave in waves]
+    )
     colours = np.array([flattening(density, passed) for density in densities])
     cells = np.array([[max(1.0, BLOCK * cfar.occupancy(white))] for white in densities * passed * colours**2])
     spectra, shared = fft.fft(waves, size), flattening(np.median(densities, axis=0), passed)
@@ -117,7 +130,9 @@ def _threshold(budget: cfar.Budget, durations: Samples) -> float:
 
 def _blocks(waves: Samples) -> Samples:
     count = waves.shape[-1] // BLOCK
-    return np.asarray(squared(waves[..., : count * BLOCK]).reshape(*waves.shape[:-1], count, -1).mean(axis=-1, dtype=float))
+    return np.asarray(
+        squared(waves[..., : count * BLOCK]).reshape(*waves.shape[:-1], count, -1).mean(axis=-1, dtype=float)
+    )
 
 
 def _running(values: Samples) -> Samples:

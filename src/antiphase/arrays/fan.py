@@ -49,9 +49,11 @@ class Beams(NamedTuple):
 
 
 class Fan:
-    """Beams over all bearings. Each is the minimum-variance beam whose weights keep the default beam's bound."""
+    """Beams over all bearings. Each has the least variance within the default beam's bound on the weights."""
 
-    def __init__(self, array: Array, fs: float, baseband: Baseband, bearings: ArrayLike | None, elevation: float):
+    def __init__(
+        self, array: Array, fs: float, baseband: Baseband, bearings: ArrayLike | None, elevation: float
+    ):
         hertz, turn = baseband.band.high * fs, bearing_span(array)
         if bearings is None:
             step = max(beamwidth(array, hertz) / _STEPS_A_BEAM, 0.1)
@@ -60,6 +62,8 @@ class Fan:
             else:
                 bearings = np.linspace(-180, 180, max(8, math.ceil(turn / step)), endpoint=False)
         self.directions = Directions.suiting(array, hertz, bearings, within("elevation", elevation, -90, 90))
+        if np.any(np.diff(self.directions.bearings) <= 0):
+            raise ValueError("bearings must rise from each to the next. Sort them, and remove repeats")
         self._delays = self.directions.delays(self.directions.places()) * fs
         self.baseband, self.crossing = baseband, crossing_samples(array, fs)
         self._check = SensorCheck(array, fs, baseband.band)

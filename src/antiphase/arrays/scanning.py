@@ -1,41 +1,35 @@
 """Power against bearing and time, and the sources that stand out, for when the direction is not known."""
 
+import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import fft
 
-from antiphase.arrays.bands import Band, support
-from antiphase.arrays.directions import Directions, beamwidth, elevation_range, is_compact
+from antiphase.arrays.bands import Band
+from antiphase.arrays.directions import Directions, beamwidth, is_compact
+from antiphase.arrays.framing import FRAMES_A_STRETCH, Framing
 from antiphase.arrays.geometry import Array, check_array, check_channels
-from antiphase.arrays.health import SensorCheck
 from antiphase.arrays.snapshots import Snapshots, phasors
-from antiphase.arrays.sources import PROBES, Contacts, link, significant
+from antiphase.arrays.sources import PROBES, Contacts, apart, link, significant
 from antiphase.arrays.spatial import Capon, Music, Spectra, Sum
-from antiphase.arrays.steering import crossing_samples
 from antiphase.arrays.track import Track
 from antiphase.checks import Samples, one_of, positive, whole
 from antiphase.metrics.decibels import decibels
-from antiphase.signals.segments import in_chunks, segments
-from antiphase.signals.stft import half_overlapping, hann_spectra, squared
+from antiphase.signals.segments import in_chunks
+from antiphase.signals.stft import squared
 
 METHODS = ("sum", "phat", "capon", "music")
 MAX_CELLS = 1 << 25
 _FALSE_ALARM = 1e-3  # of a peak in a scan of noise, and of a contact in each stretch
-_ROWS = 200  # at most, unless an interval is given
-_FRAMES_A_ROW = 8  # at least, unless an interval is given
-_FRAMES_A_SENSOR = 32  # the same for Capon and MUSIC
-_WORK = 1 << 32  # products in a scan over two axes, beyond which it has fewer rows
-_CROSSINGS_A_FRAME = (4, 8, 16)  # so that every sensor hears nearly the same stretch of a wave
-_BINS_A_BAND = 24
-_FRAMES = (64, 1 << 17)  # samples
+_STRETCHES = 200  # at most, unless an interval is given
+_FRAMES_A_SENSOR = 32  # in each stretch, for Capon and MUSIC
+_WORK = 1 << 32  # products in a scan over two axes, beyond which it has fewer stretches
 _VALUES_AT_ONCE = 1 << 19
-_JUDGED = 1 << 12  # samples of each segment, by which the sensors' health is judged
 _FINE = 12  # steps across a beam, for methods that resolve more than it does
-_CANDIDATES = 10
+_CANDIDATES = 8
 _GATES = (5.0, 15.0)  # degrees by which a track may leave its course
 
 
@@ -51,6 +45,9 @@ class Scan:
     square of 1, for PHAT to a lone plane wave, and for MUSIC to a direction that holds no signal."""
     mean_db: Samples
     """The same over the whole recording."""
+    contrast_db: Samples
+    """(times, bearings): the spectrum that contacts are picked from, over its median in each stretch. With no
+    method it is that of delay-and-sum with every frequency at one level."""
     peaks: Samples
     """The bearings of the significant sources in the whole recording, loudest first."""
     elevations: Samples
@@ -80,156 +77,100 @@ class Scanner:
         interval: float | None = None,
     ) -> None:
         check_array(array)
-        self._band, self.fs = Band.from_hertz(band, fs), fs
-        self.length = whole("the recording's length", length, low=8)
-        self._method = method and one_of("method", method, METHODS)
-        self._finder, sharp = method or "music", method in ("capon", "music")
-        self._tilts = np.zeros(1)
-        if elevation is None and speed is None and is_compact(array, self._band.low * fs, self._band.high * fs):
-            low, high = elevation_range(array)
-            elevation, self._tilts = 0, np.arange(low, high + 1.0)
-        settings = array, self._band.high * fs, bearings, elevation, speed
-        self._fine = Directions.suiting(*settings, steps=_FINE)
-        self._grid = self._fine if sharp else Directions.suiting(*settings)
-        self._array = Array(array.positions, self._grid.speeds.min())
-        self._probes = self._grid.around(PROBES)
+        edges, self._array = Band.from_hertz(band, fs), array
+        self._seconds, self._top = whole("the recording's length", length, low=8) / fs, edges.high * fs
+        self._method, sharp = method and one_of("method", method, METHODS), method in ("capon", "music")
+        self._dome = None
+        if elevation is None and speed is None and is_compact(array, (edges.low * fs, self._top)):
+            elevation, dome = 0, Directions.suiting(array, self._top, bearings)
+            self._dome = dome if dome.shape[0] > 1 else None
+        self._fine = Directions.suiting(array, self._top, bearings, elevation, speed, steps=_FINE)
+        self._grid = self._fine if sharp else Directions.suiting(array, self._top, bearings, elevation, speed)
+        self._slowest = Array(array.positions, self._grid.speeds.min())
+        self._beam, self._probes = beamwidth(self._slowest, self._top), self._grid.around(PROBES)
 
-        # The longest frame that is wanted, but short enough for a covariance of full rank, or at least a few.
-        least, enough, most = np.multiply(_CROSSINGS_A_FRAME, crossing_samples(self._array, fs))
-        wanted = np.clip(max(most, _BINS_A_BAND / self._band.width), *_FRAMES)
-        row = length / 2 if interval is None else min(length / 2, positive("interval", interval) * fs)
-        size = min(wanted, max(enough, length / (4 * len(array))), max(least, row / _FRAMES_A_ROW), length)
-        size = max(size, min(length, wanted, 4 / self._band.width))
-        self._hop = hop = fft.prev_fast_len(int(size) // 2, real=True)
-        gains = self._band.gains(2 * hop, (max(self._band.skirts[0], 1 / hop), max(self._band.skirts[1], 1 / hop)))
-        self._bins = support(gains)
-        self._hertz, self._weights = fft.rfftfreq(2 * hop, 1 / fs)[self._bins], gains[self._bins] ** 2 / hop
-        self._inside = (gains[self._bins] > 0.5) & (self._hertz > 0) & (self._hertz < fs / 2)
-        if self._method == "phat":
-            self._weights = self._inside / max(1, self._inside.sum())
-
-        self._frames, directions = length // hop - 1, math.prod(self._grid.shape)
+        stretch = length / 2 if interval is None else min(length / 2, positive("interval", interval) * fs)
+        self._framing = Framing(self._slowest, fs, edges, length, stretch, phat=method == "phat")
+        frames, (layers, columns), sensors = self._framing.frames, self._grid.shape, len(array)
         if interval is None:
-            rows = min(_ROWS, self._frames // (_FRAMES_A_SENSOR * len(array) if sharp else _FRAMES_A_ROW))
-            if self._grid.shape[0] > 1:
-                rows = min(rows, _WORK // (len(self._hertz) * min(len(array), 32) * len(array) * directions))
+            count = min(_STRETCHES, frames // (_FRAMES_A_SENSOR * sensors if sharp else FRAMES_A_STRETCH))
+            work = len(self._framing.hertz) * min(sensors, 32) * sensors * layers * columns
+            count = min(count, _WORK // work) if layers > 1 else count
         else:
-            rows = min(round(length / fs / interval), self._frames)
-        self._rows = max(1, rows)
-        whole("times x bearings", self._rows * self._grid.shape[1], high=MAX_CELLS, instead="Lengthen interval")
+            count = min(round(self._seconds / interval), frames)
+        self._count = max(1, count)
+        whole("times x bearings", self._count * columns, high=MAX_CELLS, instead="Lengthen interval")
 
     def scan(self, chunks: Iterable[Samples]) -> Scan:
         """The scan of a recording that is given as consecutive (samples, channels) chunks."""
         grid, delays = self._grid, self._grid.delays(self._grid.places())
-        times = (np.arange(self._rows) + 0.5) * self.length / self._rows / self.fs
-        powers, contacts, total, unit = [], [np.empty((6, 0))], None, 1.0
-        for batch, unit in self._batches(chunks, len(delays)):  # noqa: B007 (it is the same once there is sound)
+        times = (np.arange(self._count) + 0.5) * self._seconds / self._count
+        stretches = self._framing.stretches(chunks, self._count)
+        values = max(len(delays), len(self._framing.hertz) * len(self._array) // 8) * len(self._array)
+        maps: list[Samples] = []
+        contacts, total = [], list[Snapshots]()
+        while batch := list(itertools.islice(stretches, max(1, _VALUES_AT_ONCE // values))):
             spectra = self._spectra(self._method, batch)
-            for stretch, power in zip(batch, spectra.toward(delays).swapaxes(0, 1), strict=True):
-                found = self._sources(stretch, grid, power[-1])
-                levels, semblances = self._levels(stretch, grid.delays(found))
-                contacts.append(np.array([np.full(len(found), times[len(powers)]), *grid.at(found), levels, semblances]))
-                powers.append(power[0].reshape(grid.shape).max(axis=0))
-                total = stretch if total is None else total + stretch
-        assert total is not None
-        if self._rows > 1:
-            spectra = self._spectra(self._method, [total])
+            for heard, power in zip(batch, spectra.toward(delays).swapaxes(0, 1), strict=True):
+                found = self._sources(heard, grid, power[-1])
+                when = np.full(len(found), times[len(maps)])
+                contacts.append([when, *grid.at(found), *self._levels(heard, grid.delays(found))])
+                maps.append(power.reshape(-1, *grid.shape).max(axis=1))
+            total = batch if self._count == 1 else [Snapshots.joined([*total, *batch])]
+        if self._count > 1:
+            spectra = self._spectra(self._method, total)
             power = spectra.toward(delays)[:, 0]
         mean = power[0].reshape(grid.shape).max(axis=0)
-        if self._finder != self._method or self._fine.shape != grid.shape:
-            spectra = spectra if self._finder == self._method else self._spectra(self._finder, [total])
+        if self._method not in ("capon", "music"):
+            spectra = spectra if self._method else self._spectra("music", total)
             power = spectra.toward(self._fine.delays(self._fine.places()))[:, 0]
-        places = self._zoomed(spectra, self._sources(total, self._fine, power[-1]))
-        places = places[np.argsort(-self._levels(total, self._fine.delays(places))[0])]
-        peaks = self._fine.at(places)
-        if len(self._tilts) > 1:
-            peaks = peaks[0], np.array([self._climbed(spectra, bearing) for bearing in peaks[0]]), peaks[2]
+        peaks = self._peaks(total[0], spectra, power[-1])
 
-        level = 20 * math.log10(unit) * (self._method != "phat")
-        *columns, levels, semblances = np.concatenate(contacts, axis=1)
-        heard = Contacts(*columns, decibels(levels) + level, semblances)  # type: ignore[call-arg]
-        gate = float(np.clip(beamwidth(self._array, self._band.high * self.fs) / 2, *_GATES))
-        power_db, mean_db = (decibels(np.array(each)) + level * (self._method != "music") for each in (powers, mean))
-        return Scan(times, grid.bearings, power_db, mean_db, *peaks, heard, link(heard, times, gate))
+        unit_db = 20 * math.log10(self._framing.unit or 1) * (self._method != "phat")
+        when, bearings, elevations, speeds, levels, semblances = np.concatenate(contacts, axis=1)
+        heard_at = Contacts(when, bearings, elevations, speeds, decibels(levels) + unit_db, semblances)
+        tracks = link(heard_at, times, float(np.clip(self._beam / 2, *_GATES)))
+        maps_db, offset = decibels(np.array(maps)), unit_db * (self._method != "music")
+        contrast_db = maps_db[:, -1] - np.median(maps_db[:, -1], axis=1, keepdims=True)
+        power_db, mean_db = maps_db[:, 0] + offset, decibels(mean) + offset
+        return Scan(times, grid.bearings, power_db, mean_db, contrast_db, *peaks, heard_at, tracks)
 
     def _spectra(self, method: str | None, stretches: list[Snapshots]) -> Spectra:
+        hertz, weights = self._framing.hertz, self._framing.weights
         if method == "music":
-            return Music(stretches, self._hertz, self._inside, self._array)
+            return Music(stretches, hertz, self._framing.inside, self._slowest)
         if method == "capon":
-            return Capon(stretches, self._hertz, self._weights)
-        return Sum(stretches, self._hertz, self._weights, levelled=method is None)
+            return Capon(stretches, hertz, weights)
+        return Sum(stretches, hertz, weights, levelled=method is None)
 
     def _sources(self, heard: Snapshots, grid: Directions, power: Samples) -> Samples:
         """The places of the significant peaks of a spatial spectrum."""
-        places = grid.peaks(power, _CANDIDATES)
-        beam = beamwidth(self._array, self._band.high * self.fs)
-        looks = min(len(power), (1 + 360 / beam) * math.sqrt(grid.shape[0]))
-        chance = _FALSE_ALARM / looks
-        candidates = grid.with_flanks(places, self._band.high * self.fs)
-        return places[significant(heard, self._hertz, self._inside, candidates, self._probes, chance)]
+        places, framing = grid.peaks(power, _CANDIDATES), self._framing
+        chance = _FALSE_ALARM / min(len(power), (1 + 360 / self._beam) * math.sqrt(grid.shape[0]))
+        candidates = grid.with_flanks(places, self._top)
+        return places[significant(heard, framing.hertz, framing.inside, candidates, self._probes, chance)]
 
     def _levels(self, heard: Snapshots, delays: Samples) -> tuple[Samples, Samples]:
         """The delay-and-sum power and the semblance toward a few directions."""
-        sensors, powers = delays.shape[1], heard.powers
-        beams = self._weights @ squared(heard.factor @ phasors(self._hertz, delays)).sum(axis=1)
-        most = self._weights @ powers.sum(axis=1) * heard.live.sum()
-        return beams / (heard.frames * sensors**2), beams / (most or 1)
+        weights = self._framing.weights
+        beams = weights @ squared(heard.factor @ phasors(self._framing.hertz, delays)).sum(axis=1)
+        most = weights @ heard.powers.sum(axis=1) * heard.live.sum()
+        return beams / (heard.frames * len(self._array) ** 2), beams / (most or 1)
 
-    def _zoomed(self, spectra: Spectra, places: Samples) -> Samples:
-        """Each peak to an eighth of the grid's step."""
+    def _peaks(self, heard: Snapshots, spectra: Spectra, power: Samples) -> tuple[Samples, Samples, Samples]:
+        """The bearings, elevations and speeds of the sources, loudest first, to an eighth of a step."""
         grid = self._fine
-        offsets = [np.linspace(-1, 1, 17 if count > 1 else 1) * (count > 1) for count in grid.shape]
-        patch = np.stack(np.meshgrid(*offsets, indexing="ij"), axis=-1).reshape(-1, 2)
-        if not len(places):
-            return places
-        tried = np.round(places)[:, None] + patch
-        best = spectra.toward(grid.delays(tried.reshape(-1, 2))).reshape(len(places), -1).argmax(axis=1)
-        return np.asarray(tried[np.arange(len(places)), best])
-
-    def _climbed(self, spectra: Spectra, bearing: float) -> float:
-        """The peak in elevation that lies nearest the level. Diffuse noise peaks at the poles, which are passed over."""
-        arc = Directions(self._array, np.array([bearing]), self._tilts, np.full(len(self._tilts), self._array.speed))
-        tops = arc.at(arc.peaks(spectra.toward(arc.delays(arc.places()))[-1, 0], _CANDIDATES))[1]
-        return float(min(tops[abs(tops) < 89], key=abs, default=0.0))
-
-    def _batches(self, chunks: Iterable[Samples], directions: int) -> Iterator[tuple[list[Snapshots], float]]:
-        """The stretches, as many at a time as is quick to steer, and the unit that they are in."""
-        sensors = len(self._array)
-        most = max(1, min(_VALUES_AT_ONCE // directions, 8 * _VALUES_AT_ONCE // (len(self._hertz) * sensors)) // sensors)
-        edges = np.arange(1, self._rows + 1) * self._frames // self._rows
-        batch: list[Snapshots] = []
-        stretch, done, row = None, 0, 0
-        for spectra, unit in self._transformed(chunks):
-            while spectra.shape[1] and row < self._rows:
-                piece = Snapshots.of(spectra[:, : edges[row] - done])
-                stretch = piece if stretch is None else stretch + piece
-                spectra, done = spectra[:, piece.frames :], done + piece.frames
-                if done == edges[row]:
-                    batch, stretch, row = [*batch, stretch], None, row + 1
-                    if len(batch) == most or row == self._rows:
-                        yield batch, unit
-                        batch = []
-        if row < self._rows:
-            raise ValueError(f"the chunks hold fewer samples than length, which is {self.length:,}")
-
-    def _transformed(self, chunks: Iterable[Samples]) -> Iterator[tuple[Samples, float]]:
-        """The STFT in pieces of (bins, frames, sensors), in units of the first sound's peak.
-
-        Faulty sensors are left out, and the others make up for them.
-        """
-        hop, unit, check = self._hop, 0.0, SensorCheck(self._array, self.fs, self._band)
-        length = hop * max(4, _VALUES_AT_ONCE // (hop * len(self._array)))
-        for segment in segments(chunks, length, hop):
-            samples = segment.samples[:, hop : hop + segment.length + hop * (not segment.last)]
-            signs = check.judge(samples[:, : max(_JUDGED, 8 * hop)]).signs
-            unit = unit or float(np.ptp(samples, axis=1).max())
-            centred = np.empty(samples.shape, np.float32)
-            np.subtract(samples, samples.mean(axis=1, keepdims=True), out=centred, casting="same_kind")
-            centred *= (signs * len(signs) / max(1, np.count_nonzero(signs)) / (unit or 1))[:, None]
-            spectra = np.ascontiguousarray(hann_spectra(half_overlapping(centred, 2 * hop))[:, :, self._bins].T)
-            if self._method == "phat":
-                spectra /= abs(spectra) * np.float32(np.mean(signs != 0)) + np.float32(1e-20)
-            yield spectra, unit or 1.0
+        places = self._sources(heard, grid, power)
+        if self._dome and len(places):  # each peak on the ring is the foot of one higher up
+            grid, bearings = self._dome, grid.at(places)[0]
+            columns = apart(grid.bearings, bearings[:, None]).argmin(axis=1)
+            places = grid.climbed(spectra.toward(grid.delays(grid.places()))[-1, 0], columns)
+        if len(places):
+            offsets = [np.linspace(-1, 1, 17) if count > 1 else np.zeros(1) for count in grid.shape]
+            tried = np.round(places)[:, None] + np.array(list(itertools.product(*offsets)))
+            powers = spectra.toward(grid.delays(tried.reshape(-1, 2)))[-1].reshape(len(places), -1)
+            places = tried[np.arange(len(places)), powers.argmax(axis=1)]
+        return grid.at(places[np.argsort(-self._levels(heard, grid.delays(places))[0])])
 
 
 def scan(
@@ -262,6 +203,14 @@ def scan(
     (length, channels), chunks = in_chunks("recording", recording)
     check_channels(array, channels)
     scanner = Scanner(
-        fs, array, length, band, method=method, bearings=bearings, elevation=elevation, speed=speed, interval=interval
+        fs,
+        array,
+        length,
+        band,
+        method=method,
+        bearings=bearings,
+        elevation=elevation,
+        speed=speed,
+        interval=interval,
     )
     return scanner.scan(chunks)

@@ -84,11 +84,19 @@ class Searcher:
                 listing.add(stretch, *_pulses(self._template, fan, beams, stretch.latest, budget))
             else:
                 found = find_bursts(fan, beams, budget)
-                columns = [found.scores, decibels(found.snrs), 0 * found.snrs, found.bearings, found.lengths * step]
+                columns = [
+                    found.scores,
+                    decibels(found.snrs),
+                    0 * found.snrs,
+                    found.bearings,
+                    found.lengths * step,
+                ]
                 listing.add(stretch, found.lags, columns, found.trace, 0.5)
         times, scores, snrs_db, dopplers, bearings, lengths = listing.columns()
         traced = listing.traced(fan.baseband.band)
-        return Sightings(times, scores, snrs_db, dopplers, *traced, bearings, lengths / self.fs, fan.directions.bearings)
+        return Sightings(
+            times, scores, snrs_db, dopplers, *traced, bearings, lengths / self.fs, fan.directions.bearings
+        )
 
 
 def _pulses(
@@ -104,7 +112,9 @@ def _pulses(
     needed = glance.threshold(budget)
     queue = []
     for beam in np.flatnonzero(ratios.max(axis=1) > _PROMISING * needed):
-        tops = ratios[beam] >= np.maximum(ndimage.maximum_filter1d(ratios[beam], 2 * reach + 1), _PROMISING * needed)
+        tops = ratios[beam] >= np.maximum(
+            ndimage.maximum_filter1d(ratios[beam], 2 * reach + 1), _PROMISING * needed
+        )
         queue += [(-float(amplitudes[beam, lag]), int(beam), float(lag), -1) for lag in np.flatnonzero(tops)]
     heapq.heapify(queue)
 
@@ -115,22 +125,30 @@ def _pulses(
     while queue:
         strength, beam, lag, index = heapq.heappop(queue)
         at = round(lag)
-        if leaked[beam, at] and -strength < leaked[beam, at] + np.sqrt(_PROMISING * needed * noises[beam]):
-            if index < 0 or not _only_own(rows, beam, lag, len(lobes)):
-                continue
+        masked = leaked[beam, at] and -strength < leaked[beam, at] + np.sqrt(_PROMISING * needed * noises[beam])
+        if masked and (index < 0 or not _only_own(rows, beam, lag, len(lobes))):
+            continue
         if beam not in examined:
             examined[beam] = found = find_arrivals(template, beams.waves[beam], latest, budget)
             for index, pulse in enumerate(found.pulses):
                 heapq.heappush(queue, (-float(abs(pulse["amplitude"])), beam, float(pulse["lag"]), index))
         elif index >= 0:
-            found, span = examined[beam], np.arange(max(0, at + 1 - len(lobes)), min(at + len(lobes), leaked.shape[1]))
-            leaked[:, span] = np.maximum(leaked[:, span], -strength * np.outer(beams.leaks(beam), lobes[abs(span - at)]))
+            found, span = (
+                examined[beam],
+                np.arange(max(0, at + 1 - len(lobes)), min(at + len(lobes), leaked.shape[1])),
+            )
+            leaked[:, span] = np.maximum(
+                leaked[:, span], -strength * np.outer(beams.leaks(beam), lobes[abs(span - at)])
+            )
             pulse, bearing = found.pulses[index], fan.bearing(beam, amplitudes[:, at] ** 2, noises)
             score, doppler = found.score(pulse["ratio"]), template.dopplers[pulse["copy"]]
             rows.append((lag, beam, score, decibels(found.snrs[index]), doppler, bearing, template.samples))
 
     lags, _, *columns = np.array(sorted(rows)).reshape(-1, 7).T
-    trace = ratios.max(axis=0) / (ratios.max(axis=0) + glance.cells)
+    highest = ratios.max(axis=0)
+    trace = np.max(
+        [highest / (highest + glance.cells), *(each.score(each.trace) for each in examined.values())], axis=0
+    )
     thresholds = [needed / (needed + glance.cells), *(each.score(each.threshold) for each in examined.values())]
     return lags, columns, trace, float(min(thresholds))
 

@@ -1,6 +1,6 @@
 """What the sensors hear in each bin of an STFT over some time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -20,7 +20,7 @@ _TINY = 1e-30
 class Snapshots:
     """The covariance of each bin, as a `factor` F of (bins, rows, sensors) with `F^H F = sum of conj(x) x'`.
 
-    The rows are the frames themselves until there are more of them than sensors.
+    The rows are the frames themselves, or a Cholesky factor if that is smaller.
     """
 
     factor: Samples
@@ -33,11 +33,13 @@ class Snapshots:
         """From (bins, frames, sensors)."""
         parts = spectra.view(np.float32)
         energies = np.einsum("bfs,bfs->bf", parts, parts).astype(float)
-        return cls(_compressed(spectra), spectra.shape[1], np.vecdot(energies, energies))
+        return cls(spectra, spectra.shape[1], np.vecdot(energies, energies))
 
-    def __add__(self, other: "Snapshots") -> "Snapshots":
-        factor = _compressed(np.concatenate([self.factor, other.factor], axis=1))
-        return Snapshots(factor, self.frames + other.frames, self.squares + other.squares)
+    @classmethod
+    def joined(cls, parts: Sequence["Snapshots"]) -> Self:
+        """The snapshots of all the parts, in no more rows than there are sensors."""
+        factor = _compressed([part.factor for part in parts])
+        return cls(factor, sum(part.frames for part in parts), np.sum([part.squares for part in parts], axis=0))
 
     @cached_property
     def live(self) -> Samples:
@@ -65,11 +67,10 @@ class Snapshots:
         return np.asarray(self.factor * gains.astype(np.float32)[:, None])
 
 
-def _compressed(factor: Samples) -> Samples:
-    sensors = factor.shape[2]
-    if factor.shape[1] <= sensors:
-        return factor
-    covariance = (factor.mT @ factor.conj()).astype(complex)
+def _compressed(factors: list[Samples]) -> Samples:
+    if sum(factor.shape[1] for factor in factors) <= factors[0].shape[2]:
+        return np.concatenate(factors, axis=1)
+    covariance = np.sum([factor.mT @ factor.conj() for factor in factors], axis=0, dtype=complex)
     diagonal = np.einsum("bss->bs", covariance)
     heard = diagonal.real > 0
     diagonal += _JITTER * diagonal.real + ~heard

@@ -16,8 +16,8 @@ _OVERLAP = 2.1  # frames and bins of a Hann STFT overlap, which widens a sum's v
 _UNEVEN = 1.3  # diffuse noise is this much louder in some beams than in most
 _ALIKE = 0.2  # a wave so like the accepted ones that less of it is left counts for little
 _FLANK = 0.8  # so that a resolved peak comes before a flank that lies on it
-_LONGEST_GAP = 0.1  # of the recording, after which a track that has not been heard ends
-_RECENT = 5  # contacts that set a track's course
+_LONGEST_GAP = 0.3  # of the recording, after which a track that has not been heard ends
+_RECENT = 8  # contacts that set a track's course
 _TINY = 1e-12
 
 
@@ -96,7 +96,7 @@ def _strongest_run(deviates: Samples) -> Samples:
 
 
 def link(contacts: Contacts, times: Samples, gate: float) -> tuple[Track, ...]:
-    """Join each contact to the track whose course passes nearest, within `gate` degrees. The loudest comes first.
+    """Join each contact to the track whose course passes nearest, within `gate` degrees. Loudest first.
 
     `times` are those of the scan's stretches. A track needs three contacts, if there are so many stretches.
     """
@@ -106,11 +106,11 @@ def link(contacts: Contacts, times: Samples, gate: float) -> tuple[Track, ...]:
     for time in np.unique(contacts.times):
         new = list(range(*np.searchsorted(contacts.times, [time, np.nextafter(time, np.inf)])))
         going = [track for track in going if time - contacts.times[track[-1]] <= patience]
-        courses = np.array([_course(contacts, track[-_RECENT:], time) for track in going])
-        misses = abs((contacts.bearings[new] - courses[:, None] + 180) % 360 - 180)
+        courses = np.array([_course(contacts, track[-_RECENT:], time) for track in going]).reshape(-1, 2)
+        misses, strays = apart(contacts.bearings[new], courses.T[:, :, None])
         # A new track has no course yet, and yields to an old one.
         young = np.array([len(track) < 3 for track in going], bool)[:, None]
-        costs = np.where(misses <= gate, misses + gate * young, np.inf)
+        costs = np.where(np.minimum(misses, strays) <= gate, misses + gate * young, np.inf)
         unclaimed = set(new)
         while costs.size and np.isfinite(costs.min()):
             row, column = np.unravel_index(np.argmin(costs), costs.shape)
@@ -124,9 +124,15 @@ def link(contacts: Contacts, times: Samples, gate: float) -> tuple[Track, ...]:
     return tuple(Track(contacts.times[track], contacts.bearings[track]) for track in kept)
 
 
-def _course(contacts: Contacts, recent: list[int], time: float) -> float:
-    """The bearing at `time` of a line through some contacts, which is followed no farther than their own span."""
+def _course(contacts: Contacts, recent: list[int], time: float) -> tuple[float, float]:
+    """Where a line through some contacts leads by `time`, within their own span of time; and their mean."""
     times, bearings = contacts.times[recent], contacts.bearings[recent]
     turns, ages = (bearings - bearings[-1] + 180) % 360 - 180, times - times.mean()
     rate = (ages @ turns) / (ages @ ages) if len(recent) > 1 else 0.0
-    return float(bearings[-1] + turns.mean() + rate * min(time - times.mean(), 2 * (times[-1] - times[0])))
+    mean = bearings[-1] + turns.mean()
+    return mean + rate * min(time - times.mean(), 2 * (times[-1] - times[0])), mean
+
+
+def apart(bearings: Samples, others: Samples | float) -> Samples:
+    """Degrees, the short way round."""
+    return np.asarray(abs((bearings - others + 180) % 360 - 180))

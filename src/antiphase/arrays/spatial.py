@@ -4,7 +4,7 @@
     Capon (1969)    1 / (v^H (R + loading)^-1 v)
     MUSIC           1 / (1 - |U^H v|^2 / |v|^2), where U spans the signals (Schmidt, 1986)
 
-Powers are summed over the bins. MUSIC takes their geometric mean, so each source counts in the bins that it has.
+Powers are summed over the bins. MUSIC takes their geometric mean, so a source counts in the bins it has.
 """
 
 from collections.abc import Sequence
@@ -35,7 +35,7 @@ class Spectra:
             self._forms[:, : form.shape[1], index] = form
 
     def toward(self, delays: Samples) -> Samples:
-        """(weightings, stretches, directions). The first weighting is shown, and the last has the best peaks."""
+        """(weightings, stretches, directions). The first weighting is shown, and the last gives peaks."""
         total = np.zeros((*self._scales.shape[:2], len(delays)))
         for bins, table in steering(self._hertz, delays):
             values = self._value(_norms(self._forms[bins], table), bins, table)
@@ -88,7 +88,9 @@ class Music(Spectra):
             else:
                 values, modes = _modes(each.coherence @ self._whitening.mT)
                 signal, modes = _signals(values, each, most), modes @ self._whitening
-            forms.append((modes * (signal / np.sqrt(values + _TINY))[:, :, None])[:, : signal.sum(axis=1).max()])
+            forms.append(
+                (modes * (signal / np.sqrt(values + _TINY))[:, :, None])[:, : signal.sum(axis=1).max()]
+            )
         used = np.array([inside & each.usable for each in stretches])
         super().__init__(hertz, forms, (used / np.maximum(used.sum(axis=1, keepdims=True), 1))[None])
 
@@ -122,7 +124,9 @@ def _signals(values: Samples, heard: Snapshots, most: Samples) -> Samples:
     ranks, frames = 1 + np.arange(values.shape[1]), heard.independent[:, None]
     after = np.maximum(heard.live.sum() - ranks, 0)
     rest = (values.sum(axis=1, keepdims=True) - np.cumsum(values, axis=1)) / np.maximum(after, 1)
-    beyond = values > np.maximum((1 + np.sqrt((after + 3) / frames)) ** 2 * rest, MODEL_ERROR / 2 * values[:, :1])
+    beyond = values > np.maximum(
+        (1 + np.sqrt((after + 3) / frames)) ** 2 * rest, MODEL_ERROR / 2 * values[:, :1]
+    )
     beyond &= (after > 0) & (ranks <= np.minimum(frames / 2, most[:, None]))
     beyond[:, 0] = True
     return np.asarray(np.logical_and.accumulate(beyond, axis=1))
@@ -133,7 +137,9 @@ def _diffuse(array: Array, hertz: Samples) -> Samples:
     return np.sinc(2 / array.speed * hertz[:, None, None] * cdist(array.positions, array.positions))
 
 
-def _whitening(values: Samples, modes: Samples, noise: Samples, heard: Snapshots, diffuse: Samples) -> Samples | None:
+def _whitening(
+    values: Samples, modes: Samples, noise: Samples, heard: Snapshots, diffuse: Samples
+) -> Samples | None:
     """`N^-1/2` for the mix N of diffuse and white noise that best fits the `noise` modes, or None for white."""
     noise = noise & (np.arange(values.shape[1]) < heard.live.sum()) & heard.usable[:, None]
     count = np.maximum(noise.sum(axis=1), 1)

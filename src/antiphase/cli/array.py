@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -20,7 +21,9 @@ from antiphase.cli.common import (
     print_table,
     progress,
     say,
+    with_flags,
 )
+from antiphase.notes import Note
 
 if TYPE_CHECKING:
     from antiphase.arrays.geometry import Array
@@ -32,7 +35,8 @@ if TYPE_CHECKING:
 # The pulse is too weak to see at one sensor, and easy to detect in the beam.
 _SCENE: dict[str, Any] = {"snr_db": -18.0, "duration": 3.0, "arrival": 1.2}
 _PULSE = re.compile(r"(cw|lfm):(.*)", re.IGNORECASE)
-_DETECTION_FIELDS = ("time", "score", "snr_db", "doppler")
+_WHERE = "say where the sensors are, with either --spacing METRES or --positions FILE"
+_WATER = Note("speed-assumed", "The speed of sound is taken as 1500 m/s, for water. In air, add --speed 343.")
 
 
 def array(
@@ -40,12 +44,17 @@ def array(
     spacing: float | None = None,
     positions: Path | None = None,
     speed: float | None = None,
-    bearing: float = 0,
-    elevation: float = 0,
+    bearing: float | None = None,
+    elevation: float | None = None,
+    follow: Annotated[bool, Parameter(show_default=False)] = False,
     band: tuple[float, float] | None = None,
-    method: Literal["guarded", "differencing", "mvdr", "sum"] = "guarded",
+    gains: Annotated[list[float] | None, Parameter(consume_multiple=True, negative=())] = None,
+    method: Literal["guarded", "superdirective", "differencing", "mvdr", "sum"] = "guarded",
+    scan: Literal["sum", "phat", "capon", "music"] | None = None,
+    interval: float | None = None,
     differences: Literal["others", "neighbour"] = "others",
     template: str | None = None,
+    bursts: Annotated[bool, Parameter(show_default=False)] = False,
     false_alarm: float = 0.05,
     per: float | None = None,
     doppler: float = 0,
@@ -69,21 +78,32 @@ def array(
     spacing
         Metres between the sensors of a straight line.
     positions
-        A table with a row for each sensor, and columns x, y and z in metres.
+        A table with a row for each sensor, and columns x, y and z in metres. SAC files state their own.
     speed
-        The speed of sound in m/s: 343 in air. The default is 1500, for water.
+        The speed of sound in m/s: 343 in air. The default is 1500, for water, unless the scan can find it.
     bearing
-        Degrees from broadside (the y axis) toward the last sensor (the x axis).
+        Degrees from broadside (the y axis) toward the last sensor (the x axis). The default is that of the
+        strongest detection, or else of the strongest source.
     elevation
-        Degrees toward the z axis.
+        Degrees toward the z axis. It is found along with the bearing, and is otherwise 0.
+    follow
+        Follow a moving source: the strongest, or the one that starts nearest --bearing.
     band
         The target's lowest and highest frequency in Hz, as in --band 3500 4500. The default is the template's.
+    gains
+        Each sensor's sensitivity, as in --gains 1 0.9 1.1. Its channel is divided by it.
+    scan
+        How the scan is made. The default shows delay-and-sum and lists the peaks of MUSIC.
+    interval
+        Seconds in each line of the bearing-time record.
     method
         How the beam is formed. Differencing is the multi-kernel method of Gao, Huang and Han.
     differences
         For differencing: each channel less the mean of the others, or less its neighbour.
     template
         The pulse to detect: a file, cw:HZ:SECONDS or lfm:FROM:TO:SECONDS.
+    bursts
+        Detect bursts of any shape by their energy.
     false_alarm
         The chance that noise alone gives any detection in the whole recording.
     per
@@ -97,7 +117,6 @@ def array(
     detections
         Write the detections here, as CSV.
     """
-    from antiphase.files.atomic import whole_file
     from antiphase.files.cells import write_rows
     from antiphase.files.writing import check_format, open_writer
 
@@ -107,12 +126,14 @@ def array(
         check_format(out)
     if files and scene:
         raise ValueError("--scene stands in for a recording. Leave out either it or the files")
-    if files and not template and (detections or doppler or per):
+    if template and bursts:
+        raise ValueError("--bursts looks for sound of no known shape. Leave out either it or --template")
+    if files and not template and (doppler or (not bursts and (detections or per))):
         raise ValueError("--detections, --doppler and --per need a pulse to look for. Give it with --template")
 
-    from antiphase.arrays.detection import Detector
-    from antiphase.arrays.survey import PASSES, Aim, survey
-    from antiphase.reports.array import array_report, detection_rows
+    from antiphase.arrays.survey import Aim, Quarry, Surveyor
+    from antiphase.reports.array import array_report
+    from antiphase.reports.array_tables import DETECTION_FIELDS, detection_rows, json_fields
 
     pulse = None
     if files:
@@ -121,40 +142,39 @@ def array(
         raise ValueError("--spacing, --positions, --speed and --fs describe a recording. Name its files too")
     else:
         source, sea = _simulated(scene or "ship", seed)
-        sensors, band, pulse = sea.array, band or sea.band, sea.template
-    pulse = _template(template, source.fs) if template else pulse
-    detector = None
-    if pulse is not None:
-        detector = Detector(pulse, source.fs, source.length, false_alarm, per=per, doppler=doppler)
-        if band is None:
-            band = detector.band
-            source = source.noting(
-                f"The band is the template's, {band[0]:.0f} to {band[1]:.0f} Hz. See --band."
-            )
-    aim = Aim(source.fs, sensors, bearing, elevation, band, method, {"differences": differences})
-    aim.beamformer()  # refuse bad settings before any work
+        sensors, band, pulse, speed = sea.array, band or sea.band, sea.template, sea.array.speed
+    pulse = _template(template, source.fs) if template else None if bursts else pulse
+    quarry = Quarry(pulse, false_alarm, per, doppler) if bursts or pulse is not None else None
+    # With a bearing or a pulse the scan's source may be another, so water stays the default for --positions.
+    stays = speed is not None or (positions and (bearing is not None or quarry))
+    given = {"bearing": bearing, "elevation": elevation, "speed": stays or None}
+    unknown = [name for name, value in given.items() if value is None]
+    aim = Aim(source.fs, sensors, bearing or 0, elevation or 0, band, method, differences, gains)
+    surveyor = Surveyor(aim, source.length, quarry, unknown, follow=follow, scan=scan, interval=interval)
     note(*source.notes)
 
-    with ExitStack() as drafts:  # no file takes its place until all are made
-        page, table = (path and drafts.enter_context(whole_file(path)) for path in (report, detections))
-        writer = out and drafts.enter_context(open_writer(out, source.fs, 1, ["beam"], source.length))
-        with progress("Listening", total=PASSES * source.length) as advance:
+    with (
+        open_writer(out, source.fs, 1, ["beam"], source.length) if out else nullcontext() as writer,
+        progress("Listening", total=surveyor.passes * source.length) as advance,
+    ):
 
-            def read() -> Iterator["Samples"]:
-                for block in source.blocks():
-                    yield block
-                    advance(len(block))
+        def read() -> Iterator["Samples"]:
+            for block in source.blocks():
+                yield block
+                advance(len(block))
 
-            found = survey(read, source.length, source.names, aim, detector, writer.write if writer else len)
-        if table:
-            write_rows(table, _DETECTION_FIELDS, detection_rows(found))
-        if page:
-            page.write_text(array_report(source, found).html(), encoding="utf-8", errors="replace")
+        found = surveyor.run(read, source.names, writer.write if writer else len)
+    assumed = [_WATER] if speed is None and found.aim.array is sensors else []
+    found = replace(found, notes=(*assumed, *(Note(each.code, with_flags(each)) for each in found.notes)))
+    if detections:
+        write_rows(detections, DETECTION_FIELDS, detection_rows(found))
+    if report:
+        array_report(source, found).save(report)
     notes = [*found.notes, *(writer.notes if writer else ())]
     note(*notes)
     if json:
-        asked = {"false_alarm": false_alarm, "per": per} if detector else {}
-        print_json({**_fields(source, found), **asked, "out": out, "notes": [*source.notes, *notes]})
+        asked = {"false_alarm": false_alarm, "per": per} if quarry else {}
+        print_json({**json_fields(source, found), **asked, "out": out, "notes": [*source.notes, *notes]})
     else:
         _print_text(found)
         say(*(f"Wrote {path}" for path in outputs.values() if path))
@@ -167,24 +187,29 @@ def _recording(
     from antiphase.files.positions import read_positions
     from antiphase.files.reading import open_signals
 
-    if (spacing is None) == (positions is None):
-        raise ValueError("say where the sensors are, with either --spacing METRES or --positions FILE")
+    if spacing is not None and positions:
+        raise ValueError(_WHERE)
     # A shell lists 10 before 2, which would put the sensors in the wrong places.
     given = [str(file) for file in files]
     counted = sorted(given, key=lambda name: re.sub(r"\d+", lambda number: number[0].zfill(20), name))
     listed = given in (sorted(given), sorted(given, key=lambda name: re.sub(r"[\W_]", "", name)))
     source = open_signals(counted if listed else given, fs)
     if listed and counted != given:
-        source = source.noting("The files were put in the order of their numbers, so that 2 comes before 10.")
-    if speed is None:
-        speed = SPEED_IN_WATER
         source = source.noting(
-            f"The speed of sound is taken as {speed:g} m/s, for water. In air, add --speed 343."
+            Note("file-order", "The files were put in the order of their numbers: 2 before 10.")
         )
     check_several(source.channels)
+    speed = SPEED_IN_WATER if speed is None else speed
     if spacing is not None:
         return source, Array.line(source.channels, spacing, speed)
-    sensors = Array(read_positions(str(positions)), speed)
+    places = read_positions(str(positions)) if positions else source.positions
+    if places is None:
+        raise ValueError(_WHERE)
+    if not positions:
+        source = source.noting(
+            Note("stated-positions", "The positions are the files' own. Bearings are from north.")
+        )
+    sensors = Array(places, speed)
     check_channels(sensors, source.channels)
     return source, sensors
 
@@ -195,7 +220,7 @@ def _simulated(name: str, seed: int) -> tuple["Source", "Scene"]:
 
     sea = scene(name, rng=seed, **_SCENE)
     told = f"The built-in {name} scene has a sweep at {sea.snr_db:g} dB from bearing 0 at {sea.arrival:g} s."
-    return in_memory(f"the {name} scene", sea.recording, rate=sea.fs).noting(told), sea
+    return in_memory(f"the {name} scene", sea.recording, rate=sea.fs).noting(Note("built-in-scene", told)), sea
 
 
 def _template(text: str, fs: float) -> "Samples":
@@ -219,33 +244,13 @@ def _template(text: str, fs: float) -> "Samples":
     raise ValueError(f"--template {text}: expected a file, or a pulse such as cw:4000:0.1 or lfm:3500:4500:0.1")
 
 
-def _fields(source: "Source", found: "Survey") -> dict[str, Any]:
-    from antiphase.reports.array import detection_rows
-
-    aim, hits = found.aim, found.detections
-    rows = [dict(zip(_DETECTION_FIELDS, row, strict=True)) for row in detection_rows(found)]
-    return {
-        "fs": aim.fs,
-        "samples": source.length,
-        "sensors": source.names,
-        "speed": aim.array.speed,
-        **{name: getattr(aim, name) for name in ("method", "bearing", "elevation", "band")},
-        "level_db": found.level_db,
-        "sum_level_db": found.sum_level_db,
-        "dead": [source.names[sensor] for sensor in found.dead],
-        "aliasing_hz": aim.array.aliasing_frequency(aim.bearing, aim.elevation),
-        "scan": {"peaks": found.scan.peaks, "bearings": found.scan.bearings, "power_db": found.scan.mean_db},
-        "detections": None if hits is None else rows,
-        "threshold": None if hits is None else hits.threshold,
-    }
-
-
 def _print_text(found: "Survey") -> None:
-    from antiphase.reports.array import detection_table, summary
+    from antiphase.reports.array_tables import detection_table, source_table, summary
 
     facts = summary(found)
     width = max(map(len, facts))
     say(*(f"{label:{width}}  {value}" for label, value in facts.items()))
-    if found.detections:
-        say("")
-        print_table(*detection_table(found))
+    for header, rows in (source_table(found), detection_table(found)):
+        if rows:
+            say("")
+            print_table(header, rows)

@@ -1,76 +1,35 @@
-"""The report of an array's recording: the scan, the channels' correlation, the beam and the detections."""
+"""The report of an array's recording: its sources, detections, tones, beam and the channels' correlation."""
 
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from antiphase.arrays.scanning import Scan
+from antiphase.arrays.searching import Sightings
 from antiphase.arrays.survey import Survey
 from antiphase.checks import Samples
-from antiphase.files.source import Source, listing
+from antiphase.files.source import Source, listing, numbered
+from antiphase.reports.array_tables import (
+    METHOD_NAMES,
+    detection_rows,
+    detection_table,
+    source_table,
+    summary,
+    track_table,
+)
+from antiphase.reports.bearings import bearing_time, lofar, occupied_band
 from antiphase.reports.page import Page
-from antiphase.reports.plots import spectrogram, spectrum, waveform
-from antiphase.style import AFTER, BEFORE, COLOURS, LIMIT, axes, figure, plain
+from antiphase.reports.plots import COLUMNS, spectrogram, spectrum, waveform
+from antiphase.style import AFTER, BEFORE, COLOURS, LIMIT, figure, plain
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-METHOD_NAMES = {
-    "guarded": "Guarded canceller",
-    "differencing": "Differencing",
-    "mvdr": "MVDR",
-    "sum": "Delay-and-sum",
-}
 _SHOWN_SAMPLES, _SHOWN_VALUES = 1 << 20, 1 << 22  # of the stretch that is plotted and played
-_MOST_PEAKS = 3
-_MOST_ROWS = 200
+_MOST_ROWS, _MOST_TRACKS = 200, 8
 _MOST_LABELS = 12  # sensors whose names and coefficients fit on the matrix
-_SCAN_RANGE_DB = 25
 _FEWEST = 32  # samples that are worth a spectrum
 _AUDIBLE_RATE = 4000
-
-
-def summary(found: Survey) -> dict[str, str]:
-    """The headline figures, as people read them."""
-    aim = found.aim
-    facts = {
-        "Method": METHOD_NAMES[aim.method],
-        "Bearing": f"{aim.bearing:g} deg" + (f", elevation {aim.elevation:g} deg" if aim.elevation else ""),
-        "Band": "all" if aim.band is None else f"{aim.band[0]:,.0f} to {aim.band[1]:,.0f} Hz",
-        "Against delay-and-sum": f"{found.level_db - found.sum_level_db:+.1f} dB",
-        "Loudest bearings": ", ".join(f"{peak:.4g}" for peak in found.scan.peaks[:_MOST_PEAKS]) or "none",
-    }
-    return facts if found.detections is None else facts | {"Detections": f"{len(found.detections):,}"}
-
-
-def detection_rows(found: Survey) -> list[list[float]]:
-    """Time, score, SNR and Doppler for each detection."""
-    hits = found.detections
-    if hits is None:
-        return []
-    return list(np.column_stack([hits.times, hits.scores, hits.snrs_db, hits.dopplers]).tolist())
-
-
-def detection_table(found: Survey) -> tuple[list[str], list[list[str]]]:
-    rows = [
-        [f"{time:.4f}", f"{score:.3f}", f"{snr:.1f}", f"{100 * doppler:.2f}"]
-        for time, score, snr, doppler in detection_rows(found)
-    ]
-    return ["Time, s", "Score", "SNR, dB", "Doppler, %"], rows
-
-
-def bearing_time(scan: Scan, ax: "Axes | None" = None) -> "Axes":
-    """A scan's power against bearing and time, with a colour bar."""
-    ax, top = axes(ax), scan.power_db.max()
-    low = max(top - _SCAN_RANGE_DB, scan.power_db.min())
-    extent = (scan.bearings[0], scan.bearings[-1], 0, scan.times[0] + scan.times[-1])
-    image = ax.imshow(
-        scan.power_db, origin="lower", aspect="auto", extent=extent, cmap="magma", vmin=low, vmax=top
-    )
-    ax.figure.colorbar(image, ax=ax, label="dB", pad=0.01)
-    ax.set(xlabel="Bearing, degrees", ylabel="Time, s")
-    ax.grid(False)
-    return ax
+_MARK = "#35e0ff"  # stands out on every colour of the displays
 
 
 def array_report(source: Source, found: Survey) -> Page:
@@ -83,31 +42,65 @@ def array_report(source: Source, found: Survey) -> Page:
     if length < source.length:
         span = f"{start / fs:,.1f} s to {(start + length) / fs:,.1f} s"
         notes.append(f"The figures, scan and detections are of the whole recording. The rest shows {span}.")
+    facts, named = summary(found), f" ({listing(source.names)})" * (source.names != numbered(source.channels))
     subtitle = (
-        f"{source.channels} sensors, {source.length / fs:,.1f} s at {fs:,.10g} Hz: {listing(source.names)}"
+        f"{source.channels} sensors{named}, {source.length / fs:,.1f} s at {fs:,.10g} Hz. "
+        f"{facts.pop('Method')}, {facts.pop('Band')}, {facts.pop('Speed')}."
     )
-    facts = summary(found)
-    page = Page(f"Array recording: {facts.pop('Method')}", subtitle)
+    page = Page("Array recording", subtitle)
     page.facts(facts)
     page.notes(notes)
     _scan(page, found)
-    _correlation(page, samples, source.names)
+    _detections(page, found, source.length / fs)
     if length >= _FEWEST:
         _before_and_after(page, source, found, samples, start / fs)
-    _detections(page, found, source.length / fs)
+    _correlation(page, samples, source.names)
     return page
 
 
 def _scan(page: Page, found: Survey) -> None:
-    page.section("Bearing scan", "The power in the band that a delay-and-sum beam hears from each bearing.")
-    fig, (mean, record) = figure(rows=2, sharex=True, height_ratios=(1, 2))
-    mean.plot(found.scan.bearings, found.scan.mean_db, color=AFTER)
+    scan, aim = found.scan, found.aim
+    page.section(
+        "Sources", "Where the sound in the band comes from. Only what stands out of the noise is listed."
+    )
+    fig, (mean, record) = figure(rows=2, sharex=True, height=6.2, height_ratios=(1, 2.4))
+    mean.plot(scan.bearings, scan.mean_db, color=AFTER)
     mean.set(title="Over the whole recording", ylabel="dB")
-    bearing_time(found.scan, record).set_title("Against time")
-    steered = (found.aim.bearing + 180) % 360 - 180
-    mean.axvline(steered, color=LIMIT, ls="--", lw=0.9, label="The beam's bearing")
-    mean.legend()
+    mean.margins(y=0.25)
+    for rank, (peak, level) in enumerate(
+        zip(scan.peaks, np.interp(scan.peaks, scan.bearings, scan.mean_db), strict=True)
+    ):
+        mean.plot(peak, level, "o", color=COLOURS[1], ms=5, label="" if rank else "Source")
+        mean.annotate(str(1 + rank), (peak, level), (0, 5), textcoords="offset points", ha="center")
+    bearing_time(scan, record).set_title("Bearing-time record")
+    record.autoscale(False)
+    for rank, track in enumerate(scan.tracks[:_MOST_TRACKS]):
+        record.plot(
+            track.bearings,
+            track.times,
+            ".",
+            color=_MARK,
+            ms=5,
+            mec=LIMIT,
+            mew=0.6,
+            label="" if rank else "Track",
+        )
+    if rows := detection_rows(found):
+        times, *_, bearings = np.transpose(rows)
+        record.plot(bearings, times, "D", color="white", mec=LIMIT, ms=6, label="Detection")
+    if not aim.track:
+        mean.axvline((aim.bearing + 180) % 360 - 180, color=LIMIT, ls="--", lw=0.9, label="The beam")
+    if handles := [handle for ax in (mean, record) for handle in ax.get_legend_handles_labels()[0]]:
+        fig.legend(handles=handles, loc="outside upper right", ncols=len(handles))
     page.figure(fig)
+    if len(scan.peaks):
+        page.table(*source_table(found), "The sources of the whole recording, loudest first.")
+    if scan.tracks:
+        header, tracks = track_table(found)
+        which = (
+            f"The {_MOST_TRACKS} loudest tracks" if len(tracks) > _MOST_TRACKS else "The tracks, loudest first"
+        )
+        page.table(header, tracks[:_MOST_TRACKS], f"{which}. Semblance is 1 for a lone plane wave.")
 
 
 def _correlation(page: Page, samples: Samples, names: tuple[str, ...]) -> None:
@@ -135,18 +128,22 @@ def _before_and_after(page: Page, source: Source, found: Survey, samples: Sample
     aim, fs = found.aim, source.fs
     sensor = next((each for each in range(source.channels) if each not in found.dead), 0)
     methods = dict.fromkeys([*(each for each in ("sum", "mvdr") if each != aim.method), aim.method])
-    beams = {method: np.concatenate(list(aim.beamformer(method).stream([samples]))) for method in methods}
+    beams = {
+        method: np.concatenate(list(aim.beamformer(method, start).stream([samples]))) for method in methods
+    }
     before, after, label = samples[:, sensor], beams[aim.method], f"Sensor {source.names[sensor]}"
+    low, high = aim.band or occupied_band(after, fs)
+    page.section("Tones", "A narrowband spectrogram (LOFAR) of the beam. A steady tone is an upright line.")
+    page.figure(lofar(after, fs, (low, high), figure(height=4)[1], start))
+
     page.section("Before and after")
     if source.audio and fs >= _AUDIBLE_RATE:
         page.audio({label: before, "Delay-and-sum": beams["sum"], "Beam": after}, fs)
     fig, (top, bottom) = figure(rows=2, sharex=True)
     spectrogram(before, fs, top, start=start).set(title=plain(label), xlabel="")
     spectrogram(after, fs, bottom, like=top, start=start).set_title("The beam")
-    if aim.band:
-        low, high = aim.band
-        for ax in (top, bottom):
-            ax.set_ylim(max(0, 2 * low - high), min(fs / 2, 2 * high - low))
+    for ax in (top, bottom):
+        ax.set_ylim(max(0, 2 * low - high), min(fs / 2, 2 * high - low) if aim.band else high)
     page.figure(fig)
 
     fig, (waves, spectra) = figure(rows=2)
@@ -156,8 +153,7 @@ def _before_and_after(page: Page, source: Source, found: Survey, samples: Sample
     for method, beam in beams.items():
         colour = AFTER if method == aim.method else BEFORE if method == "sum" else COLOURS[1]
         spectrum(beam, fs, spectra, label=METHOD_NAMES[method], color=colour, lw=1)
-    if aim.band:
-        _zoom(spectra, *aim.band)
+    _zoom(spectra, low, high)
     spectra.set_title("Mean spectrum")
     spectra.legend(loc="upper right", ncols=4)
     page.figure(fig, "MVDR has no guard, so where it is much the lowest it may have cancelled the target too.")
@@ -171,23 +167,21 @@ def _zoom(ax: "Axes", low: float, high: float) -> None:
 
 
 def _detections(page: Page, found: Survey, duration: float) -> None:
-    hits = found.detections
-    page.section("Detections")
-    if hits is None:
-        page.text("No pulse was looked for. Give one with --template.")
+    if (hits := found.detections) is None:
         return
-    page.text(
-        f"Found: {len(hits):,}. A score is the share of the beam's energy that the template explains, and the "
-        f"threshold, calibrated on this recording, is {hits.threshold:.3f}."
+    where = f"the best of {len(hits.beams)} beams" if isinstance(hits, Sightings) else "the beam"
+    page.section("Detections", f"The detector's score in {where}, against the threshold that the noise sets.")
+    fig, ax = figure()
+    starts = np.unique(np.linspace(0, len(hits.trace), COLUMNS, endpoint=False).astype(int))
+    ax.plot(
+        hits.trace_times[starts], np.maximum.reduceat(hits.trace, starts), color=BEFORE, lw=0.9, label="Score"
     )
+    ax.plot(hits.times, hits.scores, "o", color=AFTER, ms=5, label=f"Found: {len(hits):,}")
+    ax.axhline(hits.threshold, color=LIMIT, ls="--", lw=0.9, label=f"Threshold: {hits.threshold:.3f}")
+    ax.set(xlim=(0, duration), ylim=(0, 1.2 * ax.get_ylim()[1]), xlabel="Time, s", ylabel="Score")
+    ax.legend(loc="upper right", ncols=3)
+    page.figure(fig)
     if hits:
-        fig, ax = figure()
-        ax.vlines(hits.times, 0, hits.scores, color=AFTER)
-        ax.plot(hits.times, hits.scores, "o", color=AFTER, ms=4)
-        ax.axhline(hits.threshold, color=LIMIT, ls="--", lw=0.9, label="Threshold")
-        ax.set(xlim=(0, duration), ylim=(0, 1.2 * hits.scores.max()), xlabel="Time, s", ylabel="Score")
-        ax.legend(loc="upper right")
-        page.figure(fig)
         header, rows = detection_table(found)
         more = f"The first {_MOST_ROWS}. --detections writes them all." if len(rows) > _MOST_ROWS else ""
         page.table(header, rows[:_MOST_ROWS], more)
