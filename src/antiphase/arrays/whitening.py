@@ -17,7 +17,7 @@ _SPECTRUM_CELLS = 24  # independent values in the spectrum's estimate at each fr
 _LINE_CELLS = 32  # reciprocal durations: a median over so many passes over a train of tones
 _CLICK = 4.0  # times the level; Gaussian noise loses 0.01 dB to a limiter there
 _ABSENT = 1e-4  # of the upper quartile: a filter has emptied such frequencies, of pulses too
-_SILENT = 1e-9  # of the loudest level; less is rounding and ringing
+_SILENT = 1e-9  # of the mean level; less is rounding and ringing
 _TINY = 1e-30
 
 
@@ -64,7 +64,7 @@ class Whitener(NamedTuple):
         wave = fft.ifft(fft.fft(noise, len(colour)) * colour, overwrite_x=True)[: len(noise)]
         span = min(int(LEVEL_CELLS / (occupancy(density * passed * colour**2) or 1)), 2 * len(noise)) | 1
         power = squared(wave) + np.float32(_TINY)
-        floor, kept = _SILENT * power.max() + _TINY, power
+        floor, kept = _SILENT * power.mean() + _TINY, power
         if limit:  # the geometric mean hardly hears clicks, and in Gaussian noise is exp(-gamma) of the mean
             usual = np.exp(ndimage.uniform_filter1d(np.log(power + floor), span) + np.euler_gamma)
             kept = np.minimum(power, _CLICK * usual)
