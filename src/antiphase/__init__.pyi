@@ -1,6 +1,3 @@
-from .antiphase.arrays.searching import Sightings as Sightings
-from .antiphase.arrays.searching import search as search
-from .antiphase.arrays.sources import Contacts as Contacts
 from .arrays.beamforming import Beam as Beam
 from .arrays.beamforming import beamform as beamform
 from .arrays.detection import Detections as Detections
