@@ -7,6 +7,9 @@ from .arrays.scanning import Scan as Scan
 from .arrays.scanning import scan as scan
 from .arrays.scenes import Scene as Scene
 from .arrays.scenes import scene as scene
+from .arrays.searching import Sightings as Sightings
+from .arrays.searching import search as search
+from .arrays.sources import Contacts as Contacts
 from .arrays.track import Track as Track
 from .cancellation.cancel import Cancellation as Cancellation
 from .cancellation.cancel import cancel as cancel
