@@ -11,7 +11,8 @@ import soundfile
 from antiphase.cli import main
 from antiphase.live import card as cards
 from antiphase.live.card import Card, Settings
-from antiphase.live.loops import CancelLoop, ControlLoop
+from antiphase.live.cancel_loop import CancelLoop
+from antiphase.live.loops import ControlLoop
 from antiphase.metrics.decibels import decibels
 
 FS, BLOCK = 8000, 100

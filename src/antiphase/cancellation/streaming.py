@@ -3,141 +3,167 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from antiphase.cancellation.job import checked_filter, squarable
-from antiphase.checks import Samples, floats, positive, real_signal, whole
-from antiphase.compiled.loop import Loop
-from antiphase.filters.base import Filter
-from antiphase.filters.frequency.filters import FrequencyKalman
-from antiphase.signals.stft import power_of_two_below
+from antiphase.cancellation.stream_channel import Plan, StreamChannel
+from antiphase.checks import Samples, finite, floats, positive, real_signal, whole
+from antiphase.filters.base import MAX_WEIGHTS, Filter
+from antiphase.filters.subband.filter import SHORTEST_FRAME
+from antiphase.filters.subband.filterbank import TAPS_A_FRAME
+from antiphase.metrics.decibels import reduction_db
+from antiphase.stateful import Stateful, exclusive
 
-_SPAN = 0.17  # seconds, rounded down to a power of two: 2,048 taps at 16 kHz and 4,096 at 48 kHz
-_TAPS = (32, 8192)
-_LOOKAHEAD = 0.002  # seconds: 70 cm of air, and the ringing of a converter
-
-# Memories, in seconds and at the least in samples.
-_OFFSET_MEMORY = (2.0, 2000)
-_LEVEL_MEMORY = (0.01, 16)
-_BENEFIT_MEMORY = (0.5, 200)
-
-_USELESS, _USEFUL = 0.005, 0.025  # benefits between which the estimate fades in; chance stays below the first
-_BURST = 8.0  # times the primary's recent power, which no wanted signal reaches
-_SPIKE = 100.0  # times the mean distance: a sample counts as no further off, or it would linger in the mean
+_FRAME, _LONGEST_FRAME = 0.016, 4096  # seconds; samples
+_FRAMES = 6  # the default length of the filter
+_FEWEST_TAPS = 32
+_LOOKAHEAD = 0.002  # seconds, for a filter with no frame: 70 cm of air, and the ringing of a converter
+_REACH, _LONGEST_REACH = 0.52, 1 << 17  # the longest delay, in seconds and in samples
 
 
-@Loop
-def _centre(out: Samples, block: Samples, offsets: Samples, seen: int, memory: float) -> None:
-    """Subtract each channel's running mean. `offsets` holds that, and the mean distance from it."""
-    for n in range(block.shape[0]):
-        rate = 1 / min(seen + n + 1, memory)
-        for channel in range(block.shape[1]):
-            move, most = block[n, channel] - offsets[channel, 0], _SPIKE * offsets[channel, 1]
-            if most > 0:
-                move = min(max(move, -most), most)
-            offsets[channel, 0] += rate * move
-            offsets[channel, 1] += rate * (abs(move) - offsets[channel, 1])
-            out[n, channel] = block[n, channel] - offsets[channel, 0]
-
-
-@Loop
-def _fade(estimate: Samples, primary: Samples, state: Samples, quick: float, slow: float) -> None:
-    """Scale the estimate by how much good it has lately done, relative to the level of each moment."""
-    before, after, benefit = state[0], state[1], state[2]
-    for n in range(estimate.size):
-        heard, left = primary[n] ** 2, (primary[n] - estimate[n]) ** 2
-        before += quick * (heard - before)
-        after += quick * (min(left, 2 * _BURST * before / quick) - after)  # a spike is soon forgotten
-        if before + after > 0:
-            benefit += slow * ((before - after) / (before + after) - benefit)
-        gain = min(max((benefit - _USELESS) / (_USEFUL - _USELESS), 0.0), 1.0)
-        estimate[n] *= gain if after <= _BURST * before else 0.0
-    state[0], state[1], state[2] = before, after, benefit
-
-
-class StreamingCanceller:
+class StreamingCanceller(Stateful):
     """Causal cancellation: each call returns as many samples as it is given, `latency` samples late.
 
-    The primary is held back by `latency` samples, 2 ms by default, so the reference may be that much later
-    than the noise in the primary. It may be earlier by up to `taps - latency`. The filter is `FrequencyKalman`
-    over about 0.1 s, or a fresh copy of `filter`. Its estimate is faded in only while it helps. Any split of
-    the signals into blocks gives the same output. All code is compiled here, so `process` never waits for it.
+    The filter is `SubbandKalman`, which follows clock drift, gain control and a moving path through
+    double-talk. It is kept at the delay at which the reference is heard, up to 500 ms. Nothing is subtracted
+    until the reference has been shown to be in the primary. Any split of the signals into blocks gives the
+    same output. All code is compiled here, so `process` never waits for it.
+
+    Args:
+        fs: The sampling rate in Hz.
+        taps: The length of the path, without the delay before it. By default 96 ms.
+        latency: In samples; by default 16 ms. Less shortens the frame. Below 64 there is none, and the filter
+            is `FrequencyKalman`; that is also the default below 4 kHz, with 2 ms. The reference may be up to
+            `latency` samples later than its noise in the primary.
+        filter: Another filter to use a fresh copy of, with 2 ms of latency by default.
+        suppress: Whether to attenuate the echo that subtraction leaves, at some cost to the wanted signal.
 
     >>> import numpy as np, antiphase as ap
-    >>> noise = np.random.default_rng(0).normal(size=(100, 256))
-    >>> canceller = ap.StreamingCanceller(fs=8000, taps=64)
-    >>> cleaned = [canceller.process(0.5 * block, block) for block in noise]
-    >>> canceller.latency, bool(np.std(cleaned[-1]) < 0.02)
-    (16, True)
+    >>> played = np.random.default_rng(0).normal(size=32_000)
+    >>> heard = 0.5 * np.r_[np.zeros(2000), played[:-2000]]
+    >>> canceller = ap.StreamingCanceller(fs=8000)
+    >>> cleaned = [canceller.process(*block) for block in zip(heard.reshape(-1, 80), played.reshape(-1, 80))]
+    >>> canceller.latency, canceller.delay, bool(np.std(cleaned[-1]) < 0.02)
+    (128, 2000, True)
     """
 
-    _held: Samples
-    _levels: Samples
-
     def __init__(
-        self, fs: float, taps: int | None = None, *, latency: int | None = None, filter: Filter | None = None
+        self,
+        fs: float,
+        taps: int | None = None,
+        *,
+        latency: int | None = None,
+        filter: Filter | None = None,
+        suppress: bool = False,
     ) -> None:
-        self.fs = positive("fs", fs)
-        if filter is None:
-            usual = min(max(power_of_two_below(_SPAN * self.fs), _TAPS[0]), _TAPS[1])
-            filter = FrequencyKalman(usual + whole("latency", latency or 0, low=0) if taps is None else taps)
-        elif taps is not None:
-            raise ValueError("taps and filter are both given. The filter has its own taps, so leave taps out")
-        self._recipe = checked_filter(filter).copy()
-        self._recipe.reset()
-        self.taps = self._recipe.taps
-        usual = min(max(round(_LOOKAHEAD * self.fs), 2), self.taps // 4)
-        self.latency = whole(
-            "latency", usual if latency is None else latency, 0, self.taps - 1, "Use more taps"
-        )
-        self.reset()
-        self.process(np.zeros(1), np.zeros(1))
+        self.fs, self.suppress = positive("fs", fs), bool(suppress)
+        self._plan = _plan(self.fs, taps, latency, filter, self.suppress)
+        self.taps, self.latency = self._plan.taps, self._plan.latency
+        rehearsal = StreamChannel(self._plan, 1)
+        for first in (rehearsal.first, -self._plan.ahead):
+            rehearsal.start_from(first)
+            rehearsal.process(np.zeros(1), np.zeros(1), np.zeros(1), 0)
         self.reset()
 
+    @exclusive
     def reset(self) -> None:
         """Forget the path and the signals."""
-        self._filters: list[Filter] = []
-        self._seen = 0
+        self._channels: list[StreamChannel] = []
+        self._form: object = None
 
     @property
+    @exclusive
+    def delays(self) -> tuple[int | None, ...]:
+        """For each primary, the samples by which it hears the reference late, or None until that is clear."""
+        return tuple(channel.delay for channel in self._channels)
+
+    @property
+    def delay(self) -> int | None:
+        """That of the first primary. It is good to about 0.1 ms."""
+        return next(iter(self.delays), None)
+
+    @property
+    @exclusive
+    def erle_db(self) -> float:
+        """How far the power fell over about the last second: the echo return loss enhancement (ERLE).
+
+        The wanted signal counts on both sides, so this understates the echo removed while it lasts.
+        """
+        meters = [channel.buffer.meters for channel in self._channels]
+        return reduction_db(sum(each.heard for each in meters), sum(each.left for each in meters))
+
+    @property
+    @exclusive
+    def first_lags(self) -> tuple[int, ...]:
+        """For each primary, the delay of the first tap of its `weights`."""
+        return tuple(channel.first for channel in self._channels)
+
+    @property
+    @exclusive
     def weights(self) -> Samples:
-        """The learnt path, (taps, primaries, references). Tap `latency` is a delay of zero."""
-        if not self._filters:
+        """The learnt path, (taps, primaries, references). It starts at `first_lags`."""
+        if not self._channels:
             return np.zeros((self.taps, 1, 1))
-        return np.stack([each.weights.reshape(self.taps, -1) for each in self._filters], axis=1)
+        return np.stack([each.filter.weights.reshape(self.taps, -1) for each in self._channels], axis=1)
 
     def process(self, primary: ArrayLike, reference: ArrayLike) -> Samples:
         """The cleaned primary, in its shape. Both blocks are (samples,) or (samples, channels)."""
-        given = floats("primary", primary)
-        length = len(given) if given.ndim else 0
-        primaries = squarable("primary", real_signal("primary", given, length))
-        references = squarable("reference", real_signal("reference", reference, length))
-        count = primaries.shape[1]
-        self._prepare(count, references.shape[1])
-        block = np.hstack([primaries, references], dtype=float)
-        centred = np.empty(block.shape)
-        _centre(centred, np.ascontiguousarray(block), self._offsets, self._seen, self._memory(*_OFFSET_MEMORY))
-        self._seen += length
-        queue = np.vstack([self._held, np.hstack([block[:, :count], centred[:, :count]])])
-        self._held, cleaned = queue[length:], queue[:length, :count].copy()
-        rates = 1 / self._memory(*_LEVEL_MEMORY), 1 / self._memory(*_BENEFIT_MEMORY)
-        for index, running in enumerate(self._filters):
-            delayed = queue[:length, count + index].copy()
-            estimate = running.process(delayed, centred[:, count:].copy()).estimate
-            _fade(estimate, delayed, self._levels[index], *rates)
-            cleaned[:, index] -= estimate
-        return cleaned.astype(given.dtype, copy=False).reshape(given.shape)
+        given = primary if type(primary) is np.ndarray else floats("primary", primary)
+        played = reference if type(reference) is np.ndarray else floats("reference", reference)
+        with self._lock:
+            if (form := (given.shape, given.dtype, played.shape, played.dtype)) != self._form:
+                self._prepare(floats("primary", given), floats("reference", played))
+                self._form = form
+            primaries, references = np.asarray(given, float).ravel(), np.asarray(played, float).ravel()
+            cleaned = np.empty(primaries.size)
+            for column, channel in enumerate(self._channels):
+                if not channel.process(cleaned, primaries, references, column):
+                    finite("primary", given)
+                    finite("reference", played)
+                    raise ValueError("the input is too large to square. Scale it down")
+        return (cleaned.astype(np.float32) if given.dtype.char == "f" else cleaned).reshape(given.shape)
 
-    def _memory(self, seconds: float, samples: int) -> float:
-        return float(max(seconds * self.fs, samples))
-
-    def _prepare(self, primaries: int, references: int) -> None:
-        if not self._filters:
-            self._filters = [self._recipe.copy() for _ in range(primaries)]
-            self._offsets = np.zeros((primaries + references, 2))
-            self._held = np.zeros((self.latency, 2 * primaries))  # as they came, and centred
-            self._levels = np.zeros((primaries, 3))
-        known = len(self._filters), len(self._offsets) - len(self._filters)
-        if (primaries, references) != known:
+    def _prepare(self, primary: Samples, reference: Samples) -> None:
+        length = len(primary) if primary.ndim else 0
+        count = real_signal("primary", primary, length).shape[1]
+        references = real_signal("reference", reference, length).shape[1]
+        if not self._channels:
+            size = max(self.taps, self._plan.frame) * count * references
+            whole(
+                "taps x primaries x references",
+                size,
+                high=4 * MAX_WEIGHTS,
+                instead="Use fewer taps or channels",
+            )
+            self._channels = [StreamChannel(self._plan, references) for _ in range(count)]
+        known = len(self._channels), self._channels[0].references
+        if (count, references) != known:
             raise ValueError(
-                f"primary and reference have {primaries} and {references} channels, after {known[0]} and "
+                f"primary and reference have {count} and {references} channels, after {known[0]} and "
                 f"{known[1]} before. Call reset() first"
             )
+
+
+def _plan(fs: float, taps: int | None, latency: int | None, recipe: Filter | None, suppress: bool) -> Plan:
+    frame = min(int(_FRAME * fs) // TAPS_A_FRAME * TAPS_A_FRAME, _LONGEST_FRAME)
+    frame = max(frame, SHORTEST_FRAME) if suppress else frame
+    if recipe is not None:
+        if not isinstance(recipe, Filter):
+            raise ValueError(f"filter must be a filter such as antiphase.NLMS(256), not {recipe!r}")
+        if taps is not None:
+            raise ValueError("taps and filter are both given. The filter has its own taps, so leave taps out")
+        if suppress:
+            raise ValueError("suppress needs the default filter, which knows its own error. Leave filter out")
+        recipe = recipe.copy()
+        recipe.reset()
+        taps = recipe.taps
+    usual = max(_FRAMES * frame, min(round(_FRAMES * _FRAME * fs), _FRAMES * SHORTEST_FRAME), _FEWEST_TAPS)
+    taps = whole("taps", usual if taps is None else taps, high=MAX_WEIGHTS, instead="Lower the sample rate")
+    framed = recipe is None and frame >= SHORTEST_FRAME
+    # Only a latency that was asked for may all go to looking ahead, at the price of the subbands.
+    kept = SHORTEST_FRAME if suppress or (framed and latency is None) else 0
+    if latency is None:
+        latency = frame if framed else min(max(round(_LOOKAHEAD * fs), 2), taps // 4)
+    latency = whole("latency", latency, 0, _LONGEST_REACH, "Delay the primary yourself")
+    if latency < kept:
+        raise ValueError(f"suppress needs a latency of at least {kept} samples, not {latency}. Raise latency")
+    return Plan(
+        fs, taps, latency, frame, latency - kept, min(round(_REACH * fs), _LONGEST_REACH), suppress, recipe
+    )

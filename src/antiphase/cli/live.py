@@ -124,6 +124,7 @@ def cancel(
     play: Annotated[bool, Parameter(negative="--no-play")] = True,
     output: Annotated[Path | None, Parameter(name=["--output", "-o"])] = None,
     taps: int | None = None,
+    suppress: bool = False,
     seconds: Seconds = None,
     card: CardOptions = DEFAULTS,
     json: Json = False,
@@ -144,17 +145,20 @@ def cancel(
     output
         Record the cleaned signal in this file.
     taps
-        The length of the filter.
+        The length of the filter. A delay of up to 500 ms before it is found.
+    suppress
+        Also attenuate the echo that subtraction leaves.
     """
-    from antiphase.files.writing import open_writer
-    from antiphase.live.loops import CancelLoop
+    from antiphase.files.recorder import open_recorder
+    from antiphase.live.cancel_loop import CancelLoop
 
     common.check_outputs({"--output": output}, force=force)
     settings, count = card.settings((primary, *reference), loudspeaker), ticks_in(seconds, card.fs, card.block)
-    with open_writer(output, card.fs) if output else nullcontext() as writer:
+    with open_recorder(output, card.fs) if output else nullcontext() as writer:
         with common.progress("Compiling"):
-            loop = CancelLoop(settings, taps=taps, play=play)
+            loop = CancelLoop(settings, taps=taps, play=play, suppress=suppress)
         keep = writer.write if writer else None
         outcome = run(settings, lambda stream: islice(loop.readings(stream, keep), count))
     common.note(*writer.notes if writer else ())
-    finish(outcome, json)
+    delay = loop.canceller.delay
+    finish(outcome, json, delay_ms=None if delay is None else 1e3 * delay / card.fs)

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from antiphase.cancellation.streaming import StreamingCanceller
 from antiphase.checks import Samples, Seed
 from antiphase.control.controller import Controller
 from antiphase.live.card import TICK, Card, Job, Settings
@@ -93,34 +92,3 @@ class ControlLoop:
         return lambda heard: (
             -controller.process(heard[:, count:] if self._references else None, heard[:, :count])
         )
-
-
-class CancelLoop:
-    """Removes from the first input what the others predict. Making it compiles all that it runs."""
-
-    def __init__(self, settings: Settings, *, taps: int | None = None, play: bool = True) -> None:
-        if len(settings.inputs) < 2:
-            raise ValueError("cancelling needs a primary and at least one reference. Give two input channels")
-        self._canceller, self._gains = (
-            StreamingCanceller(settings.fs, taps),
-            np.full(len(settings.outputs), play),
-        )
-        self._cleaned: deque[Samples] = deque()
-        self._job(np.zeros((settings.block, len(settings.inputs))))
-        self._cleaned.clear()
-
-    def readings(self, card: Card, keep: Callable[[Samples], object] | None = None) -> Iterator[Reading]:
-        """Run for as long as the readings are taken. `keep` is given the cleaned signal, piece by piece."""
-        card.job, after = self._job, 0.0
-        for levels in card.ticks():
-            if blocks := [self._cleaned.popleft() for _ in range(min(len(self._cleaned), card.tick_blocks))]:
-                cleaned = np.concatenate(blocks)
-                after = float(cleaned.var())
-                if keep:
-                    keep(cleaned)
-            yield Reading(float(levels.inputs[0]), after, float(levels.outputs.mean()))
-
-    def _job(self, heard: Samples) -> Samples:
-        cleaned = self._canceller.process(heard[:, :1], heard[:, 1:])
-        self._cleaned.append(cleaned)
-        return np.asarray(cleaned * self._gains)

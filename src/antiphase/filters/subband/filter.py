@@ -1,16 +1,12 @@
 """The subband Kalman filter, as programs use it."""
 
-from collections.abc import Callable
-
 import numpy as np
 from numpy.typing import ArrayLike
 
 from antiphase.checks import Samples, floats, real_signal, whole
-from antiphase.compiled.loop import WORK_BETWEEN_SIGNALS
-from antiphase.compiled.state_pointer import StatePointer
 from antiphase.filters.base import MAX_WEIGHTS, Output
-from antiphase.filters.subband.filterbank import TAPS_A_FRAME, impulse_response
-from antiphase.filters.subband.frames import SubbandState, subband_loop, subband_state
+from antiphase.filters.subband.filterbank import TAPS_A_FRAME
+from antiphase.filters.subband.runner import SubbandRunner
 from antiphase.stateful import Stateful, exclusive
 
 SHORTEST_FRAME, LONGEST_FRAME = 64, 1 << 14
@@ -37,6 +33,8 @@ class SubbandKalman(Stateful):
         taps: The length of the path, in samples.
         frame: The samples in a frame, a multiple of 4 from 64 up. About 16 ms suits sound.
         suppress: Whether to attenuate the echo that subtraction leaves, at some cost to the wanted signal.
+        predicted: Whether to estimate with the weights from before each frame's correction. That removes less,
+            but its error is nearly a held-out one.
 
     >>> import numpy as np, antiphase as ap
     >>> x = np.random.default_rng(0).normal(size=20_000)
@@ -46,12 +44,12 @@ class SubbandKalman(Stateful):
     (array([1. , 0.5]), True)
     """
 
-    def __init__(self, taps: int, frame: int = 256, *, suppress: bool = False) -> None:
+    def __init__(self, taps: int, frame: int = 256, *, suppress: bool = False, predicted: bool = False) -> None:
         self.taps = whole("taps", taps, high=MAX_WEIGHTS, instead="Lower the sample rate")
         self.frame = whole("frame", frame, SHORTEST_FRAME, LONGEST_FRAME, "Try 256")
         if self.frame % TAPS_A_FRAME:
             raise ValueError(f"frame must be a multiple of {TAPS_A_FRAME}, not {frame}")
-        self.suppress = bool(suppress)
+        self.suppress, self.predicted = bool(suppress), bool(predicted)
         self.reset()
 
     @property
@@ -63,24 +61,15 @@ class SubbandKalman(Stateful):
     @exclusive
     def weights(self) -> Samples:
         """The impulse response that the subbands' weights amount to: (taps,) or (taps, channels)."""
-        if self._pointer is None:
-            return np.zeros(self.taps)
-        state = self._pointer.state
-        bands, count, channels = len(state.kalman.weights), state.now.noise.size, state.kalman.channels
-        real, imaginary = (
-            np.asarray(state.kalman.weights).reshape(bands, 2, -1, count // bands).transpose(1, 2, 0, 3)
+        return (
+            self._runner.weights.reshape(self.taps, *self._frame_shape) if self._runner else np.zeros(self.taps)
         )
-        response = impulse_response(state.bank, (real + 1j * imaginary).reshape(-1, channels, count), self.taps)
-        units = np.asarray(state.units)
-        return (response * units[0] / np.where(units[1:], units[1:], 1)).reshape(self.taps, *self._frame_shape)
 
     @exclusive
     def reset(self) -> None:
         """Go back to zero weights and an empty history."""
-        self._pointer: StatePointer[SubbandState] | None = None
-        self._loop: Callable[..., bool] | None = None
+        self._runner: SubbandRunner | None = None
         self._frame_shape: tuple[int, ...] = ()
-        self._chunk = 1
 
     def process(self, primary: ArrayLike, reference: ArrayLike) -> Output:
         """Take the next block of `primary`, (samples,), and `reference`, (samples,) or (samples, channels).
@@ -93,9 +82,15 @@ class SubbandKalman(Stateful):
         real_signal("primary", given, len(given))
         inputs = real_signal("reference", references, len(given)).shape[1]
         with self._lock:
-            self._prepare(inputs)
+            runner = self._runner = self._runner or SubbandRunner(
+                self.taps, self.frame, inputs, self.suppress, self.predicted
+            )
+            if inputs != runner.channels:
+                raise ValueError(
+                    f"reference has {inputs} channels, after {runner.channels} before. Call reset() first"
+                )
+            out = runner.step(np.asarray(given, float).ravel(), np.asarray(references, float).ravel())
             self._frame_shape = references.shape[1:]
-            out = self._step(*(np.ascontiguousarray(each, float).ravel() for each in (given, references)))
         dtype = np.result_type(given, references)
         return Output(*(part.astype(dtype, copy=False).reshape(given.shape) for part in out))
 
@@ -105,39 +100,14 @@ class SubbandKalman(Stateful):
 
         What has been learnt stays, so a second run over the same signals starts from the path at their end.
         """
-        if self._pointer is not None:  # these signals do not go on from the last
-            state = self._pointer.state
-            state.signals[:] = state.overlap[:] = state.kalman.inputs[:] = 0
+        if self._runner:
+            self._runner.clear_history()
         early, shape = self.process(primary, reference), np.shape(reference)[1:]
         silence = np.zeros((self.latency, *early.error.shape[1:]), early.error.dtype)
         late = self.copy().process(silence, np.zeros((self.latency, *shape), silence.dtype))
         pairs = (early.error, late.error), (early.estimate, late.estimate)
         return Output(*(np.concatenate(pair)[self.latency :] for pair in pairs))
 
-    def __getstate__(self) -> dict[str, object]:
-        return {**vars(self), "_loop": None}
-
     def __repr__(self) -> str:
-        return f"SubbandKalman(taps={self.taps}, frame={self.frame}{', suppress=True' * self.suppress})"
-
-    def _prepare(self, inputs: int) -> None:
-        if self._pointer is None:
-            size = max(self.taps, self.frame) * inputs
-            whole("taps x channels", size, high=MAX_WEIGHTS, instead="Use fewer taps or channels")
-            self._pointer = StatePointer(subband_state(self.taps, self.frame, inputs, self.suppress))
-            self._chunk = max(WORK_BETWEEN_SIGNALS * self.frame // (1000 * size), 1)
-        if inputs != (known := self._pointer.state.kalman.channels):
-            raise ValueError(f"reference has {inputs} channels, after {known} before. Call reset() first")
-
-    def _step(self, primary: Samples, reference: Samples) -> tuple[Samples, Samples]:
-        """The error and the estimate, for flat float64 signals of the right lengths."""
-        size = len(primary)
-        error, estimate = np.empty(size), np.empty(size)
-        if self._loop is None:
-            self._loop = subband_loop.bind(self._pointer, *[error] * 4, 0, 0)
-        for start in range(0, size, self._chunk):
-            if not self._loop(
-                self._pointer, primary, reference, error, estimate, start, min(start + self._chunk, size)
-            ):
-                raise ValueError("the input is too large to square. Scale it down")
-        return error, estimate
+        options = "".join(f", {name}=True" for name in ("suppress", "predicted") if getattr(self, name))
+        return f"SubbandKalman(taps={self.taps}, frame={self.frame}{options})"

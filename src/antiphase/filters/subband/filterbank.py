@@ -6,7 +6,7 @@ import numpy as np
 
 from antiphase.checks import Samples
 from antiphase.compiled.fft import Transform, spectra, transform
-from antiphase.compiled.simd import element, view
+from antiphase.compiled.simd import REGISTER_BYTES, element, view
 from antiphase.compiled.state import aligned, zeros
 from antiphase.compiled.tables import erase, flat, routine
 
@@ -53,15 +53,22 @@ def synthesise(bank: Filterbank, overlap: Samples, spectrum: Samples, gain: floa
         overlap[n] += gain * window[n] * signal[n]
 
 
+def single_transform(least: int) -> Transform:
+    """A transform in float32, which is twice as fast, wherever its tables are wide enough for a register of it."""
+    plan, dtype = transform(least), np.float32 if REGISTER_BYTES <= 32 else np.float64
+    return plan._replace(roots=aligned(plan.roots.astype(dtype)), spare=zeros(plan.spare.size, dtype))
+
+
 def filterbank(frame: int) -> Filterbank:
-    fft, window = transform(frame), np.kaiser(frame, _KAISER)
+    fft, window = single_transform(frame), np.kaiser(frame, _KAISER)
     window /= window.sum()
     dual = window / (window**2 + np.roll(window, frame // 2) ** 2)
     cosines, sines = spectra(fft, np.array([[0.0, 1.0]])).reshape(2, -1)  # of a delay of one sample
     order = np.argsort(-cosines)
     places = np.concatenate([order, order + len(order)]).astype(np.uint32)
     signs = np.concatenate([np.ones(len(order)), -np.sign(sines[order])])
-    return Filterbank(fft, *map(aligned, (window, dual, places, signs)), zeros(len(places)), zeros(len(places)))
+    tables = window, dual, places, signs.astype(np.float32), fft.spare, fft.spare
+    return Filterbank(fft, *map(aligned, tables))
 
 
 def impulse_response(bank: Filterbank, weights: Samples, taps: int) -> Samples:

@@ -11,7 +11,7 @@ from antiphase.compiled.simd import element, view
 from antiphase.compiled.state import Scalars, zeros
 from antiphase.compiled.tables import erase, flat, gather, line, routine, slide
 from antiphase.compiled.vectors import energy
-from antiphase.filters.subband.echo import Suppressor, filtered, suppress
+from antiphase.filters.subband.echo import Shrinkage, Suppressor, estimate_echo, suppress
 from antiphase.filters.subband.filterbank import TAPS_A_FRAME, Filterbank, analyse, filterbank, synthesise
 from antiphase.filters.subband.kalman import (
     NEW_LAGS,
@@ -46,15 +46,27 @@ class SubbandState(NamedTuple):
     now: Subbands
     kalman: Kalman
     pool: Pool
+    shrinkage: Shrinkage
     suppressor: Suppressor
     suppresses: bool
+    corrects: bool  # whether an estimate uses the weights that its own frame corrects
     clock: Clock
 
     def forget(self) -> None:
         self.kalman.forget()
         self.pool.forget()
+        self.shrinkage.forget()
         self.suppressor.forget()
-        for table in (self.now.noise, self.now.colour, self.echo):
+        now = self.now
+        for table in (
+            now.noise,
+            now.misalignment,
+            now.colour,
+            now.white_error,
+            now.trend,
+            now.transition,
+            self.echo,
+        ):
             erase(flat(table))
 
 
@@ -89,22 +101,21 @@ def _frame(state: SubbandState) -> None:
             samples,
             1 / state.units[signal] if state.units[signal] else 0.0,
         )
-    push(kalman, state.spectra)
-    erase(flat(state.echo))
-    if heard:  # a muted microphone says nothing about the path
-        analyse(state.bank, flat(now.primary), view(state.signals, frame // 2, frame), 1 / state.units[0])
-        for band in range(bands):
+    for band in range(bands):  # the last frame's correction waits until here, to make one pass over the state
+        push(kalman, state.spectra, band)
+        if heard:  # a muted microphone says nothing about the path
+            correct(kalman, now, band, pool.common.process_noise)
             predict(kalman, now, band)
+    erase(flat(state.echo))
+    if heard:
+        analyse(state.bank, flat(now.primary), view(state.signals, frame // 2, frame), 1 / state.units[0])
         innovate(pool, now)
         weigh(pool, now, mean(flat(kalman.powers)))
         apply(pool, now)
-        pace = min(max(pool.common.agreement / pool.t.CLEAR, pool.t.IDLE), 1.0)
-        bound_path(kalman, now, 1 - pool.t.PRIOR_RATE * pace)
-        for band in range(bands):
-            correct(kalman, now, band, pool.common.process_noise)
-        filtered(flat(state.echo), now, flat(pool.primary_power), pool.trust(), pool.t)
+        bound_path(kalman, flat(pool.white_primary), pool.prior_memory())
+        estimate_echo(state.shrinkage, flat(state.echo), now, pool, state.corrects)
         if state.suppresses:
-            suppress(state.suppressor, flat(state.echo), now, pool.trust())
+            suppress(state.suppressor, flat(state.echo), now, pool.suspicion())
         if not math.isfinite(energy(flat(state.echo))):
             state.forget()
     synthesise(state.bank, flat(state.overlap), flat(state.echo), state.units[0])
@@ -143,51 +154,7 @@ def subband_loop(
     return True
 
 
-TUNE = dict(
-    MOMENTUM=0.9,
-    UNSEEN=0.03,
-    WIDENING=10.0,
-    WIDEST=4.0,
-    LEAKAGE=0.01,
-    FASTEST=0.1,
-    SLOWEST=1e-5,
-    SIGNIFICANT=4.0,
-    NOISE_MEMORY=0.8,
-    IMPLAUSIBLE=100.0,
-    TONAL=1.0,
-    GAIN_STEP=0.03,
-    SHIFT_STEP=8e-5,
-    DRIFT_RATE=0.02,
-    QUIET=0.01,
-    PRESENCE_BIAS=0.5,
-    CERTAIN=200.0,
-    ADAPTATION=0.3,
-    LAG_BIAS=0.4,
-    NOVEL=4.0,
-    LEVEL_MEMORY=0.999,
-    COLOUR_MEMORY=0.9,
-    WHITENING=0.9,
-    LOUDER=2.0,
-    RINGING=0.8,
-    RISE=0.05,
-    FALL=0.2,
-    OVER_S=8.0,
-    OVER_LEAK=4.0,
-    LEAST_LEAK=1e-3,
-    PASSED=3.0,
-    CLEAR=3.0,
-    IDLE=0.05,
-    PRIOR_RATE=0.01,
-    A=0.0,
-    B=0.0,
-    C=0.0,
-)
-
-
-def subband_state(taps: int, frame: int, channels: int, suppresses: bool) -> SubbandState:
-    t = np.array(
-        [tuple(TUNE.values())], np.dtype((np.record, np.dtype([(k, float) for k in TUNE], align=True)))
-    )[0]
+def subband_state(taps: int, frame: int, channels: int, suppresses: bool, corrects: bool) -> SubbandState:
     bank, lags = filterbank(frame), max(-(-taps * TAPS_A_FRAME // frame), _FEWEST_LAGS)
     count = bank.signal.size // 2
     return SubbandState(
@@ -199,9 +166,11 @@ def subband_state(taps: int, frame: int, channels: int, suppresses: bool) -> Sub
         zeros(2 * count, np.float32),
         bank,
         Subbands(*(zeros(size, np.float32) for size in [2 * count] * 8 + [count] * 2)),
-        new_kalman(lags, channels, count, t),
-        new_pool(frame, count, t),
-        Suppressor(*(zeros(count, np.float32) for _ in range(4)), t),
+        new_kalman(lags, channels, count),
+        new_pool(frame, count),
+        Shrinkage(*(zeros(count + 2, np.float32) for _ in range(5))),
+        Suppressor(*(zeros(count, np.float32) for _ in range(4))),
         suppresses,
+        corrects,
         Clock(),
     )

@@ -40,9 +40,14 @@ from antiphase.compiled.tables import erase, flat, line, routine
 TINY = 1e-18  # a power, in units that keep the signals near 1; its square is still a float32
 NEW_LAGS = 2  # frames of the reference for each of the primary
 
-_FULL_BINS = 128  # the lowest bins, where harmonics make one frame much like the next
+_FULL_BINS = 96  # the lowest bins, where harmonics make one frame much like the next
 _BLOCKS = (24, 4)  # weights whose covariance is kept together, in those bins and in the others
 _DECAY = 2.5  # nats by which the prior variance falls from the first lag to the last
+_MOMENTUM = 0.9  # a frame
+_UNSEEN = 0.03  # of the prior, as process noise beside the weights' own power, so that new taps can appear
+_WIDENING = 10.0  # times a rise in the prior. At the largest process noise, P gains all of that rise
+_WIDEST = 10.0  # times the prior, above which P is scaled down
+_LEAKAGE = 0.01  # of the mean power: a weaker bin holds little but leakage from the others
 _ROUNDING = 1e-5  # added to each variance, relative to itself, so that the covariance stays positive
 
 
@@ -73,7 +78,7 @@ class Kalman(NamedTuple):
     blocks: Samples  # each band's block size
     diagonals: Samples  # where each variance is, from its band's start
     shrink: Samples  # for each bin, a factor that P is yet to be scaled by
-    powers: Samples  # for each channel and bin: the power of x,
+    powers: Samples  # for each channel and bin: the power of x, whitened,
     heard: Samples  # the sum of its products with the primary's,
     played: Samples  # the sum of its squares,
     priors: Samples  # and their ratio, the power of a path that would explain the whole primary
@@ -81,7 +86,6 @@ class Kalman(NamedTuple):
     white: Samples  # for one band, conj(x) whitened,
     product: Samples  # and P times that
     channels: int
-    t: object
 
     def forget(self) -> None:
         for table in (
@@ -94,6 +98,7 @@ class Kalman(NamedTuple):
             self.priors,
         ):
             erase(flat(table))
+        erase(flat(self.powers))
         erase(flat(self.covariances))
 
 
@@ -111,15 +116,13 @@ def mean(values: Samples) -> float:
 
 
 @routine
-def push(kalman: Kalman, spectra: Samples) -> None:
-    """Take in the reference's new spectra, the newest first."""
-    lanes, new = lane_count(spectra), spectra.shape[0]
-    for band in range(kalman.inputs.shape[0]):
-        x = line(kalman.inputs, band)
-        for at in range((x.size >> 1) - lanes, new * lanes - 1, -lanes):
-            put(x, at, bins(x, at - new * lanes))
-        for row in range(new):
-            put(x, row * lanes, bins(line(spectra, row), band * lanes))
+def push(kalman: Kalman, spectra: Samples, band: int) -> None:
+    """Take in this band of the reference's new spectra, the newest first."""
+    x, lanes, new = line(kalman.inputs, band), lane_count(spectra), spectra.shape[0]
+    for at in range((x.size >> 1) - lanes, new * lanes - 1, -lanes):
+        put(x, at, bins(x, at - new * lanes))
+    for row in range(new):
+        put(x, row * lanes, bins(line(spectra, row), band * lanes))
 
 
 @routine
@@ -133,8 +136,8 @@ def predict(kalman: Kalman, now: Subbands, band: int) -> None:
     for channel in range(kalman.channels):
         power, at = zero, channel * lanes
         for share in flat(kalman.profile):
-            power += share * squared(bins(x, at))
             value = minus_times(bins(x, at), colour, bins(x, at + NEW_LAGS * stride))
+            power += share * squared(value)
             put(white, at, (value[0], zero - value[1]))
             at += stride
         store(line(kalman.powers, channel), k, power)
@@ -182,15 +185,15 @@ def _downdate_and_multiply(kalman: Kalman, band: int) -> None:
 
 
 @routine
-def bound_path(kalman: Kalman, now: Subbands, keep: float) -> None:
-    """Regress the primary's power on each channel's. `powers` is left as the rise in the prior."""
+def bound_path(kalman: Kalman, primary: Samples, keep: float) -> None:
+    """Regress the whitened primary's power on each channel's. `powers` is left as the rise in the prior."""
     for channel in range(kalman.channels):
         powers, priors = line(kalman.powers, channel), line(kalman.priors, channel)
         heard, played = line(kalman.heard, channel), line(kalman.played, channel)
-        floor = kalman.t.LEAKAGE * mean(powers)
+        floor = _LEAKAGE * mean(powers)
         for k in range(0, powers.size, lane_count(powers)):
             power = load(powers, k) + floor
-            store(heard, k, keep * load(heard, k) + power * squared(bins(now.primary, k)))
+            store(heard, k, keep * load(heard, k) + power * squared(bins(primary, k)))
             store(played, k, keep * load(played, k) + power * power)
             prior = divide(load(heard, k), kalman.channels * load(played, k) + TINY**2)
             store(powers, k, maximum(prior - load(priors, k), splat(powers, 0)))
@@ -205,29 +208,27 @@ def correct(kalman: Kalman, now: Subbands, band: int, process_noise: float) -> N
     k, diagonals, shrink = band * lanes, line(kalman.diagonals, band), splat(h, 1)
     precision = ratio(shrink, load(now.misalignment, k) + load(now.noise, k))
     step, transition = scaled(precision, bins(now.white_error, k)), bins(now.transition, k)
-    onward = plus(step, -kalman.t.MOMENTUM * precision, bins(now.trend, k))
+    onward = plus(step, -_MOMENTUM * precision, bins(now.trend, k))
     for channel in range(kalman.channels):
         prior, rise = load(line(kalman.priors, channel), k), load(line(kalman.powers, channel), k)
-        spread, index, power, trace = kalman.t.UNSEEN * prior + kalman.t.WIDENING * rise, channel, zero, zero
+        spread, index, power, trace = _UNSEEN * prior + _WIDENING * rise, channel, zero, zero
         for share in flat(kalman.profile):
             at, diagonal = index * lanes, element(diagonals, index)
             weight = plus_times(times(transition, bins(h, at)), bins(gains, at), step)
             put(h, at, weight)
-            put(
-                momentum, at, plus_times(scaled(kalman.t.MOMENTUM, bins(momentum, at)), bins(gains, at), onward)
-            )
+            put(momentum, at, plus_times(scaled(_MOMENTUM, bins(momentum, at)), bins(gains, at), onward))
             variance = (1 + _ROUNDING) * load(covariance, diagonal)
             variance += process_noise * (squared(weight) + share * spread)
             store(covariance, diagonal, variance)
             power, trace, index = power + squared(weight), trace + variance, index + kalman.channels
-        shrink = minimum(shrink, divide(kalman.t.WIDEST * (prior + power) + TINY**2, trace + TINY**2))
+        shrink = minimum(shrink, divide(_WIDEST * (prior + power) + TINY**2, trace + TINY**2))
     store(kalman.shrink, k, shrink)
     factor = sqrt(shrink * precision)
     for at in range(0, h.size >> 1, lanes):
         put(gains, at, scaled(factor, bins(gains, at)))
 
 
-def new_kalman(lags: int, channels: int, count: int, t: object) -> Kalman:
+def new_kalman(lags: int, channels: int, count: int) -> Kalman:
     """For `count` bins."""
     lanes, size = REGISTER_BYTES // 4, lags * channels
     bands = count // lanes
@@ -253,5 +254,4 @@ def new_kalman(lags: int, channels: int, count: int, t: object) -> Kalman:
         table(2 * lanes * size),
         table(2 * lanes * size),
         channels,
-        t,
     )

@@ -26,7 +26,32 @@ from antiphase.compiled.state import Scalars, aligned, zeros
 from antiphase.compiled.tables import erase, flat, routine
 from antiphase.filters.subband.kalman import TINY, Subbands, ratio
 
+# Memories and steps are for one frame.
+_NOISE_MEMORY = 0.85  # the wanted signal's spectrum changes from one syllable to the next
+_COLOUR_MEMORY = 0.9
+_WHITENING = 0.97  # short of 1, so that a tone of the reference is not whitened away
+_IMPLAUSIBLE = 100.0  # times the primary's power
+
+_GAIN_STEP, _SHIFT_STEP = (
+    0.03,
+    8e-5,
+)  # standard deviations, of the gain relative to itself and the delay in hops
+_DRIFT_RATE = 0.02
 _MAX_DRIFT = 1e-3  # ten times what crystal clocks differ by
+
+# Evidence is in about standard deviations.
+_SLOWEST, _FASTEST = 3e-5, 0.1  # the range of the process noise
+_ADAPTATION = 0.3  # nats of process noise for each unit of evidence that the weights lag behind the path,
+_LAG_BIAS = 0.4  # beyond this much
+_PRESENCE_BIAS = 0.5
+_SIGNIFICANT = 4.0  # subtraction fades in from here to twice this
+_CERTAIN = 200.0  # the sum goes no higher, so that a path which has gone is given up in seconds
+_CLEAR = 3.0  # in one frame
+
+_QUICK = 0.3
+_LEVEL_MEMORY = 0.999
+_QUIET, _NOVEL = 0.01, 4.0  # times the reference's highest power
+_PRIOR_RATE, _IDLE = 0.01, 0.05  # and its share while the reference is not heard
 
 
 class Common(Scalars):
@@ -36,6 +61,7 @@ class Common(Scalars):
     process_noise: float  # q
     presence: float  # a cumulative sum (CUSUM) of the evidence that the estimate is in the primary
     agreement: float  # this frame's term of that sum
+    recent: float  # the mean of the last few terms
     loudest: float  # the reference's highest power of late
 
 
@@ -50,19 +76,35 @@ class Pool(NamedTuple):
     primary_power: Samples
     padded: Samples  # a power for each bin, with a spare place at each end
     oversampling: float  # bins for each independent one
-    t: object
 
     def forget(self) -> None:
         for table in (self.last_primary, self.last_error, self.autocorrelation, self.error_power):
             erase(flat(table))
         erase(flat(self.primary_power))
         common = self.common
-        common.drift = common.presence = common.loudest = 0.0
-        common.process_noise = self.t.FASTEST
+        common.drift = common.presence = common.recent = common.loudest = 0.0
+        common.process_noise = _FASTEST
 
     def trust(self) -> float:
         """The share of the estimate to subtract: none until the reference has been shown to be heard."""
-        return min(max(self.common.presence / self.t.SIGNIFICANT - 1, 0.0), 1.0)
+        return _ramp(self.common.presence / _SIGNIFICANT - 1)
+
+    def suspicion(self) -> float:
+        """The same on half the evidence. Suppression is most needed before the weights are any good."""
+        return _ramp(2 * self.common.presence / _SIGNIFICANT - 1)
+
+    def breadth(self) -> float:
+        """1 while echo is heard in many bins, and 0 while it is heard in no more than chance would give."""
+        return _ramp(self.common.recent - _PRESENCE_BIAS)
+
+    def prior_memory(self) -> float:
+        """A pause in the reference must not be taken for a reference that is quiet and a path that is loud."""
+        return 1 - _PRIOR_RATE * max(_ramp(self.common.agreement / _CLEAR), _IDLE)
+
+
+@inline
+def _ramp(value: float) -> float:
+    return min(max(value, 0.0), 1.0)
 
 
 @routine
@@ -80,11 +122,11 @@ def _smooth(average: Samples, padded: Samples, spectrum: Samples, keep: float) -
 def innovate(pool: Pool, now: Subbands) -> None:
     """Form the innovation and its power. A path whose estimate dwarfs the primary is first scaled down."""
     one = splat(now.noise, 1)
-    _smooth(flat(pool.primary_power), flat(pool.padded), flat(now.primary), pool.t.NOISE_MEMORY)
+    _smooth(flat(pool.primary_power), flat(pool.padded), flat(now.primary), _NOISE_MEMORY)
     for k in range(0, now.noise.size, lane_count(now.noise)):
         primary, estimate = bins(now.primary, k), bins(now.estimate, k)
         white = minus_times(primary, bins(now.colour, k), bins(pool.last_primary, k))
-        factor = sqrt(minimum(one, ratio(pool.t.IMPLAUSIBLE * load(pool.primary_power, k), squared(estimate))))
+        factor = sqrt(minimum(one, ratio(_IMPLAUSIBLE * load(pool.primary_power, k), squared(estimate))))
         white_estimate = scaled(factor, bins(now.white_estimate, k))
         put(pool.last_primary, k, primary)
         put(pool.white_primary, k, white)
@@ -92,7 +134,7 @@ def innovate(pool: Pool, now: Subbands) -> None:
         put(now.white_estimate, k, white_estimate)
         put(now.white_error, k, minus(white, white_estimate))
         store(now.transition, k, factor)
-    _smooth(flat(now.noise), flat(pool.padded), flat(now.white_error), pool.t.NOISE_MEMORY)
+    _smooth(flat(now.noise), flat(pool.padded), flat(now.white_error), _NOISE_MEMORY)
 
 
 @inline
@@ -114,23 +156,24 @@ def weigh(pool: Pool, now: Subbands, level: float) -> None:
         shift, shift_weight = shift + turn * along[1], shift_weight + turn * turn * power
         share = precision * load(now.misalignment, k)
         # A tone counts for little, since it agrees with itself for many frames on end.
-        weight = sqrt(share) * (1 - pool.t.TONAL * squared(bins(now.colour, k)))
+        weight = sqrt(share) * (1 - squared(bins(now.colour, k)))
         lag += weight * _cosine(error, bins(now.trend, k))
         agreement += weight * _cosine(bins(pool.white_primary, k), estimate)
         chance += share
-    common.gain = total(gain) / (total(gain_weight) + pool.t.GAIN_STEP**-2)
-    common.shift = total(shift) / (total(shift_weight) + pool.t.SHIFT_STEP**-2)
-    common.drift = min(max(common.drift + pool.t.DRIFT_RATE * common.shift, -_MAX_DRIFT), _MAX_DRIFT)
+    common.gain = total(gain) / (total(gain_weight) + _GAIN_STEP**-2)
+    common.shift = total(shift) / (total(shift_weight) + _SHIFT_STEP**-2)
+    common.drift = min(max(common.drift + _DRIFT_RATE * common.shift, -_MAX_DRIFT), _MAX_DRIFT)
     deviation = math.sqrt(pool.oversampling * total(chance)) + TINY
-    activity = min(level / (pool.t.QUIET * common.loudest + TINY), 1.0)
+    activity = min(level / (_QUIET * common.loudest + TINY), 1.0)
     common.agreement = total(agreement) / deviation
-    presence = common.presence + activity * (common.agreement - pool.t.PRESENCE_BIAS)
-    common.presence = min(max(presence, 0.0), pool.t.CERTAIN)
-    q = common.process_noise * math.exp(pool.t.ADAPTATION * (total(lag) / deviation - pool.t.LAG_BIAS))
+    common.recent += _QUICK * (common.agreement - common.recent)
+    presence = common.presence + activity * (common.agreement - _PRESENCE_BIAS)
+    common.presence = min(max(presence, 0.0), _CERTAIN)
+    q = common.process_noise * math.exp(_ADAPTATION * (total(lag) / deviation - _LAG_BIAS))
     # What was learnt from a much quieter reference says little about the path.
-    q *= (pool.t.FASTEST / q) ** max(1 - pool.t.NOVEL * common.loudest / (level + TINY), 0.0)
-    common.process_noise = min(max(q, pool.t.SLOWEST), pool.t.FASTEST)
-    common.loudest = max(pool.t.LEVEL_MEMORY * common.loudest, common.loudest + 0.3 * (level - common.loudest))
+    q *= (_FASTEST / q) ** max(1 - _NOVEL * common.loudest / (level + TINY), 0.0)
+    common.process_noise = min(max(q, _SLOWEST), _FASTEST)
+    common.loudest = max(_LEVEL_MEMORY * common.loudest, common.loudest + _QUICK * (level - common.loudest))
 
 
 @inline
@@ -145,7 +188,7 @@ def _turned(size: Register, angle: Register) -> Bins:
 def apply(pool: Pool, now: Subbands) -> None:
     """Give every bin the common gain and delay, and measure the colour of the error that is left."""
     common, size = pool.common, splat(now.noise, 1 + pool.common.gain)
-    shift, onward, keep = common.shift, common.shift + common.drift, pool.t.COLOUR_MEMORY
+    shift, onward, keep = common.shift, common.shift + common.drift, _COLOUR_MEMORY
     for k in range(0, now.noise.size, lane_count(now.noise)):
         change = _turned(size, shift * load(pool.turns, k))
         estimate, last = times(change, bins(now.estimate, k)), bins(pool.last_error, k)
@@ -158,12 +201,12 @@ def apply(pool: Pool, now: Subbands) -> None:
         put(pool.last_error, k, error)
         put(pool.autocorrelation, k, correlation)
         store(pool.error_power, k, power)
-        put(now.colour, k, scaled(ratio(splat(now.noise, pool.t.WHITENING), power), correlation))
+        put(now.colour, k, scaled(ratio(splat(now.noise, _WHITENING), power), correlation))
 
 
-def new_pool(frame: int, count: int, t: object) -> Pool:
+def new_pool(frame: int, count: int) -> Pool:
     """For `count` bins of frames of `frame` samples."""
     turns = aligned((np.pi * (np.arange(count) + 0.5) / count * frame / 2).astype(np.float32))
     sizes = [2 * count] * 4 + [count, count, count + 2]
-    common = Common(process_noise=t["FASTEST"])
-    return Pool(common, turns, *(zeros(size, np.float32) for size in sizes), 2 * count / frame, t)
+    common = Common(process_noise=_FASTEST)
+    return Pool(common, turns, *(zeros(size, np.float32) for size in sizes), 2 * count / frame)

@@ -1,0 +1,41 @@
+"""`StreamingCanceller` beside WebRTC's AEC3, in calls of 10 ms. Run `python benchmarks/streaming.py`."""
+
+import aec3
+import numpy as np
+from scipy import signal
+from timing import race, verdict
+
+import antiphase as ap
+
+SECONDS = 8
+TARGET = 2
+
+
+def echo(fs):
+    """Syllables of noise over the whole band, through a room, with a little hiss."""
+    rng, time = np.random.default_rng(0), np.arange(SECONDS * fs) / fs
+    played = 0.05 * signal.lfilter([1], [1, -0.8], rng.normal(size=len(time))) * np.sin(2 * np.pi * 2 * time) ** 2
+    room = rng.normal(size=fs // 20) * np.exp(-np.arange(fs // 20) / (0.007 * fs))
+    heard = signal.oaconvolve(played, np.pad(0.5 * room / np.linalg.norm(room), (fs // 50, 0)))[: len(time)]
+    return heard + 1e-4 * rng.normal(size=len(time)), played
+
+
+def compare(fs, rounds=5):
+    heard, played = echo(fs)
+    blocks = list(zip(heard.reshape(-1, fs // 100), played.reshape(-1, fs // 100), strict=True))
+    frames = [(aec3.frames(heard, fs), aec3.frames(played, fs)) for _ in range(rounds)]  # made off the clock
+
+    def ours(suppress):
+        canceller = ap.StreamingCanceller(fs, suppress=suppress)
+        return np.concatenate([canceller.process(*block) for block in blocks]), heard
+
+    ours(False)
+    jobs = lambda: ours(False), lambda: ours(True), lambda: (aec3.process(*frames.pop()), heard)
+    plain, suppressed, peer = race(*jobs, rounds=rounds)
+    verdict(f"streaming, {fs // 1000} kHz", plain, "WebRTC AEC3", peer, TARGET)
+    verdict("  with suppress=True", suppressed, "WebRTC AEC3", peer, TARGET)
+
+
+if __name__ == "__main__":
+    for fs in (16_000, 48_000):
+        compare(fs)

@@ -1,0 +1,84 @@
+"""Drawn cases for streaming, each with a known wanted signal. Speech and music come from ANTIPHASE_DATA."""
+
+import functools
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import soundfile
+from scipy import ndimage, signal
+
+DATA = Path(os.environ["ANTIPHASE_DATA"])
+SECONDS = 6
+RATES = (1000, 8000, 8000, 16_000, 16_000, 16_000, 16_000, 22_050, 44_100, 48_000)
+SOURCES = ("speech", "speech", "music", "tones", "noise")
+EFFECTS = ("still", "delay", "drift", "gain", "path change", "delay change", "stereo", "unrelated")
+RECORDINGS = {
+    "speech": ["arrays/microphones/U1001_1M_16k_b16_c1.wav", "pairs/echo_loudspeaker.wav", "arrays/circle.wav"],
+    "music": ["music/song.ogg"],
+}
+
+
+@dataclass(frozen=True)
+class Case:
+    effect: str
+    sources: tuple[str, str]  # of the wanted signal, and of the reference
+    fs: int
+    wanted: np.ndarray
+    echo: np.ndarray
+    reference: np.ndarray
+    delay: int  # at the end
+
+
+@functools.cache
+def recording(name, fs):
+    samples, rate = soundfile.read(DATA / name, always_2d=True, frames=1_300_000)
+    return signal.resample_poly(samples[:, 0], fs, rate)
+
+
+def source(kind, fs, rng, role):
+    """Each role has its own talker and its own third of the song, so that no two are related."""
+    size = SECONDS * fs
+    if kind == "speech":
+        samples = recording(RECORDINGS[kind][role], fs)
+    elif kind == "music":
+        samples = np.array_split(recording(RECORDINGS[kind][0], fs), 3)[role]
+    elif kind == "tones":
+        pitches = min(fs / 2.5, 3000) * 10 ** rng.uniform(-1.7, 0, rng.integers(1, 5))
+        samples = sum(np.sin(2 * np.pi * each * np.arange(size) / fs + rng.uniform(0, 7)) for each in pitches)
+        samples += 10 ** rng.uniform(-4, -1.5) * rng.normal(size=size)
+    else:
+        samples = signal.lfilter([1], [1, -rng.uniform(0, 0.98)], rng.normal(size=size))
+    samples = np.resize(samples if kind == "tones" else np.roll(samples, -rng.integers(len(samples))), size)
+    return (samples - samples.mean()) / samples.std()
+
+
+def heard(played, fs, delay, rng):
+    """Through a direct path, and a tail that falls by 60 dB in 10 to 150 ms."""
+    length = round(rng.uniform(0.01, 0.15) * fs)
+    tail = rng.normal(size=length) * 1e-3 ** (np.arange(length) / length)
+    path = tail * rng.uniform(0.2, 1.5) / np.linalg.norm(tail) + (np.arange(length) == 0)
+    return np.pad(signal.oaconvolve(played, path), (delay, 0))[: len(played)]
+
+
+def draw(seed):
+    rng = np.random.default_rng(seed)
+    effect, fs, kinds = EFFECTS[seed % len(EFFECTS)], int(rng.choice(RATES)), tuple(map(str, rng.choice(SOURCES, 2)))
+    wanted, reference = source(kinds[0], fs, rng, 0), source(kinds[1], fs, rng, 1)
+    delay = round(fs * rng.uniform(0, 0.5 if "delay" in effect else 0.02))
+    echo, time = heard(reference, fs, delay, rng), np.arange(len(wanted))
+    if effect == "drift":
+        fine = signal.resample_poly(echo, 4, 1)
+        echo = ndimage.map_coordinates(fine, [4 * time * (1 - rng.uniform(0, 2e-4))], order=3)
+    elif effect == "gain":
+        echo *= 10 ** np.interp(time, np.linspace(0, len(time), 10), rng.uniform(-0.5, 0.5, 10))
+    elif "change" in effect:
+        delay = round(fs * rng.uniform(0, 0.5)) if "delay" in effect else delay
+        echo = np.where(time < len(time) * rng.uniform(0.2, 0.4), echo, heard(reference, fs, delay, rng))
+    elif effect == "stereo":
+        other = heard(reference, fs, 0, rng) + rng.uniform(0.03, 1) * source(kinds[1], fs, rng, 2)
+        echo, reference = echo + heard(other, fs, delay, rng), np.c_[reference, other]
+    echo *= (effect != "unrelated") * 10 ** rng.uniform(-2, 2) / echo.std()  # an SNR of -40 to 40 dB
+    scale, other_scale = 10 ** rng.uniform(-6, 6, 2)
+    return Case(effect, kinds, fs, scale * wanted, scale * echo, other_scale * reference, delay)

@@ -1,0 +1,118 @@
+"""One primary of a stream: a filter, kept over the delays at which the reference is heard."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from antiphase.cancellation.stream_buffer import REFUSED, read, record, stream_buffer, subtract
+from antiphase.checks import Samples
+from antiphase.compiled.state_pointer import StatePointer
+from antiphase.filters.base import Filter
+from antiphase.filters.frequency.filters import FrequencyKalman
+from antiphase.filters.subband.filter import SHORTEST_FRAME
+from antiphase.filters.subband.filterbank import TAPS_A_FRAME
+from antiphase.filters.subband.runner import SubbandRunner
+
+_LATEST_PEAK = 0.45  # of the taps: a later peak leaves too few of them for the room's tail
+_BEFORE_PEAK = 0.15  # of the taps, once they have been moved
+_SLACK = 8  # subbands can still predict from a reference that is late by a frame over this
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A stream's settings, in samples. `first` is the delay of a filter's first tap; below 0 it looks ahead."""
+
+    fs: float
+    taps: int
+    latency: int
+    frame: int  # the longest to use
+    ahead: int  # the furthest to look ahead
+    reach: int  # the longest delay that is searched
+    suppress: bool
+    recipe: Filter | None
+
+    def filter_from(self, first: int, references: int) -> Filter | SubbandRunner:
+        """The frame has to make do with the latency that looking ahead leaves."""
+        frame = min(self.frame, self.latency + min(first, 0)) // TAPS_A_FRAME * TAPS_A_FRAME
+        if self.recipe is not None:
+            return self.recipe.copy()
+        if frame < SHORTEST_FRAME:
+            return FrequencyKalman(self.taps)
+        return SubbandRunner(self.taps, frame, references, self.suppress)
+
+    @property
+    def first(self) -> int:
+        """Until a delay is found, the filter looks ahead by whatever latency its frame does not need."""
+        frame = min(self.frame, self.latency)
+        needed = frame if self.recipe is None and frame >= SHORTEST_FRAME else 0
+        return -min(self.latency - needed, self.latency if self.recipe else self.taps // 4)
+
+
+class StreamChannel:
+    def __init__(self, plan: Plan, references: int) -> None:
+        self.plan, self.references = plan, references
+        self.buffer = stream_buffer(plan.fs, references, plan.latency, plan.reach, plan.taps)
+        self._period = self.buffer.search_period()
+        self._seen = 0
+        self.start_from(plan.first)
+
+    @property
+    def delay(self) -> int | None:
+        found = self.buffer.tracker.found
+        return int(found.lag) * self.buffer.decimation - self.plan.latency if found.known else None
+
+    def start_from(self, first: int) -> None:
+        """Go on with a fresh filter, which first learns from the recent past."""
+        self.first, self.filter = first, self.plan.filter_from(first, self.references)
+        self._frame = self.filter.frame if isinstance(self.filter, SubbandRunner) else 0
+        self._estimate(min(self._seen, self.plan.reach))
+
+    def process(self, cleaned: Samples, primaries: Samples, references: Samples, column: int) -> bool:
+        """Fill in one column of flat tables. False, with nothing changed, if the input cannot be squared."""
+        state, record, _, subtract = self._compiled
+        start, length = 0, len(references) // self.references
+        while start < length:
+            if (count := record(state, primaries, references, column, start)) == REFUSED:
+                return False
+            step = len(primaries) // length
+            subtract(state, cleaned, self._estimate(count), start * step + column, step, not self._frame)
+            start, self._seen = start + count, self._seen + count
+            if self._seen % self._period == 0:
+                self._follow()
+        return True
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_compiled"}
+
+    @cached_property
+    def _compiled(self) -> tuple[object, Callable[..., int], Callable[..., None], Callable[..., None]]:
+        state, two = StatePointer(self.buffer), [np.empty(0)] * 2
+        return (
+            state,
+            record.bind(state, *two, 0, 0),
+            read.bind(state, *two, 0, 0),
+            subtract.bind(state, *two, 0, 0, True),
+        )
+
+    def _estimate(self, count: int) -> Samples:
+        """Give the filter the newest `count` samples."""
+        state, _, read, _ = self._compiled
+        primary, references = np.empty(count), np.empty(count * self.references)
+        read(state, primary, references, self.plan.latency - self._frame, self.first)
+        if isinstance(self.filter, SubbandRunner):
+            return self.filter.step(primary, references)[1]
+        return self.filter.process(primary, references.reshape(count, self.references)).estimate
+
+    def _follow(self) -> None:
+        plan, delay = self.plan, self.delay
+        latest = plan.taps if plan.recipe else _LATEST_PEAK * plan.taps
+        if delay is None or -self._frame // _SLACK <= delay - self.first < latest:
+            return
+        first = min(delay - round(_BEFORE_PEAK * plan.taps), plan.reach)
+        if self._frame:  # looking ahead shortens the frame, so do it no more than is needed
+            first = max(first, min(delay, plan.first))
+        if (first := max(first, -plan.ahead)) != self.first:
+            self.start_from(first)

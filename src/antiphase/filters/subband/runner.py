@@ -1,0 +1,56 @@
+"""The subband filter's compiled loop and state, for callers that have checked their input."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from antiphase.checks import Samples, whole
+from antiphase.compiled.loop import WORK_BETWEEN_SIGNALS
+from antiphase.compiled.state_pointer import StatePointer
+from antiphase.filters.base import MAX_WEIGHTS
+from antiphase.filters.subband.filterbank import impulse_response
+from antiphase.filters.subband.frames import subband_loop, subband_state
+
+_WORK = 1000  # operations in a frame, for each tap
+
+
+class SubbandRunner:
+    def __init__(self, taps: int, frame: int, channels: int, suppress: bool, predicted: bool = False) -> None:
+        size = max(taps, frame) * channels
+        whole("taps x channels", size, high=MAX_WEIGHTS, instead="Use fewer taps or channels")
+        self.taps, self.frame, self.channels = taps, frame, channels
+        self._pointer = StatePointer(subband_state(taps, frame, channels, suppress, not predicted))
+        self._chunk = max(WORK_BETWEEN_SIGNALS * frame // (_WORK * size), frame)
+
+    @property
+    def weights(self) -> Samples:
+        """The impulse response that the subbands' weights amount to, (taps, channels)."""
+        state = self._pointer.state
+        table, units, count = np.asarray(state.kalman.weights), np.asarray(state.units), state.now.noise.size
+        real, imaginary = table.reshape(len(table), 2, -1, count // len(table)).transpose(1, 2, 0, 3)
+        weights = (real + 1j * imaginary).reshape(-1, self.channels, count)
+        return impulse_response(state.bank, weights, self.taps) * (units[0] / np.where(units[1:], units[1:], 1))
+
+    def clear_history(self) -> None:
+        """Forget the signals, and keep the path."""
+        state = self._pointer.state
+        state.signals[:] = state.overlap[:] = state.kalman.inputs[:] = 0
+
+    def step(self, primary: Samples, reference: Samples) -> tuple[Samples, Samples]:
+        """The error and the estimate, a frame late, for flat float64 signals of matching lengths."""
+        size = len(primary)
+        error, estimate = np.empty(size), np.empty(size)
+        for start in range(0, size, self._chunk):
+            if not self._loop(
+                self._pointer, primary, reference, error, estimate, start, min(start + self._chunk, size)
+            ):
+                raise ValueError("the input is too large to square. Scale it down")
+        return error, estimate
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "_loop"}
+
+    @cached_property
+    def _loop(self) -> Callable[..., bool]:
+        return subband_loop.bind(self._pointer, *[np.empty(0)] * 4, 0, 0)
