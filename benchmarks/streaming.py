@@ -14,7 +14,9 @@ TARGET = 2
 def echo(fs):
     """Syllables of noise over the whole band, through a room, with a little hiss."""
     rng, time = np.random.default_rng(0), np.arange(SECONDS * fs) / fs
-    played = 0.05 * signal.lfilter([1], [1, -0.8], rng.normal(size=len(time))) * np.sin(2 * np.pi * 2 * time) ** 2
+    played = (
+        0.05 * signal.lfilter([1], [1, -0.8], rng.normal(size=len(time))) * np.sin(2 * np.pi * 2 * time) ** 2
+    )
     room = rng.normal(size=fs // 20) * np.exp(-np.arange(fs // 20) / (0.007 * fs))
     heard = signal.oaconvolve(played, np.pad(0.5 * room / np.linalg.norm(room), (fs // 50, 0)))[: len(time)]
     return heard + 1e-4 * rng.normal(size=len(time)), played

@@ -64,7 +64,11 @@ def heard(played, fs, delay, rng):
 
 def draw(seed):
     rng = np.random.default_rng(seed)
-    effect, fs, kinds = EFFECTS[seed % len(EFFECTS)], int(rng.choice(RATES)), tuple(map(str, rng.choice(SOURCES, 2)))
+    effect, fs, kinds = (
+        EFFECTS[seed % len(EFFECTS)],
+        int(rng.choice(RATES)),
+        tuple(map(str, rng.choice(SOURCES, 2))),
+    )
     wanted, reference = source(kinds[0], fs, rng, 0), source(kinds[1], fs, rng, 1)
     delay = round(fs * rng.uniform(0, 0.5 if "delay" in effect else 0.02))
     echo, time = heard(reference, fs, delay, rng), np.arange(len(wanted))

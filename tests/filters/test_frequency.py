@@ -62,6 +62,22 @@ def test_it_converges_and_then_follows_an_inverted_path(kind, taps, block):
         assert change_db(left[end - half // 10 : end], noise[end - half // 10 : end]) < -30
 
 
+@pytest.mark.parametrize(("period", "hiss"), [(320, 0), (320, 0.1), (64, 0), (7.3, 0.01)])
+def test_kalman_cancels_a_tone_however_it_leaks(period, hiss):
+    rng = np.random.default_rng(0)
+    reference = np.sin(2 * np.pi * np.arange(60_000) / period) + hiss * rng.normal(size=60_000)
+    noise, wanted = np.roll(reference, 51), 0.07 * rng.normal(size=60_000)
+    left = ap.FrequencyKalman(256).process(noise + wanted, reference).error - wanted
+    assert change_db(left[40_000:], noise[40_000:]) < -15
+
+
+def test_kalman_follows_a_sweep():
+    reference = signal.chirp(np.arange(40_000), 0.003, 40_000, 0.06)
+    noise, wanted = signal.lfilter([0] * 20 + [1, 0.5], 1, reference), pair(40_000, 8)[2]
+    left = ap.FrequencyKalman(256).process(noise + wanted, reference).error - wanted
+    assert change_db(left[20_000:], noise[20_000:]) < -20
+
+
 def test_kalman_holds_through_double_talk():
     reference, noise, wanted = pair(60_000, 512)
     wanted[40_000:] *= 200

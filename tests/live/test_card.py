@@ -1,5 +1,6 @@
 """The callback and the loops, driven by a simulated card, so that faults come exactly when they are wanted."""
 
+import errno
 import json
 import os
 import signal
@@ -10,8 +11,8 @@ import soundfile
 
 from antiphase.cli import main
 from antiphase.live import card as cards
-from antiphase.live.card import Card, Settings
 from antiphase.live.cancel_loop import CancelLoop
+from antiphase.live.card import Card, Settings
 from antiphase.live.loops import ControlLoop
 from antiphase.metrics.decibels import decibels
 
@@ -110,3 +111,26 @@ def test_a_recording_outlives_the_end_of_its_run(ending, status, tmp_path, monke
         main(["live", "cancel", *options])
     assert (stopped.value.code, json.loads(capsys.readouterr().out)["seconds"]) == (status, 2)
     assert soundfile.info(tmp_path / "a.wav").frames == 2 * FS
+
+
+def test_a_recording_outlives_a_write_error(tmp_path, monkeypatch, capsys):
+    class Open(Bench):
+        def __enter__(self):
+            return self
+
+    write = soundfile.SoundFile.write
+
+    def until_full(file, samples):
+        if file.frames >= FS:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        write(file, samples)
+
+    monkeypatch.setattr(cards, "backend", lambda: None)
+    monkeypatch.setattr(cards, "Card", lambda settings: Open(settings, np.sin(np.arange(5 * FS)) / 9))
+    monkeypatch.setattr(soundfile.SoundFile, "write", until_full)
+    with pytest.raises(SystemExit) as stopped:
+        main(
+            ["live", "cancel", "--no-play", "--suppress", "--block", str(BLOCK), "-o", str(tmp_path / "a.wav")]
+        )
+    assert stopped.value.code == 2 and "No space" in capsys.readouterr().err
+    assert soundfile.info(tmp_path / "a.wav").frames == FS

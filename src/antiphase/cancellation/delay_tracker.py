@@ -1,7 +1,7 @@
 """The delay from a reference to a primary, followed as their samples arrive (a running GCC-PHAT).
 
-Each frame of the primary is correlated with each of the reference's recent frames, by phase alone. A *partition*
-is the hop of delays that one such pair covers.
+Each frame of the primary is correlated with each of the reference's recent frames, by phase alone. A
+*partition* is the hop of delays that one such pair covers.
 """
 
 import math
@@ -54,7 +54,7 @@ class DelayTracker(NamedTuple):
 
 @routine
 def _phases(tracker: DelayTracker, spectrum: Samples, row: int) -> float:
-    """Transform one signal's frame to bins of magnitude 1, and move the frame on. Return 0 for silence, or 1."""
+    """Transform one signal's frame to bins of magnitude 1, and move the frame on. Return 0 for silence."""
     frame, window, scratch = line(tracker.frames, row), flat(tracker.window), flat(tracker.scratch)
     level = math.sqrt(energy(frame))
     gain = 1 / level if level else 0.0

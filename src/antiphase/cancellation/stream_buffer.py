@@ -15,9 +15,8 @@ REFUSED = -1
 
 _LARGEST = 1e150  # of a block's energy
 _SPIKE = 10.0  # times a signal's peak so far. The filter gets no more, so that one wild sample cannot blind it
-_TRACKED_REACH = (
-    4000  # the delay tracker's samples, which are sums of several, cover the delays in about this many
-)
+_MUTE = 16  # zeros on end
+_TRACKED_REACH = 4000  # about this many of the delay tracker's samples, each a sum of several, span the delays
 
 # Memories, in seconds and at the least in samples.
 _OFFSET_MEMORY = (2.0, 2000)
@@ -31,6 +30,7 @@ _BURST = 8.0  # times the primary's recent power, which no wanted signal reaches
 
 class Meters(Scalars):
     seen: int  # samples
+    zeros: int  # on end, in the primary
     heard: float  # the recent power of the primary,
     left: float  # and of the output
     before: float  # the same over a moment, with the whole estimate subtracted
@@ -71,6 +71,22 @@ def _centre(buffer: StreamBuffer, signal: int, samples: Samples, step: int, coun
 
 
 @routine
+def _keep_mute(buffer: StreamBuffer, count: int) -> None:
+    """Undo the centring of a primary that is exactly silent, so that the filter can tell and keep its path."""
+    raw, centred, seen, run = (
+        line(buffer.ring, 0),
+        line(buffer.ring, 1),
+        buffer.meters.seen,
+        buffer.meters.zeros,
+    )
+    for n in range(seen, seen + count):
+        run = 0 if element(raw, n & (raw.size - 1)) else run + 1
+        if run > _MUTE:
+            centred[n & (raw.size - 1)] = 0.0
+    buffer.meters.zeros = run
+
+
+@routine
 def _feed_tracker(buffer: StreamBuffer) -> None:
     """It gets the primary `latency` late, so that it also finds a reference that is late."""
     tracker, step = buffer.tracker, buffer.decimation
@@ -87,7 +103,7 @@ def _feed_tracker(buffer: StreamBuffer) -> None:
 
 @Loop
 def record(buffer: StreamBuffer, primaries: Samples, references: Samples, column: int, start: int) -> int:
-    """Take in flat tables from `start` to their end or to the next search for the delay. Return how many rows."""
+    """Take in flat tables from `start` to their end or the next search for the delay. Return the rows taken."""
     channels, meters, hop, raw = buffer.ring.shape[0] - 2, buffer.meters, buffer.hop(), line(buffer.ring, 0)
     if start == 0 and not energy(primaries) + energy(references) < _LARGEST:
         return REFUSED
@@ -98,6 +114,7 @@ def record(buffer: StreamBuffer, primaries: Samples, references: Samples, column
         for n in range(count):
             raw[(meters.seen + n) & (raw.size - 1)] = element(primary, n * columns)
         _centre(buffer, 0, primary, columns, count)
+        _keep_mute(buffer, count)
         for channel in range(channels):
             _centre(buffer, 1 + channel, view(references, at * channels + channel, 0), channels, count)
         at, meters.seen = at + count, meters.seen + count

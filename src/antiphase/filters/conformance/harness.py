@@ -13,7 +13,7 @@ CHECKS: dict[str, Check] = {}
 """Each takes a fresh filter, and raises AssertionError if it does not conform."""
 
 PATH = (1.0, 0.5, 0.25)
-_WANTED = 0.03  # the wanted signal's deviation: 32 dB below the noise
+WANTED = 0.03  # the wanted signal's deviation: 32 dB below the noise
 TRAINING = 15_000  # samples in which a filter must converge, at the start and after an upset
 SCORED = 2000
 _CONVERGED_DB = -20.0
@@ -42,17 +42,17 @@ def white(size: int, seed: int = 0) -> Samples:
 
 def heard(reference: Samples) -> Samples:
     """A primary for this reference: the noise through a short path, and a quiet wanted signal."""
-    return np.convolve(reference, PATH)[: len(reference)] + _WANTED * white(len(reference), seed=1)
+    return np.convolve(reference, PATH)[: len(reference)] + WANTED * white(len(reference), seed=1)
 
 
 def has_a_response(subject: Filter) -> bool:
     return subject.linear and subject.expansion is None
 
 
-def expect_converged(subject: Filter, error: Samples, primary: Samples) -> None:
+def expect_converged(subject: Filter, error: Samples, primary: Samples, where: str = "") -> None:
     left = 10 * np.log10(np.sum(np.abs(error[-SCORED:]) ** 2) / np.sum(np.abs(primary[-SCORED:]) ** 2))
     bound = _CONVERGED_DB if has_a_response(subject) else _CONVERGED_NONLINEAR_DB
-    expect(left < bound, f"the output is at {left:.1f} dB, not below {bound:.0f} dB")
+    expect(left < bound, f"the output is at {left:.1f} dB{where}, not below {bound:.0f} dB")
 
 
 def expect_no_burst(subject: Filter, reference: Samples) -> Samples:

@@ -9,6 +9,7 @@ from antiphase.filters.conformance.harness import (
     PATH,
     SCORED,
     TRAINING,
+    WANTED,
     check,
     expect,
     expect_converged,
@@ -31,6 +32,18 @@ def survives_silence(subject: Filter) -> None:
 def stays_converged_on_a_tone(subject: Filter) -> None:
     error = expect_no_burst(subject, np.sin(0.3 * np.arange(300_000)))
     expect(np.abs(error[TRAINING:]).max() < 0.5, "the output bursts after it has converged")
+
+
+@check
+def converges_on_tones_across_the_band(subject: Filter) -> None:
+    """Some lie on the bins of every FFT, and some between."""
+    for frequency in (1 / 320, 0.01, 1 / 64, 0.031, 0.1, 1 / 8, 0.19, 1 / 4, 0.333, 0.42, 0.49):
+        phase = 2 * np.pi * frequency * np.arange(2 * TRAINING)
+        # No more of a shift than a delay within the taps would make, or the weights would have to be huge.
+        shift = min(1, 2 * np.pi * min(frequency, 0.5 - frequency) * (subject.taps - 1))
+        primary = np.sin(phase + shift) + WANTED * white(len(phase), seed=1)
+        error = fresh(subject).process(primary, np.sin(phase)).error
+        expect_converged(subject, error, primary, f" at {frequency:.3g} cycles a sample")
 
 
 @check

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from antiphase.checks import Samples, positive, whole, within
 from antiphase.compiled.fft import add_correlation, bin_power, power_of_two_above, scale_bins
@@ -10,9 +10,9 @@ from antiphase.compiled.state import zeros
 from antiphase.compiled.tables import erase, flat, line, routine
 from antiphase.filters.base import MAX_WEIGHTS, Filter
 from antiphase.filters.frequency.kalman import kalman
-from antiphase.filters.frequency.partitioned import Block, partitioned
+from antiphase.filters.frequency.partitioned import BlockSpectra, partitioned
 from antiphase.filters.normalisers import Level, level
-from antiphase.filters.parts import Expansion, Layout, Learner
+from antiphase.filters.parts import Expansion, Layout, Learner, LossLike, Rule
 
 _PARTITIONS = 4  # by default; more adapt sooner and cost more
 _BLOCKS = (32, 256)  # the default's range: shorter blocks resolve too little, and longer ones follow too slowly
@@ -27,7 +27,9 @@ class _Blockwise(Filter):
     handles_complex = False
     sound_in_float32 = False
 
-    def __init__(self, taps: int, block: int | None, loss: Any, expansion: Expansion | None) -> None:
+    def __init__(
+        self, taps: int, block: int | None, loss: LossLike | None, expansion: Expansion | None
+    ) -> None:
         super().__init__(taps, loss=loss, expansion=expansion)
         usual = min(max(power_of_two_above(self.taps // _PARTITIONS), _BLOCKS[0]), _BLOCKS[1])
         self.block = usual if block is None else whole("block", block, high=MAX_WEIGHTS, instead="Try 256")
@@ -39,7 +41,7 @@ class _Blockwise(Filter):
         return True
 
 
-class Normalised(NamedTuple):
+class NormalisedStep(NamedTuple):
     """`W += step conj(X) E / |X|^2`, where the divisor is summed over the pieces and is never very small."""
 
     step: float
@@ -47,7 +49,7 @@ class Normalised(NamedTuple):
     shape: Samples  # the reference's usual spectrum, with a mean of 1 so that no spike lingers in it
     steps: Samples
 
-    def correct(self, block: Block) -> None:
+    def correct(self, block: BlockSpectra) -> None:
         _normalise(self, block)
 
     def restart(self) -> None:
@@ -55,8 +57,8 @@ class Normalised(NamedTuple):
 
 
 @routine
-def _normalise(pacing: Normalised, block: Block) -> None:
-    steps, shape = flat(pacing.steps), flat(pacing.shape)
+def _normalise(step_control: NormalisedStep, block: BlockSpectra) -> None:
+    steps, shape = flat(step_control.steps), flat(step_control.shape)
     erase(steps)
     for index in range(block.rows * block.pieces):
         reference = line(block.references, index)
@@ -65,16 +67,16 @@ def _normalise(pacing: Normalised, block: Block) -> None:
     mean = 0.0
     for k in range(block.bins):
         mean += steps[k] / block.bins
-    gain = pacing.level.gain(mean)
-    pacing.level.observe(math.sqrt(block.tally.explained), math.sqrt(block.tally.heard))
-    if pacing.level.until_review() <= 0 and pacing.level.review(mean):
+    gain = step_control.level.gain(mean)
+    step_control.level.observe(math.sqrt(block.tally.explained), math.sqrt(block.tally.heard))
+    if step_control.level.until_review() <= 0 and step_control.level.review(mean):
         for piece in range(block.pieces):
             block.drop(piece)
     elif gain > 0:
         for k in range(block.bins):
             relative = steps[k] * (1 / mean)
             shape[k] = _SHAPE_MEMORY * shape[k] + (1 - _SHAPE_MEMORY) * relative
-            steps[k] = pacing.step * gain / (max(relative, shape[k]) + _FLOOR)
+            steps[k] = step_control.step * gain / (max(relative, shape[k]) + _FLOOR)
         for row in range(block.rows):
             errors = line(block.errors, row)
             scale_bins(errors, steps)
@@ -85,10 +87,22 @@ def _normalise(pacing: Normalised, block: Block) -> None:
 class FrequencyNLMS(_Blockwise):
     """NLMS in each frequency bin, which converges on coloured noise as fast as on white.
 
-    The response is cut into partitions of `block` taps. After each block, every partition moves by
-    `step conj(X) E / sum(|X|^2)`, cut back to its own taps. X is the spectrum of two blocks of the reference
-    and E that of one block of errors. There is no latency: the block only sets how often the
-    weights change. Soo and Pang, "Multidelay block frequency domain adaptive filter", 1990.
+    The response W is cut into partitions of `block` taps. X is the spectrum of two blocks of the reference,
+    and E that of one block of errors. After each block, and cut back to each partition's own taps::
+
+        W += step conj(X) E / sum(|X|^2 + floor)
+
+    The floor is 20 dB below the mean bin. There is no latency: the block only sets how often the weights
+    change.
+
+    Soo and Pang, "Multidelay block frequency domain adaptive filter", 1990.
+
+    Args:
+        taps: The length of the response, in samples.
+        block: The samples between changes of the weights. By default about `taps / 4`, from 32 to 256.
+        step: mu, up to 1. Lower it if the wanted signal is about as loud as the noise.
+        loss: What sets the weight of each error, such as `Huber()`. It is 1 unless given.
+        expansion: Nonlinear features of the reference, such as `Volterra()`.
 
     >>> import numpy as np, antiphase as ap
     >>> x = np.random.default_rng(0).normal(size=20_000)
@@ -104,20 +118,21 @@ class FrequencyNLMS(_Blockwise):
         block: int | None = None,
         step: float = 0.5,
         *,
-        loss: Any = None,
+        loss: LossLike | None = None,
         expansion: Expansion | None = None,
     ) -> None:
         super().__init__(taps, block, loss, expansion)
         self.step = positive("step", step, high=1)
 
-    def rule(self, layout: Layout) -> Any:
-        frame = partitioned(layout, self.block)
+    def rule(self, layout: Layout) -> Rule:
         # One spike stays in the spectra for a block more than the partitions, and may meet only one review.
-        period = frame.block.pieces // layout.channels + 1
+        period = -(-layout.taps // self.block) + 1
         usual = level(replace(layout, taps=period * self.block))._replace(period=period)
         usual.held.remaining = period
-        return frame._replace(
-            pacing=Normalised(self.step, usual, zeros(frame.block.bins), zeros(frame.block.bins))
+        return partitioned(
+            layout,
+            self.block,
+            lambda block: NormalisedStep(self.step, usual, zeros(block.bins), zeros(block.bins)),
         )
 
 
@@ -127,12 +142,21 @@ class FrequencyKalman(_Blockwise):
     The response W is cut into partitions of `block` taps, and each bin of each has a variance P. After each
     block, with the error's smoothed power N::
 
-        K = P conj(X) / (sum(P |X|^2) + N);  W += K E;  P = (1 - 0.4 K X) P + wander * block * |W|^2
+        K = P conj(X) / (sum(P (|X|^2 + floor)) + N);  W += K E;  P = (1 - 0.4 K X) P + wander block |W|^2
 
-    `wander` is the share of its power by which the path changes in a sample. It needs no tuning, since P also
-    rises whenever the error stays correlated with the reference. P starts from the ratio of the two signals'
-    levels. There is no latency: the block only sets how often the weights change. After Enzner and Vary,
-    "Frequency-domain adaptive Kalman filter for acoustic echo control in hands-free telephones", 2006.
+    The floor is 0 unless the reference is a tone or a sweep. P starts from the ratio of the two signals'
+    levels, and also rises whenever the error stays correlated with the reference, so there is no double-talk
+    detector and nothing to tune. There is no latency: the block only sets how often the weights change.
+
+    After Enzner and Vary, "Frequency-domain adaptive Kalman filter for acoustic echo control in hands-free
+    telephones", 2006.
+
+    Args:
+        taps: The length of the response, in samples.
+        block: The samples between changes of the weights. By default about `taps / 4`, from 32 to 256.
+        wander: The process noise: the share of its power by which the path changes in a sample.
+        loss: What sets the weight of each error, such as `Huber()`. It is 1 unless given.
+        expansion: Nonlinear features of the reference, such as `Volterra()`.
 
     >>> import numpy as np, antiphase as ap
     >>> x = np.random.default_rng(0).normal(size=20_000)
@@ -148,12 +172,13 @@ class FrequencyKalman(_Blockwise):
         block: int | None = None,
         wander: float = 3e-7,
         *,
-        loss: Any = None,
+        loss: LossLike | None = None,
         expansion: Expansion | None = None,
     ) -> None:
         super().__init__(taps, block, loss, expansion)
         self.wander = within("wander", wander, 0, 1 / self.block)
 
-    def rule(self, layout: Layout) -> Any:
-        frame = partitioned(layout, self.block)
-        return frame._replace(pacing=kalman(frame.block, self.block, self.wander))
+    def rule(self, layout: Layout) -> Rule:
+        return partitioned(
+            layout, self.block, lambda block: kalman(block, self.block, layout.taps, self.wander), damped=True
+        )

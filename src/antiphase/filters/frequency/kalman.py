@@ -1,7 +1,7 @@
-"""The pacing of a frequency-domain Kalman filter: one variance for each bin of each piece.
+"""The step control of a frequency-domain Kalman filter: one variance for each bin of each piece.
 
 The textbook filter must be told the size of the path and how fast it changes. Here a `Prior` measures the
-first, and `Evidence` notices when the weights have become wrong.
+first, and `CrossCorrelation` notices when the weights have become wrong.
 """
 
 import math
@@ -13,7 +13,7 @@ from antiphase.compiled.jit import inline
 from antiphase.compiled.simd import lane_count, load, store
 from antiphase.compiled.state import zeros
 from antiphase.compiled.tables import erase, flat, line, routine
-from antiphase.filters.frequency.partitioned import Block
+from antiphase.filters.frequency.partitioned import BlockSpectra
 
 _NOISE_MEMORY = 0.7  # a block; the wanted signal's spectrum changes from one syllable to the next
 _CERTAINTY = 0.8  # of what a block seems to show: pieces are not as independent as the model has them
@@ -38,14 +38,14 @@ class Prior(NamedTuple):
     heard: Samples
     played: Samples
     fitted: Samples
-    doubted: Samples
+    uncertain: Samples
     last_heard: Samples
 
     def is_proven(self, channel: int) -> bool:
-        return self.fitted[channel] > _PROOF * self.doubted[channel]  # type: ignore[no-any-return]
+        return self.fitted[channel] > _PROOF * self.uncertain[channel]  # type: ignore[no-any-return]
 
 
-class Evidence(NamedTuple):
+class CrossCorrelation(NamedTuple):
     """The recent correlation between the reference and the error, which is only chance if all is well."""
 
     correlation: Samples
@@ -63,30 +63,39 @@ class Kalman(NamedTuple):
     wander: float
     certainty: float  # c: a block shows only its share of a spectrum, as a rule half
     prior: Prior
-    evidence: Evidence
-    doubt: Samples  # the error's power that the variances account for
+    cross: CrossCorrelation
+    misalignment: Samples  # the error's power that the variances account for
     precision: Samples  # the reciprocal of its whole power
 
-    def correct(self, block: Block) -> None:
+    def correct(self, block: BlockSpectra) -> None:
         dropped = False
         for channel in range(block.channels):
             if not self.prior.is_proven(channel):
-                dropped |= _follow_prior(self.prior, self.variances, self.evidence, block, channel)
+                dropped |= _follow_prior(self.prior, self.variances, self.cross, block, channel)
         if not dropped:  # otherwise the errors came from weights that are gone
             _correct(self, block)
 
     def restart(self) -> None:
-        prior, evidence = self.prior, self.evidence
-        for table in (self.variances, self.noise, evidence.correlation, evidence.chance, evidence.exposure):
+        prior, cross = self.prior, self.cross
+        for table in (self.variances, self.noise, cross.correlation, cross.chance, cross.exposure):
             erase(flat(table))
-        for sums in (prior.variance, prior.heard, prior.played, prior.fitted, prior.doubted, prior.last_heard):
+        for sums in (
+            prior.variance,
+            prior.heard,
+            prior.played,
+            prior.fitted,
+            prior.uncertain,
+            prior.last_heard,
+        ):
             erase(flat(sums))
 
 
 @routine
-def _follow_prior(prior: Prior, all_variances: Samples, evidence: Evidence, block: Block, channel: int) -> bool:
+def _follow_prior(
+    prior: Prior, all_variances: Samples, cross: CrossCorrelation, block: BlockSpectra, channel: int
+) -> bool:
     """Widen or narrow a channel's variances with its prior. True if its weights had to be dropped."""
-    played = fitted = doubted = 0.0
+    played = fitted = uncertain = 0.0
     for row in range(block.rows):
         for piece in range(channel, block.pieces, block.channels):
             reference, response = block.reference(row, piece), line(block.responses, piece)
@@ -94,7 +103,7 @@ def _follow_prior(prior: Prior, all_variances: Samples, evidence: Evidence, bloc
             for k in range(block.bins):
                 played += bin_power(reference, k)
                 fitted += bin_power(reference, k) * bin_power(response, k)
-                doubted += bin_power(reference, k) * variances[k]
+                uncertain += bin_power(reference, k) * variances[k]
     if played < _TINY:
         return False
     last, energy = prior.last_heard[channel], played / (2 * block.bins)
@@ -105,7 +114,7 @@ def _follow_prior(prior: Prior, all_variances: Samples, evidence: Evidence, bloc
     fallen = _FALL * new < old
     dropped: bool = fallen and fitted > played * new
     prior.fitted[channel] = 0.0 if dropped else prior.fitted[channel] * _EVIDENCE_MEMORY + fitted
-    prior.doubted[channel] = 0.0 if dropped else prior.doubted[channel] * _EVIDENCE_MEMORY + doubted
+    prior.uncertain[channel] = 0.0 if dropped else prior.uncertain[channel] * _EVIDENCE_MEMORY + uncertain
     if fallen or new > old:
         prior.variance[channel] = new
         for piece in range(channel, block.pieces, block.channels):
@@ -116,40 +125,45 @@ def _follow_prior(prior: Prior, all_variances: Samples, evidence: Evidence, bloc
                 )
             if dropped:
                 block.drop(piece)
-                for table in (evidence.correlation, evidence.chance, evidence.exposure):
+                for table in (cross.correlation, cross.chance, cross.exposure):
                     erase(line(table, piece))
     return dropped
 
 
 @routine
-def _correct(kalman: Kalman, block: Block) -> None:
-    doubt = flat(kalman.doubt)
-    erase(doubt)
+def _correct(kalman: Kalman, block: BlockSpectra) -> None:
+    misalignment = flat(kalman.misalignment)
+    erase(misalignment)
     for row in range(block.rows):
         for piece in range(block.pieces):
             reference, variances = block.reference(row, piece), line(kalman.variances, piece)
-            for k in range(0, block.bins, lane_count(doubt)):
-                store(doubt, k, load(doubt, k) + load(variances, k) * squared(bins(reference, k)))
+            floor = block.damping.floor(reference)
+            for k in range(0, block.bins, lane_count(misalignment)):
+                store(
+                    misalignment,
+                    k,
+                    load(misalignment, k) + load(variances, k) * (squared(bins(reference, k)) + floor),
+                )
     for row in range(block.rows):
         errors, noise, precision = line(block.errors, row), line(kalman.noise, row), line(kalman.precision, row)
         for k in range(block.bins):
             noise[k] = _NOISE_MEMORY * noise[k] + (1 - _NOISE_MEMORY) * bin_power(errors, k) + _TINY
-            precision[k] = 1 / (doubt[k] + noise[k])
+            precision[k] = 1 / (misalignment[k] + noise[k])
     for piece in range(block.pieces):
         for row in range(block.rows):
             _observe(kalman, block, row, piece)
-        _revive(kalman, block, piece)
+        _reopen(kalman, block, piece)
 
 
 @inline
-def _observe(kalman: Kalman, block: Block, row: int, piece: int) -> None:
+def _observe(kalman: Kalman, block: BlockSpectra, row: int, piece: int) -> None:
     """Correct one piece by one row's errors, and add them to the evidence."""
     references, errors = block.reference(row, piece), line(block.errors, row)
     moves, response = line(block.moves, piece), line(block.responses, piece)
     variances, precision = line(kalman.variances, piece), line(kalman.precision, row)
-    evidence, keep = kalman.evidence, _EVIDENCE_MEMORY if row == 0 else 1.0
-    correlation, chance = line(evidence.correlation, piece), line(evidence.chance, piece)
-    exposure = line(evidence.exposure, piece)
+    cross, keep = kalman.cross, _EVIDENCE_MEMORY if row == 0 else 1.0
+    correlation, chance = line(cross.correlation, piece), line(cross.chance, piece)
+    exposure = line(cross.exposure, piece)
     for k in range(0, block.bins, lane_count(moves)):
         reference, variance = bins(references, k), load(variances, k)
         move, so_far = bins(moves, k), bins(correlation, k)
@@ -164,29 +178,29 @@ def _observe(kalman: Kalman, block: Block, row: int, piece: int) -> None:
 
 
 @inline
-def _revive(kalman: Kalman, block: Block, piece: int) -> None:
+def _reopen(kalman: Kalman, block: BlockSpectra, piece: int) -> None:
     """If the error is correlated with this piece's reference, raise its variances to the misfit shown."""
-    evidence, surprise = kalman.evidence, 0.0
-    correlation, chance = line(evidence.correlation, piece), line(evidence.chance, piece)
+    cross, coherence = kalman.cross, 0.0
+    correlation, chance = line(cross.correlation, piece), line(cross.chance, piece)
     for k in range(block.bins):
-        surprise += bin_power(correlation, k) / chance[k]
-    evidence.streaks[piece] = evidence.streaks[piece] + 1 if surprise > evidence.threshold * block.bins else 0
-    if evidence.streaks[piece]:
+        coherence += bin_power(correlation, k) / chance[k]
+    cross.streaks[piece] = cross.streaks[piece] + 1 if coherence > cross.threshold * block.bins else 0
+    if cross.streaks[piece]:
         # A false alarm soon ends. A true one goes on, however narrow a spike may have left the prior.
-        doublings = min(evidence.streaks[piece] - 1, _MOST_DOUBLINGS)
+        doublings = min(cross.streaks[piece] - 1, _MOST_DOUBLINGS)
         widest = kalman.prior.variance[piece % block.channels] * 2.0**doublings
         variances, response = line(kalman.variances, piece), line(block.responses, piece)
         for k in range(block.bins):
-            misfit = (bin_power(correlation, k) - chance[k]) / evidence.exposure[piece, k] ** 2
+            misfit = (bin_power(correlation, k) - chance[k]) / cross.exposure[piece, k] ** 2
             variances[k] = max(variances[k], _REVIVAL * min(misfit, max(widest, bin_power(response, k))))
 
 
-def kalman(block: Block, length: int, wander: float) -> Kalman:
+def kalman(block: BlockSpectra, length: int, taps: int, wander: float) -> Kalman:
     """For blocks of `length` samples. `wander` is for one sample."""
     variances, chance, exposure = (zeros((block.pieces, block.bins)) for _ in range(3))
     noise, precision = (zeros((block.rows, block.bins)) for _ in range(2))
     threshold = 1 + _SIGNIFICANCE / math.sqrt(block.bins)
-    evidence = Evidence(zeros(block.moves.shape), chance, exposure, zeros(block.pieces), threshold)
+    cross = CrossCorrelation(zeros(block.moves.shape), chance, exposure, zeros(block.pieces), threshold)
     prior = Prior(*(zeros(block.channels) for _ in Prior._fields))
-    wander, certainty = wander * length / block.rows, _CERTAINTY * length / (2 * block.bins)
-    return Kalman(variances, noise, wander, certainty, prior, evidence, zeros(block.bins), precision)
+    wander, certainty = wander * length / block.rows, _CERTAINTY * min(length, taps) / (2 * block.bins)
+    return Kalman(variances, noise, wander, certainty, prior, cross, zeros(block.bins), precision)

@@ -4,17 +4,19 @@ The weights live in the time domain and change only between blocks. An output is
 it comes from one dot product or from a whole block's FFT, and the filter has no latency.
 """
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
 
 from antiphase.checks import Samples, whole
 from antiphase.compiled.fft import Transform, add_product, transform
 from antiphase.compiled.jit import inline
-from antiphase.compiled.simd import view
+from antiphase.compiled.simd import Number, view
 from antiphase.compiled.state import Scalars, zeros
 from antiphase.compiled.tables import ending, erase, flat, gather, line, routine, scatter, slide
 from antiphase.compiled.vectors import blend, descend, dot, energy
 from antiphase.filters.delay_line import DelayLine
-from antiphase.filters.parts import Layout, Sample
+from antiphase.filters.frequency.damping import Damping, measure_leakage, measure_overshoot, new_damping
+from antiphase.filters.parts import FullLoss, FullNormaliser, Layout, Sample
 
 _MOST_NUMBERS = 1 << 23  # in the reference's spectra; the whole state then takes half a gigabyte
 
@@ -26,18 +28,19 @@ class _Tally(Scalars):
     explained: float  # and in the estimate
 
 
-class Block(NamedTuple):
+class BlockSpectra(NamedTuple):
     """The newest block's spectra. A *piece* is one partition of one channel; the channel varies fastest."""
 
     references: Samples  # for each row, a ring of what each piece sees
     errors: Samples  # for each row, weighted by the loss
     responses: Samples  # for each piece, the weights,
-    moves: Samples  # and their correction, which the pacing fills in
+    moves: Samples  # and their correction, which the step control fills in
     rows: int
     pieces: int
     channels: int
     bins: int
     tally: _Tally
+    damping: Damping
 
     def reference(self, row: int, piece: int) -> Samples:
         place = self.tally.newest + piece
@@ -50,15 +53,21 @@ class Block(NamedTuple):
         blend(line(self.moves, piece), 0.0, -1.0, line(self.responses, piece))
 
 
-class Partitioned(NamedTuple):
-    """Overlap-save with a constrained gradient. Its *pacing* chooses the correction in each bin.
+class StepControl(Protocol):
+    """What chooses the correction in each bin."""
 
-    A pacing has `restart()`, and `correct(block)`, which adds to the block's `moves`.
-    """
+    def correct(self, block: BlockSpectra) -> None:
+        """Add to the block's `moves`."""
+
+    def restart(self) -> None: ...
+
+
+class Partitioned(NamedTuple):
+    """Overlap-save with a constrained gradient."""
 
     weights: Samples
-    pacing: Any
-    block: Block
+    step_control: StepControl
+    block: BlockSpectra
     length: int  # of a block
     fft: Transform
     inputs: Samples  # for each row and channel, ending with this block
@@ -67,7 +76,7 @@ class Partitioned(NamedTuple):
     tails: Samples  # for each row: ending with what all partitions but the first add to this block's output
     scratch: Samples
 
-    def predict_next(self, regressor: Samples, stream: int) -> Any:
+    def predict_next(self, regressor: Samples, stream: int) -> Number:
         """The later partitions see only blocks that are complete, so their part comes by FFT."""
         block, head = self.block, self.length * self.block.channels
         if stream >= block.rows or regressor.size <= head:
@@ -92,17 +101,24 @@ class Partitioned(NamedTuple):
                 _take_inputs(self)
                 _learn(self)
 
-    def leap(self, loss: Any, normaliser: Any, tape: DelayLine, desired: Samples, errors: Samples) -> int:
+    def leap(
+        self,
+        loss: FullLoss,
+        normaliser: FullNormaliser,
+        delay_line: DelayLine,
+        desired: Samples,
+        errors: Samples,
+    ) -> int:
         tally, length = self.block.tally, self.length
         if tally.filled or desired.size < length:
             return 0
-        take_ahead(self.inputs, tape, length)
+        take_ahead(self.inputs, delay_line, length)
         _take_inputs(self)
         _estimate(self, flat(self.scratch), 0, 0)
         estimates, weighted = ending(self.scratch, 0, length), ending(self.errors, 0, length)
         for n in range(length):
             errors[n] = error = desired[n] - estimates[n]
-            weighted[n] = error * weight_ahead(loss, tape, n, error)
+            weighted[n] = error * weight_ahead(loss, delay_line, n, error)
         tally.explained = energy(estimates)
         descend(estimates, 1.0, weighted)
         tally.heard = energy(estimates)
@@ -136,23 +152,25 @@ class Partitioned(NamedTuple):
             erase(flat(table))
         erase(flat(self.weights))
         self.block.tally.heard = self.block.tally.explained = 0.0
-        self.pacing.restart()
+        self.step_control.restart()
 
 
 @inline
-def take_ahead(inputs: Samples, tape: DelayLine, count: int) -> None:
+def take_ahead(inputs: Samples, delay_line: DelayLine, count: int) -> None:
     """End each channel's line of `inputs` with the next `count` samples, the present one first."""
-    for channel in range(tape.channels):
-        gather(ending(inputs, channel, count), view(tape.regressor(0, 0), channel, 0), -tape.channels)
+    for channel in range(delay_line.channels):
+        gather(
+            ending(inputs, channel, count), view(delay_line.regressor(0, 0), channel, 0), -delay_line.channels
+        )
 
 
 @inline
-def weight_ahead(loss: Any, tape: DelayLine, ahead: int, error: float) -> Any:
+def weight_ahead(loss: FullLoss, delay_line: DelayLine, ahead: int, error: float) -> float:
     """The loss's weight for a sample to come. The compiler drops the energy unless the loss reads it."""
-    regressor, strength = tape.regressor(0, ahead), 0.0
+    regressor, power = delay_line.regressor(0, ahead), 0.0
     for n in range(regressor.size):
-        strength += regressor[n] ** 2
-    return loss.weight(abs(error), strength)
+        power += regressor[n] ** 2
+    return loss.weight(abs(error), power)
 
 
 @routine
@@ -164,6 +182,8 @@ def _take_inputs(rule: Partitioned) -> None:
         for channel in range(block.channels):
             signal = line(rule.inputs, row * block.channels + channel)
             rule.fft.forward(block.reference(row, channel), signal)
+            if block.damping.is_due() and row == 0:
+                measure_leakage(block.damping, rule.fft, signal, block.reference(row, channel))
             slide(signal, rule.length)
 
 
@@ -183,7 +203,10 @@ def _learn(rule: Partitioned) -> None:
     for row in range(block.rows):
         rule.fft.forward(line(block.errors, row), line(rule.errors, row))
     erase(flat(block.moves))
-    rule.pacing.correct(block)
+    rule.step_control.correct(block)
+    if block.damping.is_due():
+        erase(flat(block.damping.changes))
+        _add_outputs(rule, -1.0)
     for piece in range(block.pieces):
         first, padded = piece // channels * rule.length, line(rule.pieces, piece)
         count = min(rule.length, rule.weights.size // channels - first)
@@ -191,11 +214,30 @@ def _learn(rule: Partitioned) -> None:
         descend(padded, 1.0, view(rule.scratch, 0, count))
         scatter(view(rule.weights, first * channels + piece % channels, 0), channels, view(padded, 0, count))
         rule.fft.forward(line(block.responses, piece), padded)
+    if block.damping.is_due():
+        _add_outputs(rule, 1.0)
+        measure_overshoot(block.damping, flat(block.errors), rule.length / (2 * block.bins))
+    block.damping.pass_block()
     block.tally.filled, block.tally.heard, block.tally.explained = 0, 0.0, 0.0
 
 
-def partitioned(layout: Layout, length: int) -> Partitioned:
-    """The frame for blocks of `length` samples, as yet without a pacing."""
+@routine
+def _add_outputs(rule: Partitioned, sign: float) -> None:
+    block = rule.block
+    for row in range(block.rows):
+        for piece in range(block.pieces):
+            add_product(
+                line(block.damping.changes, row),
+                sign,
+                block.reference(row, piece),
+                line(block.responses, piece),
+            )
+
+
+def partitioned(
+    layout: Layout, length: int, control: Callable[[BlockSpectra], StepControl], damped: bool = False
+) -> Partitioned:
+    """The frame for blocks of `length` samples, with the step control that is made for its spectra."""
     fft, rows, pieces = transform(2 * length), layout.rows, -(-layout.taps // length) * layout.channels
     size = fft.spare.size
     whole(
@@ -204,6 +246,17 @@ def partitioned(layout: Layout, length: int) -> Partitioned:
     references, errors, responses, moves = (
         zeros((count, size)) for count in (rows * pieces, rows, pieces, pieces)
     )
-    block = Block(references, errors, responses, moves, rows, pieces, layout.channels, size // 2, _Tally())
+    block = BlockSpectra(
+        references,
+        errors,
+        responses,
+        moves,
+        rows,
+        pieces,
+        layout.channels,
+        size // 2,
+        _Tally(),
+        new_damping(damped, rows, size),
+    )
     signals = (zeros((count, size)) for count in (rows * layout.channels, rows, pieces, rows, 1))
-    return Partitioned(layout.zeros(), None, block, length, fft, *signals)
+    return Partitioned(layout.zeros(), control(block), block, length, fft, *signals)

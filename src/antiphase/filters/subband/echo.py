@@ -9,6 +9,7 @@ from antiphase.compiled.fft import bins, conjugate_times, plus, put, squared
 from antiphase.compiled.jit import inline
 from antiphase.compiled.simd import Register, lane_count, load, splat, store, total
 from antiphase.compiled.tables import erase, flat, routine
+from antiphase.compiled.vectors import energy
 from antiphase.filters.subband.kalman import TINY, Subbands, ratio
 from antiphase.filters.subband.pooling import Pool
 
@@ -20,9 +21,10 @@ _LEAST_NOISE = 0.1  # of the innovation's power, however much of it the weights'
 _LOUDER = 2.0  # times the primary's power, which the output may reach by chance
 
 _RINGING = 0.8  # the echo's power falls no faster: 60 dB in half a second
-_LEAK_STEPS = (0.05, 0.2)  # up and down, so that the leak settles at a low quantile
+_LEAK_STEPS = (0.1, 0.15)  # up and down, so that the leak settles below the median
+_DISTORTION = 0.1  # of the mean bin's echo counts in every bin, since a loudspeaker's overtones land anywhere
 _LEAST_LEAK = 1e-3
-_OVERESTIMATES = (12.0, 4.0)  # of the residual echo's two parts: echo that is heard costs more than a dip
+_OVERESTIMATES = (12.0, 8.0)  # of the residual echo's two parts: echo that is heard costs more than a dip
 _MOSTLY_ECHO = 1 / 3  # a frame with a smaller share of wanted signal is turned down as a whole
 
 
@@ -76,7 +78,10 @@ def estimate_echo(sums: Shrinkage, echo: Samples, now: Subbands, pool: Pool, cor
         )
         power = _add(sums.power, k, _SHRINKAGE_MEMORY, squared(bins(now.white_estimate, k)))
         share = maximum(plain, 1 - ratio(_add(sums.variance, k, _SHRINKAGE_MEMORY, s), power))
-        step = scaled(ratio((1.0 if corrects else 0.0) * plain, maximum(r, s + _LEAST_NOISE * r)), bins(now.white_error, k))
+        step = scaled(
+            ratio((1.0 if corrects else 0.0) * plain, maximum(r, s + _LEAST_NOISE * r)),
+            bins(now.white_error, k),
+        )
         estimate = plus_times(scaled(share, bins(now.estimate, k)), bins(now.reach, k), step)
         most = _LOUDER * maximum(load(pool.primary_power, k), squared(primary))
         put(echo, k, scaled(trust * minimum(one, ratio(most, squared(minus(primary, estimate)))), estimate))
@@ -86,7 +91,7 @@ class Suppressor(NamedTuple):
     """A Wiener gain against the residual echo, whose power is taken as `s + leak |estimate|^2`.
 
     s is the Kalman filter's own variance. The leak stands for what no linear filter of this length can model.
-    It follows a low quantile of the output's power over the estimate's, so double-talk hardly raises it.
+    It follows a low quantile of the output's power over the estimate's, which double-talk hardly raises.
     """
 
     echo_power: Samples
@@ -103,9 +108,10 @@ class Suppressor(NamedTuple):
 def suppress(state: Suppressor, echo: Samples, now: Subbands, trust: float) -> None:
     """Add to `echo` the share of the output that is to go."""
     one, lanes = splat(echo, 1), lane_count(echo)
+    spread = _DISTORTION * energy(echo) / now.noise.size + TINY
     explained = whole = splat(echo, 0)
     for k in range(0, now.noise.size, lanes):
-        ringing = maximum(_RINGING * load(state.echo_power, k), squared(bins(echo, k)) + TINY)
+        ringing = maximum(_RINGING * load(state.echo_power, k), squared(bins(echo, k)) + spread)
         output = _add(state.output_power, k, 0.5, 0.5 * squared(minus(bins(now.primary, k), bins(echo, k))))
         leak = load(state.leak, k)
         leaked = leak * ringing

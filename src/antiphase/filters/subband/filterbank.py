@@ -54,7 +54,7 @@ def synthesise(bank: Filterbank, overlap: Samples, spectrum: Samples, gain: floa
 
 
 def single_transform(least: int) -> Transform:
-    """A transform in float32, which is twice as fast, wherever its tables are wide enough for a register of it."""
+    """A transform in float32, which is twice as fast, unless a register of that is wider than its tables."""
     plan, dtype = transform(least), np.float32 if REGISTER_BYTES <= 32 else np.float64
     return plan._replace(roots=aligned(plan.roots.astype(dtype)), spare=zeros(plan.spare.size, dtype))
 

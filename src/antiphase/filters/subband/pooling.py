@@ -45,6 +45,7 @@ _ADAPTATION = 0.3  # nats of process noise for each unit of evidence that the we
 _LAG_BIAS = 0.4  # beyond this much
 _PRESENCE_BIAS = 0.5
 _SIGNIFICANT = 4.0  # subtraction fades in from here to twice this
+_SUSPICIOUS = 1.5  # and suppression from here
 _CERTAIN = 200.0  # the sum goes no higher, so that a path which has gone is given up in seconds
 _CLEAR = 3.0  # in one frame
 
@@ -90,8 +91,8 @@ class Pool(NamedTuple):
         return _ramp(self.common.presence / _SIGNIFICANT - 1)
 
     def suspicion(self) -> float:
-        """The same on half the evidence. Suppression is most needed before the weights are any good."""
-        return _ramp(2 * self.common.presence / _SIGNIFICANT - 1)
+        """The same on less evidence. Suppression is most needed before the weights are any good."""
+        return _ramp(self.common.presence / _SUSPICIOUS - 1)
 
     def breadth(self) -> float:
         """1 while echo is heard in many bins, and 0 while it is heard in no more than chance would give."""

@@ -1,0 +1,97 @@
+"""How well `StreamingCanceller` does with no setting given. It needs ANTIPHASE_DATA.
+
+Run `python benchmarks/streaming_quality.py [devices] [drawn [FIRST_SEED [COUNT]]]`. Figures are dB, but STOI.
+"""
+
+import csv
+import sys
+from collections import defaultdict
+
+import aec3
+import numpy as np
+import soundfile
+from pystoi import stoi
+from streaming_cases import DATA, draw
+
+import antiphase as ap
+from antiphase.metrics.decibels import change_db
+
+FS = 16_000
+HARM = 2  # dB of SNR lost
+
+
+def streamed(primary, reference, fs, **options):
+    """The output of 10 ms calls, lined up with the primary, and the canceller."""
+    canceller = ap.StreamingCanceller(fs, **options)
+    padded = (np.concatenate([each, 0 * each[: canceller.latency]]) for each in (primary, reference))
+    cuts = np.arange(fs // 100, len(primary), fs // 100)
+    blocks = map(canceller.process, *(np.split(each, cuts) for each in padded))
+    return np.concatenate(list(blocks))[canceller.latency :], canceller
+
+
+def read(clip, *ends):
+    signals = [soundfile.read(DATA / "pairs" / f"{clip}_{end}.wav")[0] for end in ends]
+    return [each[: min(map(len, signals))] for each in signals]
+
+
+def devices():
+    spans = defaultdict(list)
+    with (DATA / "pairs/devices/echo_only.csv").open() as table:
+        for row in csv.DictReader(table):
+            spans[row["clip"]] += range(int(row["start"]), int(row["stop"]))
+    methods = {
+        "default": lambda *pair: streamed(*pair, FS)[0],
+        "latency=128": lambda *pair: streamed(*pair, FS, latency=128)[0],
+        "latency=32": lambda *pair: streamed(*pair, FS, latency=32)[0],
+        "SubbandKalman, predicted": lambda *pair: ap.SubbandKalman(1536, predicted=True).run(*pair).error,
+        "suppress=True": lambda *pair: streamed(*pair, FS, suppress=True)[0],
+        "WebRTC AEC3": lambda *pair: aec3.cancel(*pair, FS),
+    }
+    print(f"{'':26}  ERLE    SDR   STOI   ERLE of each clip, and SDR of each")
+    for name, method in methods.items():
+        erles, sdrs, stois = [], [], []
+        for clip, alone in spans.items():
+            heard, played = read(f"devices/{clip}", "microphone", "loudspeaker")
+            erles.append(-change_db(method(heard, played)[alone], heard[alone]))
+        for clip in range(1, 6):
+            heard, played, wanted = read(f"double_talk/{clip}", "microphone", "loudspeaker", "wanted")
+            output = method(heard, played)
+            sdrs.append(-change_db(output - wanted, wanted))
+            stois.append(stoi(wanted, output, FS))
+        means = f"{np.mean(erles):6.1f} {np.mean(sdrs):6.1f} {np.mean(stois):6.3f}"
+        print(f"{name:26}{means}   {np.round(erles, 1)} {np.round(sdrs, 1)}", flush=True)
+
+
+def drawn(first=10_000, count=400):
+    removed, gains, unrelated = defaultdict(list), [], []
+    for seed in range(first, first + count):
+        case = draw(seed)
+        output, _ = streamed(case.wanted + case.echo, case.reference, case.fs)
+        left, late = output - case.wanted, slice(2 * len(output) // 3, -case.fs // 50)
+        if case.effect == "unrelated":
+            unrelated.append(-change_db(left, case.wanted))
+            continue
+        snr = change_db(case.wanted, case.echo)
+        gains.append((-change_db(left, case.echo), snr, seed, case.fs, *case.sources))
+        if snr < -10:
+            removed[case.effect].append(-change_db(left[late], case.echo[late]))
+    print("Echo removed over the last 2 s, where it is 10 dB or more above the wanted signal")
+    for effect, values in removed.items():
+        print(f"  {effect:14}{len(values):3} cases: median {np.median(values):5.1f}, least {min(values):5.1f}")
+    print("Gain in SNR over the whole 6 s")
+    for low in range(-40, 40, 20):
+        values = np.array([gain for gain, snr, *_ in gains if low <= snr < low + 20])
+        harmed = np.sum(values < -HARM)
+        summary = f"median {np.median(values):5.1f}, least {values.min():5.1f}, {harmed} below -{HARM}"
+        print(f"  input SNR {low:3} to {low + 20:3}, {len(values):3} cases: {summary}")
+    for gain, snr, seed, fs, wanted, reference in sorted(each for each in gains if each[0] < -HARM):
+        print(f"    seed {seed}: {wanted} beside {reference} at {fs} Hz, SNR {snr:.0f} became {snr + gain:.0f}")
+    print(f"Unrelated reference, {len(unrelated)} cases: the lowest SNRs are {np.sort(unrelated)[:6].round()}")
+
+
+if __name__ == "__main__":
+    words = sys.argv[1:] or ["devices", "drawn"]
+    if "devices" in words:
+        devices()
+    if "drawn" in words:
+        drawn(*map(int, words[words.index("drawn") + 1 :]))
