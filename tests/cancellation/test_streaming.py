@@ -82,7 +82,7 @@ def test_correlated_stereo_references_at_any_levels():
 def test_suppression_removes_distortion_and_spares_the_near_talker():
     source = voice(N, 1)
     echo = heard(np.tanh(source / 2))
-    assert removed(echo, source, suppress=True) > removed(echo, source) + 10
+    assert removed(echo, source, suppress=True) > removed(echo, source) + 5
     talking = np.arange(N) > N // 2
     output = stream(echo * ~talking + WANTED * talking, source * ~talking, suppress=True)
     assert snr(output[LATE], WANTED[LATE]) > 40

@@ -59,7 +59,7 @@ def test_a_guarded_filter_whose_weights_have_gone_wild_starts_again():
     subject = ap.FrequencyKalman(64)
     subject.process(reference, reference)
     rule = subject._state.learner.rule
-    rule.pieces[0, 0], rule.pacing.noise[...] = 1e100, np.inf
+    rule.pieces[0, 0], rule.step_control.noise[...] = 1e100, np.inf
     error = subject.process(reference, reference).error
     assert np.abs(error).max() <= 2 * np.abs(reference).max()
     assert error[-5000:].std() < 0.01

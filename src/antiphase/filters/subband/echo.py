@@ -9,7 +9,6 @@ from antiphase.compiled.fft import bins, conjugate_times, plus, put, squared
 from antiphase.compiled.jit import inline
 from antiphase.compiled.simd import Register, lane_count, load, splat, store, total
 from antiphase.compiled.tables import erase, flat, routine
-from antiphase.compiled.vectors import energy
 from antiphase.filters.subband.kalman import TINY, Subbands, ratio
 from antiphase.filters.subband.pooling import Pool
 
@@ -22,7 +21,6 @@ _LOUDER = 2.0  # times the primary's power, which the output may reach by chance
 
 _RINGING = 0.8  # the echo's power falls no faster: 60 dB in half a second
 _LEAK_STEPS = (0.1, 0.15)  # up and down, so that the leak settles below the median
-_DISTORTION = 0.1  # of the mean bin's echo counts in every bin, since a loudspeaker's overtones land anywhere
 _LEAST_LEAK = 1e-3
 _OVERESTIMATES = (12.0, 8.0)  # of the residual echo's two parts: echo that is heard costs more than a dip
 _MOSTLY_ECHO = 1 / 3  # a frame with a smaller share of wanted signal is turned down as a whole
@@ -108,10 +106,9 @@ class Suppressor(NamedTuple):
 def suppress(state: Suppressor, echo: Samples, now: Subbands, trust: float) -> None:
     """Add to `echo` the share of the output that is to go."""
     one, lanes = splat(echo, 1), lane_count(echo)
-    spread = _DISTORTION * energy(echo) / now.noise.size + TINY
     explained = whole = splat(echo, 0)
     for k in range(0, now.noise.size, lanes):
-        ringing = maximum(_RINGING * load(state.echo_power, k), squared(bins(echo, k)) + spread)
+        ringing = maximum(_RINGING * load(state.echo_power, k), squared(bins(echo, k)) + TINY)
         output = _add(state.output_power, k, 0.5, 0.5 * squared(minus(bins(now.primary, k), bins(echo, k))))
         leak = load(state.leak, k)
         leaked = leak * ringing
