@@ -106,14 +106,27 @@ def advice(rng):
 
 def chain(rng):
     """`identify --primary` and then `control`, beside the limit on the recording itself."""
-    duct, samples = ap.Plant.duct(), 10 * FS
-    print("| reference | the rest | coherence | recording allows | `control` promises | controller ends at |")
-    for heard, unheard, share in (("white", "white", 0.9), ("red", "white", 0.9), ("white", "red", 0.99)):
+    plants, samples = {"modelled": ap.Plant.duct(), "measured": measured.duct()}, 5 * FS
+    print(
+        "| duct | noise | the rest, and where | share | recording allows | `control` promises | and ends at |"
+    )
+    for name, heard, unheard, place, share in (
+        ("modelled", "white", "white", "error", 0.1),
+        ("modelled", "white", "fire", "error", 0.01),
+        ("modelled", "helicopter", "white", "error", 0.1),
+        ("modelled", "helicopter", "white", "reference", 0.1),
+        ("measured", "white", "white", "reference", 0.1),
+        ("measured", "chainsaw", "helicopter", "error", 0.1),
+        ("measured", "fire", "white", "error", 0.1),
+    ):
+        duct = plants[name]
         noise, other = (
-            signal.lfilter([1], [1, -0.9 * (c == "red")], rng.normal(size=samples)) for c in (heard, unheard)
+            rng.normal(size=samples) if kind == "white" else measured.recording(kind, FS)
+            for kind in (heard, unheard)
         )
         sound = signal.lfilter(duct.primary, 1, noise)
-        sound += other * sound.std() / other.std() * np.sqrt(1 / share - 1)
+        spoilt = sound if place == "error" else noise
+        spoilt += other * spoilt.std() / other.std() * np.sqrt(share / (1 - share))
         probe = rng.uniform(-0.5, 0.5, samples // 4)
         files = {"probe": probe, "take": signal.lfilter(duct.secondary, 1, probe), "noise": np.c_[sound, noise]}
         for name, values in files.items():
@@ -122,11 +135,23 @@ def chain(rng):
             "identify", "take.wav", "probe.wav", "--primary", "noise.wav:1", "noise.wav:2", "-o", "plant.npz"
         )
         result = command(
-            "control", "--plant", "plant.npz", "--algorithm", "default", "--seed", rng.integers(999)
+            "control",
+            "--plant",
+            "plant.npz",
+            "--algorithm",
+            "default",
+            "--seed",
+            rng.integers(999),
+            "--seconds",
+            2,
         )
         allowed = ap.limit(duct, noise, result["taps"], sound).energy_db
         figures = allowed, result["limit"]["energy_db"], result["algorithms"]["default"]["final_db"]
-        print(f"| {heard} | {unheard} | {share} |", " | ".join(f"{db:.1f}" for db in figures), "|")
+        print(
+            f"| {name} | {heard} | {unheard}, {place} | {share:.0%} |",
+            " | ".join(f"{db:.1f}" for db in figures),
+            "|",
+        )
 
 
 def designs(rng):

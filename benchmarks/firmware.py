@@ -36,7 +36,7 @@ def through_firmware(folder, plant, noise, sound, fixed_point):
         values = json.dumps(path.transpose(1, 0, 2).tolist()).replace("[", "{").replace("]", "}")
         lines.append(f"static const double {name}[][PATH_TAPS][K] = {values};")
     Path(folder, "plant.h").write_text("\n".join(lines) + "\n")
-    program, source = Path(folder, "firmware"), Path(__file__).with_suffix(".c")
+    program, source = Path(folder, "firmware").resolve(), Path(__file__).with_suffix(".c")
     subprocess.run(["gcc", *FLAGS, "-I", folder, source, "-o", program, "-lm"], check=True)
     residual = subprocess.check_output(program, input=np.hstack([noise, sound]).tobytes())
     return change_db(np.frombuffer(residual), sound)
