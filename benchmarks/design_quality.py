@@ -129,8 +129,8 @@ def chain(rng):
         spoilt += other * spoilt.std() / other.std() * np.sqrt(share / (1 - share))
         probe = rng.uniform(-0.5, 0.5, samples // 4)
         files = {"probe": probe, "take": signal.lfilter(duct.secondary, 1, probe), "noise": np.c_[sound, noise]}
-        for name, values in files.items():
-            soundfile.write(f"{name}.wav", values, FS, "FLOAT")
+        for stem, values in files.items():
+            soundfile.write(f"{stem}.wav", values, FS, "FLOAT")
         command(
             "identify", "take.wav", "probe.wav", "--primary", "noise.wav:1", "noise.wav:2", "-o", "plant.npz"
         )
