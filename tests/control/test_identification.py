@@ -90,6 +90,13 @@ def test_units_lengths_and_taps():
     assert ap.identify(recording, played, FS, taps=512).response.shape == (512,)
 
 
+@pytest.mark.parametrize("taps", [None, 1024])
+def test_a_slow_tail_is_not_taken_for_rumble(taps):
+    true, played = lfilter([1, -1], [1, -0.992], np.eye(1, 1024, 3)[0]), NOISE[:12_000]
+    recording = np.convolve(true, played) + 3e-4 * np.random.default_rng(0).normal(size=13_023)
+    assert error_db(ap.identify(recording, played, FS, taps=taps).response, true) < -60
+
+
 def test_an_echo_after_a_long_silence():
     true = np.r_[PATH, np.zeros(3000), 0.1 * PATH]
     assert error_db(ap.identify(lfilter(true, 1, NOISE) + 0.05 * IMPULSES, NOISE, FS).response, true) < -35

@@ -1,5 +1,6 @@
 """Acoustic paths from the recording of a probe."""
 
+import copy
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -10,7 +11,7 @@ from antiphase.checks import Samples, positive, real_signal, whole
 from antiphase.control.path_fit import EXACT, PathFit, filtered, matches, spectral_matrices, whitener
 from antiphase.control.plant import MAX_PATH_TAPS, MAX_TRANSDUCERS, squeezed
 from antiphase.metrics.decibels import decibels
-from antiphase.signals.robust import deviation
+from antiphase.signals.robust import MEDIAN_OF_GAUSSIAN, deviation
 
 MAX_VALUES = 2**24  # in the recording, and in the probe: almost six minutes of one channel at 48 kHz
 FEWEST_SAMPLES = 64
@@ -24,6 +25,7 @@ STRONG = 400  # times the evidence that chance gives one tap
 FIRST_REACH = 128  # taps that may be freed on each side in the first round
 MAX_ROUNDS = 30
 SETTLED = 0.02  # the rounds end when the taps and the residual's level change by less than this share
+CLEARLY = 0.7  # of a level; fitting the most taps allowed to noise alone leaves 0.8
 NEGLIGIBLE = 1e-12  # of a path's energy in one tap
 ONSET = 0.1  # of its peak, where a path is said to begin
 CLICK = 8  # samples; a sound that is shorter, with longer silences around it
@@ -150,6 +152,8 @@ def _one_microphone(
     played = np.pad(probe, ((0, longest), (0, 0)))[: len(heard)]
     fit = PathFit(heard, played, np.arange(min(longest, end - start)) == peak - start)
     _settle(fit)
+    fit = _lengthened(fit)
+    fit.polish()
     energy = np.sum(fit.response**2, axis=1)
     error = fit.error() / energy.sum()
     if error * (1 + HEARD**2 / (fit.free.sum() * probe.shape[1])) > 1:
@@ -202,7 +206,25 @@ def _settle(fit: PathFit) -> None:
         fit.free = wanted & near if np.sum(wanted & near) > (1 + SETTLED) * count + 2 else wanted
         if fit.free.sum() <= (1 + SETTLED) * count + 2 and abs(fit.scale / before - 1) < SETTLED:
             break
-    fit.polish()
+
+
+def _lengthened(fit: PathFit) -> PathFit:
+    """Double the response for as long as that clearly lowers a coloured residual.
+
+    A slow tail that is not fitted passes for rumble in the background, and whitening then hides its evidence.
+    """
+    while CLEARLY * (level := deviation(fit.residual)) > fit.scale / MEDIAN_OF_GAUSSIAN:
+        first, last = np.flatnonzero(fit.free)[[0, -1]]
+        if fit.free[first:].all():
+            break
+        longer = copy.deepcopy(fit)
+        longer.free[first : 2 * last - first + NEARBY] = True
+        longer.improve()
+        longer.improve()
+        if deviation(longer.residual) > CLEARLY * level:
+            break
+        _settle(fit := longer)
+    return fit
 
 
 def _widened(free: Samples, evidence: Samples) -> Samples:

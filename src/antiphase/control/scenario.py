@@ -22,6 +22,7 @@ from antiphase.control.simulation import Run, simulate
 from antiphase.control.wiener import Hindsight, filter_inputs
 from antiphase.filters.base import Filter
 from antiphase.metrics.anr import anr, final_db
+from antiphase.metrics.decibels import change_db
 from antiphase.signals.convolution import through
 
 Algorithm: TypeAlias = str | Filter | Controller | Recipe
@@ -82,9 +83,12 @@ class Scenario:
         """The step that suits this plant and noise, for the algorithms that come without one."""
         if name not in LARGEST_STEPS:
             return None
-        return best_step(
-            name, self.model.secondary, self.taps, lambda step: self.final_db(self.recipe(name, step))
-        )
+
+        def level_db(step: float) -> float:
+            run = self.run(self.controller(self.recipe(name, step)))
+            return final_db(run.anr) if change_db(run.residual, run.disturbance) < 0 else 0.0  # bursts fail it
+
+        return best_step(name, self.model.secondary, self.taps, level_db)
 
     def recipe(self, name: str, step: float | None = None) -> Recipe:
         """A function of the model and the taps, which makes the named controller for this arrangement."""

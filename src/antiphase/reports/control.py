@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _HIGHEST_DB = 12  # a curve that diverges leaves the plot here
 _MARGIN_DB = 4
 _RIVALS_DRAWN = 2
-_AUDIBLE_DB = 60  # a band that ends further below the loudest is not counted as boosted
+_AUDIBLE_DB = 60
 _MOST_PATHS = 16  # of one kind in a plot
 _MOST_EVENTS = 40
 _AUDIBLE_RATE = 2000
@@ -36,7 +36,8 @@ def control_page(result: Comparison, subject: str, notes: Sequence[str], exporte
     page.text(
         f"These are changes of energy over the second half of the run, with the controller {first.title}. "
         "Lower is quieter. The best fixed filter is chosen with hindsight for the whole run, so a controller "
-        "that follows a changing noise can pass it."
+        "that follows a changing noise can pass it. A band that ends more than "
+        f"{_AUDIBLE_DB} dB below the loudest is not counted as boosted."
     )
     page.notes(notes)
     if first.settled and best.settled:
@@ -67,12 +68,12 @@ def _tiles(result: Comparison) -> dict[str, str]:
     if bands:
         tiles = {
             "Change in noise": f"{bands.change_db:+.1f} dB",
-            "A-weighted": f"{bands.a_weighted_db:+.1f} dB(A)",
+            "In dB(A)": f"{bands.a_weighted_db:+.1f}",
             "Worst boost": boost(bands, _AUDIBLE_DB),
         }
     if best:
         tiles["Best fixed filter"] = f"{best.change_db:+.1f} dB"
-    return tiles | {"What holds that back": result.limit.cause}
+    return tiles | {"Held back by": result.limit.cause}
 
 
 def anr_curves(result: Comparison, ax: "Axes | None" = None) -> "Axes":
