@@ -45,10 +45,14 @@ def find_delimiter(sample: Sequence[str], label: str) -> str:
         for mark, shape in ((mark, Dialect(mark).shape) for mark in "\t;|, ")
     }
     mark = next((mark for mark in clean if 2 * len(clean[mark]) > max(map(len, clean.values()))), SPACES)
-    # A comma or a space may also lie within a number. If it could in most rows, they or a header must say.
+    return _settled(mark, clean[mark], sample, label) if mark in ", " else mark
+
+
+def _settled(mark: str, rows: Sequence[str], sample: Sequence[str], label: str) -> str:
+    """A comma or a space may also lie within a number. If it could in most rows, they or a header must say."""
     apart, joined = Dialect(mark), Dialect(SPACES if mark == "," else ";")
-    doubtful = [line for line in clean[mark] if any(mark in c and _marks(c) for c in joined.split(line))]
-    if mark not in ", " or 2 * len(doubtful) <= len(clean[mark]) or '"' in doubtful[0]:
+    doubtful = [line for line in rows if any(mark in c and _marks(c) for c in joined.split(line))]
+    if 2 * len(doubtful) <= len(rows) or '"' in doubtful[0]:
         return mark
     heading = [line for line in sample[: sample.index(doubtful[0])] if not {*joined.shape(line)} & {*"ns"}][-1:]
     firsts, seconds, *_ = zip(*map(apart.split, doubtful), strict=False)
@@ -62,7 +66,7 @@ def find_delimiter(sample: Sequence[str], label: str) -> str:
     decimals = len({*map(len, seconds)}) == 1 or not any(cell[1:].endswith("0") for cell in seconds)
     zeros = ("-0" in firsts and decimals) or any(re.match(r"0\d", cell) for cell in seconds)
     if zeros or (named and mark == ","):
-        return joined.delimiter
+        return _settled(SPACES, rows, sample, label) if mark == "," else joined.delimiter
     if mark == SPACES and not named and seconds[0].isdecimal():
         return mark
     fault = f"{doubtful[0].strip()[:40]!r} could be one number, as with a decimal comma, or two numbers"
