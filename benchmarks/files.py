@@ -16,9 +16,10 @@ from scipy.io import loadmat
 from scipy.signal import fftconvolve, resample_poly
 
 import antiphase as ap
+from antiphase import style
 from antiphase.files.reading import read_signal
 from antiphase.files.writing import write_signal
-from antiphase.reports import plots, style
+from antiphase.reports import plots
 from antiphase.reports.page import Page
 from antiphase.signals.resample import resample
 

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 import soundfile
 
-from antiphase.reports import plots, style
+from antiphase import style
+from antiphase.reports import plots
 from antiphase.reports.page import CLIP_SECONDS, Page
 
 NASTY = r'<script>alert("x")</script> $\oops$'

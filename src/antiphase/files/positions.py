@@ -13,7 +13,7 @@ from antiphase.files.geodesy import east_north_up
 from antiphase.files.reading import existing_file
 from antiphase.files.sheets import is_spreadsheet, read_sheet
 from antiphase.files.source import listing
-from antiphase.files.tables import Table, read_table
+from antiphase.files.tables import TextTable, read_table
 from antiphase.files.variables import container, is_numeric, read_variables
 
 METRES = {"": 1.0, "m": 1.0, "metres": 1.0, "meters": 1.0, "cm": 0.01, "mm": 0.001, "ft": 0.3048, "in": 0.0254}
@@ -78,11 +78,11 @@ def _acoular(file: Path) -> Samples:
     return np.array(points)
 
 
-def _words(table: Table, column: int) -> list[str]:
+def _words(table: TextTable, column: int) -> list[str]:
     return re.findall(r"[^\W_]+", f"{table.names[column]} {table.units[column]}".lower())
 
 
-def _named_axes(table: Table, label: str) -> Samples | None:
+def _named_axes(table: TextTable, label: str) -> Samples | None:
     positions, seen = np.zeros((len(table.values), 5)), set()
     for column, name in enumerate(table.names):
         words = [word for word in _words(table, column) if word not in FILLER_WORDS]

@@ -30,7 +30,7 @@ from antiphase.files.source import (
     in_memory,
     side_by_side,
 )
-from antiphase.files.tables import Table, read_table
+from antiphase.files.tables import TextTable, read_table
 from antiphase.files.timing import with_stamps, without_time
 from antiphase.files.variables import container, read_variables
 from antiphase.notes import Note
@@ -179,12 +179,12 @@ def _open(
         f"the number of channels in {file}", source.channels, high=MAX_CHANNELS, instead=f"Choose: {file}:1-8"
     )
     for channel in source.details:
-        if gaps != "keep" and isinstance(channel.origin, Table):
+        if gaps != "keep" and isinstance(channel.origin, TextTable):
             channel.origin.check_filled([channel.column], KEEP_GAPS)
     return replace(source, gaps=gaps)
 
 
-def _from_table(table: Table, fs: float | None, gaps: Gaps) -> Source:
+def _from_table(table: TextTable, fs: float | None, gaps: Gaps) -> Source:
     label, (rows, columns) = table.label, table.values.shape
     _refuse_spectrum(table)
     if not table.header and (rows == 1 or columns > max(rows, PLAUSIBLE_CHANNELS)):
@@ -203,7 +203,7 @@ def _from_table(table: Table, fs: float | None, gaps: Gaps) -> Source:
     return source
 
 
-def _refuse_spectrum(table: Table) -> None:
+def _refuse_spectrum(table: TextTable) -> None:
     """A rising first column of frequencies, beside a column of something else."""
     headings = map(" ".join, zip(table.names, table.units, strict=True))
     first, *rest = (bool(re.search(r"freq|\bk?hz\b", heading, re.IGNORECASE)) for heading in headings)

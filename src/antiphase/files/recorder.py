@@ -11,7 +11,7 @@ import soundfile
 from antiphase.checks import Samples, positive
 from antiphase.files.atomic import PathLike, on_stop
 from antiphase.files.audio import open_audio, open_sound_file
-from antiphase.files.sinks import AUDIO, Output
+from antiphase.files.sinks import AUDIO, Destination
 from antiphase.files.writing import Writer, check_format, open_writer
 
 
@@ -31,7 +31,7 @@ def open_recorder(path: PathLike, fs: float, channels: int = 1) -> Iterator[Writ
     )
     options = {"format": kind, "subtype": subtype} if direct else {"format": "W64", "subtype": "DOUBLE"}
     file = open_sound_file(raw, "x", samplerate=max(round(fs), 1), channels=channels, **options)
-    out = Output(Path(path), raw, fs, [""] * channels, [""] * channels)
+    out = Destination(Path(path), raw, fs, [""] * channels, [""] * channels)
 
     def write(block: Samples) -> None:
         try:
@@ -55,7 +55,7 @@ def open_recorder(path: PathLike, fs: float, channels: int = 1) -> Iterator[Writ
         yield Writer(out, write)
 
 
-def _convert(out: Output) -> None:
+def _convert(out: Destination) -> None:
     try:
         recorded = open_audio(out.draft)
         with open_writer(out.path, out.fs, recorded.channels) as writer:

@@ -13,7 +13,7 @@ from antiphase.files.audio import AUDIO_SUFFIXES
 from antiphase.files.reading import existing_file, open_signal
 from antiphase.files.sheets import is_spreadsheet
 from antiphase.files.source import find_channels, listing, numbered
-from antiphase.files.tables import Table
+from antiphase.files.tables import TextTable
 from antiphase.files.variables import container, is_numeric, read_variables, stated_names, stated_rate
 from antiphase.notes import Note
 
@@ -139,7 +139,9 @@ class Shelf:
                 return
             source = open_signal(path, self._fs)
             table = source.details[0].origin  # `fs` overrides a column of times, but not a header
-            rate = source.rate if source.rate != self._fs else table.rate if isinstance(table, Table) else None
+            rate = (
+                source.rate if source.rate != self._fs else table.rate if isinstance(table, TextTable) else None
+            )
             self.notes += [note for note in source.notes if note not in self.notes]
             self._add_columns(source.read(), source.names)
         else:

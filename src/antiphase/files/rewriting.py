@@ -12,11 +12,11 @@ from antiphase.checks import Samples
 from antiphase.files.cells import inert
 from antiphase.files.dialect import SPACES, Dialect
 from antiphase.files.instruments import read_edf
-from antiphase.files.sinks import DELIMITERS, Output, Row, Sink, edf_range, rows_to, spooled
+from antiphase.files.sinks import DELIMITERS, Destination, Row, Sink, edf_range, rows_to, spooled
 from antiphase.files.source import Source
-from antiphase.files.tables import PEAK, Table
+from antiphase.files.tables import PEAK, TextTable
 
-Rewriter = Callable[[Output, Source], AbstractContextManager[Callable[[Samples], object]]]
+Rewriter = Callable[[Destination, Source], AbstractContextManager[Callable[[Samples], object]]]
 
 
 def rewriter(source: Source, path: Path) -> Rewriter | None:
@@ -24,15 +24,19 @@ def rewriter(source: Source, path: Path) -> Rewriter | None:
     origin, suffix = source.details[0].origin, path.suffix.lower()
     if any(channel.origin is not origin for channel in source.details):
         return None
-    if isinstance(origin, Table) and suffix in (*DELIMITERS, ".xlsx"):
+    if isinstance(origin, TextTable) and suffix in (*DELIMITERS, ".xlsx"):
         return _table
     return _edf if isinstance(origin, Path) and origin.suffix.lower() == suffix else None
 
 
 @contextmanager
-def _table(out: Output, source: Source) -> Sink:
+def _table(out: Destination, source: Source) -> Sink:
     """Under the same extension the table keeps its separator, its decimal mark and its encoding."""
-    table, slots, sheet = cast(Table, source.details[0].origin), source.details[0].slots, out.suffix == ".xlsx"
+    table, slots, sheet = (
+        cast(TextTable, source.details[0].origin),
+        source.details[0].slots,
+        out.suffix == ".xlsx",
+    )
     old, same = table.dialect, Path(table.label).suffix.lower() == out.suffix and not sheet
     new = old if same else Dialect(DELIMITERS.get(out.suffix, "\t"))
     slots = np.arange(len(table.rows)) if slots is None else slots
@@ -76,7 +80,7 @@ def _table(out: Output, source: Source) -> Sink:
         yield lambda block: append(rows(block))
 
 
-def _edf(out: Output, source: Source) -> AbstractContextManager[Callable[[Samples], object]]:
+def _edf(out: Destination, source: Source) -> AbstractContextManager[Callable[[Samples], object]]:
     def finish(signal: Samples) -> None:
         from antiphase.signals.resample import resample
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from antiphase.files.dialect import NUMBERS, Dialect
 from antiphase.files.extra import library, reading_as
 from antiphase.files.source import listing
-from antiphase.files.tables import Table, parse_table
+from antiphase.files.tables import TextTable, parse_table
 
 OFFICE_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
@@ -19,7 +19,7 @@ def is_spreadsheet(path: Path) -> bool:
         )
 
 
-def read_sheet(path: Path, choice: str | None) -> tuple[Table, str | None]:
+def read_sheet(path: Path, choice: str | None) -> tuple[TextTable, str | None]:
     """The sheet that `choice` starts with, or else the only one with numbers; and the rest of the choice."""
     calamine, (wanted, _, rest) = library("python_calamine", path), (choice or "").partition(":")
     with reading_as("a spreadsheet", path), path.open("rb") as file:

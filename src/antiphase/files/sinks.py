@@ -44,7 +44,7 @@ Row: TypeAlias = Sequence[object]
 
 
 @dataclass
-class Output:
+class Destination:
     """A signal on its way to `path`, by way of `draft`. `length` counts the samples that were written."""
 
     path: Path
@@ -82,7 +82,7 @@ class Output:
 
 
 @contextmanager
-def spooled(out: Output, finish: Callable[[Samples], object]) -> Sink:
+def spooled(out: Destination, finish: Callable[[Samples], object]) -> Sink:
     """For a format that needs the whole signal: blocks wait on disk, and `finish` gets them as one array."""
     with tempfile.TemporaryFile(dir=out.draft.parent) as spool:
         yield lambda block: spool.write(block.data)
@@ -92,7 +92,7 @@ def spooled(out: Output, finish: Callable[[Samples], object]) -> Sink:
 
 
 @contextmanager
-def audio(out: Output) -> Sink:
+def audio(out: Destination) -> Sink:
     (kind, subtype), peaks = AUDIO[out.suffix], np.zeros(len(out.names))
     options = {"samplerate": round(out.fs), "channels": len(peaks), "format": kind, "subtype": subtype}
 
@@ -139,7 +139,7 @@ def audio(out: Output) -> Sink:
 
 @contextmanager
 def rows_to(
-    out: Output, delimiter: str, encoding: str = "utf_8"
+    out: Destination, delimiter: str, encoding: str = "utf_8"
 ) -> Iterator[Callable[[Iterable[Row]], object]]:
     """Yields a function that appends rows to a sheet or a text table. None is an empty cell."""
     if out.suffix == ".xlsx":
@@ -159,7 +159,7 @@ def rows_to(
 
 
 @contextmanager
-def table(out: Output) -> Sink:
+def table(out: Destination) -> Sink:
     def write(block: Samples) -> None:
         rows = np.column_stack([(out.length + np.arange(len(block))) / out.fs, block])
         append((np.where(np.isnan(rows), np.array(None), rows) if np.isnan(block).any() else rows).tolist())
@@ -173,7 +173,7 @@ def table(out: Output) -> Sink:
 
 
 @contextmanager
-def npy(out: Output) -> Sink:
+def npy(out: Destination) -> Sink:
     def header() -> None:
         shape = (out.length,) if len(out.names) == 1 else (out.length, len(out.names))
         file.seek(0)  # NumPy pads a header so that the length can grow in place
@@ -185,7 +185,7 @@ def npy(out: Output) -> Sink:
         header()
 
 
-def mat(out: Output) -> AbstractContextManager[Callable[[Samples], object]]:
+def mat(out: Destination) -> AbstractContextManager[Callable[[Samples], object]]:
     texts = {"names": out.names, **({"units": out.units} if any(out.units) else {})}
     rest = {"fs": float(out.fs), **{key: np.array(value, object) for key, value in texts.items()}}
     return spooled(out, lambda signal: save_mat(out.draft, {**rest, "signal": signal}))
@@ -197,7 +197,7 @@ def save_mat(path: Path, variables: Mapping[str, object]) -> None:
     savemat(path, variables, appendmat=False, oned_as="column")
 
 
-def edf(out: Output) -> AbstractContextManager[Callable[[Samples], object]]:
+def edf(out: Destination) -> AbstractContextManager[Callable[[Samples], object]]:
     edfio = library("edfio", out.path)
     whole, part = (edfio.Bdf, edfio.BdfSignal) if out.suffix == ".bdf" else (edfio.Edf, edfio.EdfSignal)
 
@@ -224,7 +224,7 @@ def edf(out: Output) -> AbstractContextManager[Callable[[Samples], object]]:
     return spooled(out, finish)
 
 
-def edf_range(out: Output, column: Samples) -> tuple[float, float]:
+def edf_range(out: Destination, column: Samples) -> tuple[float, float]:
     """EDF states a channel's range in eight characters."""
     low, high = float(column.min()), float(column.max())
     if 0 < high - low < 1e-3 or max(-low, high) >= 1e7:

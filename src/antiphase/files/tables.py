@@ -24,7 +24,7 @@ PEAK = re.compile(r"# Peak value before normalisation: (\S+)")  # by which REW d
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class TextTable:
     """The `columns` of numbers as `values`, with NaN for empty cells, and the columns of text as `labels`."""
 
     label: str
@@ -47,7 +47,7 @@ class Table:
                 raise ValueError(f"{self.label}, {where}: the cell is empty. Put a number there{advice}")
 
 
-def read_table(path: Path) -> Table:
+def read_table(path: Path) -> TextTable:
     """Read a table with any common separator, decimal mark, encoding and line end, or say why not."""
     if path.stat().st_size > MAX_BYTES:
         raise ValueError(f"{path} is above the limit of {MAX_BYTES >> 20} MB for text. Save it as .npy or WAV")
@@ -64,7 +64,7 @@ def read_table(path: Path) -> Table:
     return parse_table(text.splitlines(), str(path), None, encoding)
 
 
-def parse_table(lines: list[str], label: str, known: Dialect | None, encoding: str = "utf_8") -> Table:
+def parse_table(lines: list[str], label: str, known: Dialect | None, encoding: str = "utf_8") -> TextTable:
     written = [at for at, line in enumerate(lines) if line.strip(' \t,;|"\x1a\xa0') or line == '""']
     body = [at for at in written if lines[at][0] in "-0123456789" or not COMMENT.match(lines[at])]
     sample = [
@@ -93,7 +93,7 @@ def parse_table(lines: list[str], label: str, known: Dialect | None, encoding: s
         elif name or kind not in "e":
             labels[name or str(at + 1)] = tuple("".join(dialect.split(lines[row])[at : at + 1]) for row in rows)
     rate = stated_rate([*above, *map(" ".join, zip(*header, strict=False))], dialect.decimal)
-    return Table(
+    return TextTable(
         label, values, (*names,), (*units,), labels, rate, header, columns, lines, rows, dialect, encoding
     )
 

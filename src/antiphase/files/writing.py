@@ -13,7 +13,7 @@ from antiphase.files import sinks
 from antiphase.files.atomic import PathLike, whole_file
 from antiphase.files.extra import library
 from antiphase.files.rewriting import rewriter
-from antiphase.files.sinks import AUDIO, DELIMITERS, Output
+from antiphase.files.sinks import AUDIO, DELIMITERS, Destination
 from antiphase.files.source import BLOCK_VALUES, Gaps, Source
 from antiphase.notes import Note
 
@@ -44,7 +44,7 @@ RATES: dict[str, tuple[Callable[[int], bool], str]] = {
 class Writer:
     """Takes a signal block by block. Once the file is closed, `notes` tell of anything that had to change."""
 
-    def __init__(self, out: Output, sink: Callable[[Samples], object], gaps: Gaps = "refuse") -> None:
+    def __init__(self, out: Destination, sink: Callable[[Samples], object], gaps: Gaps = "refuse") -> None:
         self.path, self.channels, self.notes = out.path, len(out.names), out.notes
         self._out, self._sink, self._gaps = out, sink, gaps
 
@@ -161,7 +161,7 @@ def open_writer(
         if len(texts) != channels:
             raise ValueError(f"{what} has {len(texts)} entries; expected one for each of {channels} channels")
     with whole_file(path) as draft:
-        out = Output(Path(path), draft, fs, names, units)
+        out = Destination(Path(path), draft, fs, names, units)
         with SINKS[out.suffix](out) as sink:
             yield Writer(out, sink, gaps)
 
@@ -180,7 +180,7 @@ def open_replacement(path: PathLike, source: Source) -> Iterator[Writer]:
             yield writer
         return
     with whole_file(path) as draft:
-        out = Output(Path(path), draft, source.fs, source.names, source.units)
+        out = Destination(Path(path), draft, source.fs, source.names, source.units)
         with rewrite(out, source) as sink:
             yield Writer(out, sink, source.gaps)
         if out.length != source.length:
