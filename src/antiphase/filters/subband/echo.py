@@ -60,7 +60,7 @@ def estimate_echo(sums: Shrinkage, echo: Samples, now: Subbands, pool: Pool, cor
     is no larger than its own error is not subtracted.
     """
     zero, one, lanes = splat(echo, 0), splat(echo, 1), lane_count(echo)
-    trust, breadth = pool.trust(), pool.breadth()
+    trust = pool.trust()
     for k in range(0, now.noise.size, lanes):
         primary, estimate = bins(pool.white_primary, k), bins(now.white_estimate, k)
         _add(sums.cross, k + 1, _COHERENCE_MEMORY, conjugate_times(primary, estimate)[0])
@@ -71,7 +71,7 @@ def estimate_echo(sums: Shrinkage, echo: Samples, now: Subbands, pool: Pool, cor
         coherence = ratio(
             _around(sums.cross, k), sqrt(_around(sums.primary_power, k) * _around(sums.estimate_power, k))
         )
-        plain = breadth * minimum(
+        plain = pool.breadth(k) * minimum(
             maximum(coherence * (1 / _COHERENT) - squared(bins(now.colour, k)), zero), one
         )
         power = _add(sums.power, k, _SHRINKAGE_MEMORY, squared(bins(now.white_estimate, k)))

@@ -22,10 +22,10 @@ class SubbandKalman(Stateful):
         P = P - P conj(x) x'P / (s + r) + q diag(|h|^2 + prior)
 
     r is the error's recent power. The change of gain and delay c, which follows automatic gain control and
-    clock drift, and the process noise q are estimated from all bins together. The estimate is x'h after the
-    correction, and is subtracted only once the reference has been shown to be in the primary. Nothing
-    depends on the signals' units. The model of the path is that of Avargel and Cohen, "System identification
-    in the short-time Fourier transform domain with crossband filtering", 2007, without the crossband terms.
+    clock drift, and the process noise q are estimated from all bins together. Where a bin is plainly echo,
+    the estimate is x'h after the correction. Elsewhere it is the prediction, shrunk by its own variance. None
+    is subtracted until the reference has been shown to be in the primary, and nothing depends on the signals'
+    units. The model of the path is known as a convolutive transfer function (CTF).
 
     Unlike a `Filter` it has a `latency`, of one frame, so it cannot run in a controller. It is real only.
 

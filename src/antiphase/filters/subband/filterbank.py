@@ -67,8 +67,8 @@ def filterbank(frame: int) -> Filterbank:
     order = np.argsort(-cosines)
     places = np.concatenate([order, order + len(order)]).astype(np.uint32)
     signs = np.concatenate([np.ones(len(order)), -np.sign(sines[order])])
-    tables = window, dual, places, signs.astype(np.float32), fft.spare, fft.spare
-    return Filterbank(fft, *map(aligned, tables))
+    tables = aligned(window), aligned(dual), aligned(places), aligned(signs.astype(np.float32))
+    return Filterbank(fft, *tables, aligned(fft.spare), aligned(fft.spare))
 
 
 def impulse_response(bank: Filterbank, weights: Samples, taps: int) -> Samples:

@@ -241,17 +241,20 @@ def new_kalman(lags: int, channels: int, count: int) -> Kalman:
     def table(*shape: int) -> Samples:
         return zeros(shape, np.float32)
 
+    vector = 2 * lanes * size
     return Kalman(
-        table(bands, 2 * lanes * (size + NEW_LAGS * channels)),
-        *(table(bands, 2 * lanes * size) for _ in range(3)),
-        table(starts[-1]),
-        starts,
-        blocks,
-        diagonals.astype(np.int32),
-        table(count),
-        *(table(channels, count) for _ in range(4)),
-        aligned((profile / profile.sum()).astype(np.float32)),
-        table(2 * lanes * size),
-        table(2 * lanes * size),
-        channels,
+        inputs=table(bands, vector + 2 * lanes * NEW_LAGS * channels),
+        weights=table(bands, vector),
+        gains=table(bands, vector),
+        momentum=table(bands, vector),
+        covariances=table(starts[-1]),
+        starts=starts,
+        blocks=blocks,
+        diagonals=diagonals.astype(np.int32),
+        shrink=table(count),
+        **{name: table(channels, count) for name in ("powers", "heard", "played", "priors")},
+        profile=aligned((profile / profile.sum()).astype(np.float32)),
+        white=table(vector),
+        product=table(vector),
+        channels=channels,
     )

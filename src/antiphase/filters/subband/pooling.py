@@ -19,6 +19,7 @@ from antiphase.compiled.elementwise import (
     scaled,
     sqrt,
 )
+from antiphase.compiled.exponential import maximum
 from antiphase.compiled.fft import Bins, bins, conjugate_times, put, squared, times
 from antiphase.compiled.jit import inline
 from antiphase.compiled.simd import Register, lane_count, load, splat, store, total
@@ -27,7 +28,7 @@ from antiphase.compiled.tables import erase, flat, routine
 from antiphase.filters.subband.kalman import TINY, Subbands, ratio
 
 # Memories and steps are for one frame.
-_NOISE_MEMORY = 0.85  # the wanted signal's spectrum changes from one syllable to the next
+_NOISE_MEMORY = 0.87  # the wanted signal's spectrum changes from one syllable to the next
 _COLOUR_MEMORY = 0.9
 _WHITENING = 0.97  # short of 1, so that a tone of the reference is not whitened away
 _IMPLAUSIBLE = 100.0  # times the primary's power
@@ -49,6 +50,8 @@ _SUSPICIOUS = 1.5  # and suppression from here
 _CERTAIN = 200.0  # the sum goes no higher, so that a path which has gone is given up in seconds
 _CLEAR = 3.0  # in one frame
 
+_NEIGHBOURS = 8  # bins to each side,
+_CHANCE_COSINE = 0.14  # over which the mean agreement seldom reaches this by chance
 _QUICK = 0.3
 _LEVEL_MEMORY = 0.999
 _QUIET, _NOVEL = 0.01, 4.0  # times the reference's highest power
@@ -62,12 +65,12 @@ class Common(Scalars):
     process_noise: float  # q
     presence: float  # a cumulative sum (CUSUM) of the evidence that the estimate is in the primary
     agreement: float  # this frame's term of that sum
-    recent: float  # the mean of the last few terms
     loudest: float  # the reference's highest power of late
 
 
 class Pool(NamedTuple):
     common: Common
+    oversampling: float  # bins for each independent one
     turns: Samples  # the radians by which each bin turns in a hop
     white_primary: Samples
     last_primary: Samples
@@ -75,15 +78,16 @@ class Pool(NamedTuple):
     autocorrelation: Samples  # of the error, at a lag of one frame,
     error_power: Samples  # and at none
     primary_power: Samples
+    cosines: Samples  # the recent agreement of each bin's estimate and primary, mirrored beyond each end
     padded: Samples  # a power for each bin, with a spare place at each end
-    oversampling: float  # bins for each independent one
 
     def forget(self) -> None:
         for table in (self.last_primary, self.last_error, self.autocorrelation, self.error_power):
             erase(flat(table))
         erase(flat(self.primary_power))
+        erase(flat(self.cosines))
         common = self.common
-        common.drift = common.presence = common.recent = common.loudest = 0.0
+        common.drift = common.presence = common.loudest = 0.0
         common.process_noise = _FASTEST
 
     def trust(self) -> float:
@@ -94,9 +98,13 @@ class Pool(NamedTuple):
         """The same on less evidence. Suppression is most needed before the weights are any good."""
         return _ramp(self.common.presence / _SUSPICIOUS - 1)
 
-    def breadth(self) -> float:
-        """1 while echo is heard in many bins, and 0 while it is heard in no more than chance would give."""
-        return _ramp(self.common.recent - _PRESENCE_BIAS)
+    def breadth(self, k: int) -> Register:
+        """1 where echo is heard in the bins all around these, and 0 where only as much as by chance."""
+        sums = zero = splat(self.cosines, 0)
+        for at in range(k, k + 2 * _NEIGHBOURS + 1):
+            sums += load(self.cosines, at)
+        excess = sums * (1 / (2 * _NEIGHBOURS + 1)) - _CHANCE_COSINE
+        return minimum(maximum(excess * (1 / _CHANCE_COSINE), zero), zero + 1)  # type: ignore[no-any-return]
 
     def prior_memory(self) -> float:
         """A pause in the reference must not be taken for a reference that is quiet and a path that is loud."""
@@ -159,15 +167,23 @@ def weigh(pool: Pool, now: Subbands, level: float) -> None:
         # A tone counts for little, since it agrees with itself for many frames on end.
         weight = sqrt(share) * (1 - squared(bins(now.colour, k)))
         lag += weight * _cosine(error, bins(now.trend, k))
-        agreement += weight * _cosine(bins(pool.white_primary, k), estimate)
+        cosine = _cosine(bins(pool.white_primary, k), estimate)
+        store(
+            pool.cosines, k + _NEIGHBOURS, (1 - _QUICK) * load(pool.cosines, k + _NEIGHBOURS) + _QUICK * cosine
+        )
+        agreement += weight * cosine
         chance += share
+    for k in range(_NEIGHBOURS):
+        pool.cosines[k], pool.cosines[-1 - k] = (
+            pool.cosines[2 * _NEIGHBOURS - 1 - k],
+            pool.cosines[k - 2 * _NEIGHBOURS],
+        )
     common.gain = total(gain) / (total(gain_weight) + _GAIN_STEP**-2)
     common.shift = total(shift) / (total(shift_weight) + _SHIFT_STEP**-2)
     common.drift = min(max(common.drift + _DRIFT_RATE * common.shift, -_MAX_DRIFT), _MAX_DRIFT)
     deviation = math.sqrt(pool.oversampling * total(chance)) + TINY
     activity = min(level / (_QUIET * common.loudest + TINY), 1.0)
     common.agreement = total(agreement) / deviation
-    common.recent += _QUICK * (common.agreement - common.recent)
     presence = common.presence + activity * (common.agreement - _PRESENCE_BIAS)
     common.presence = min(max(presence, 0.0), _CERTAIN)
     q = common.process_noise * math.exp(_ADAPTATION * (total(lag) / deviation - _LAG_BIAS))
@@ -208,6 +224,6 @@ def apply(pool: Pool, now: Subbands) -> None:
 def new_pool(frame: int, count: int) -> Pool:
     """For `count` bins of frames of `frame` samples."""
     turns = aligned((np.pi * (np.arange(count) + 0.5) / count * frame / 2).astype(np.float32))
-    sizes = [2 * count] * 4 + [count, count, count + 2]
+    sizes = [2 * count] * 4 + [count, count, count + 2 * _NEIGHBOURS, count + 2]
     common = Common(process_noise=_FASTEST)
-    return Pool(common, turns, *(zeros(size, np.float32) for size in sizes), 2 * count / frame)
+    return Pool(common, 2 * count / frame, turns, *(zeros(size, np.float32) for size in sizes))

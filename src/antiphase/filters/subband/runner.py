@@ -30,7 +30,8 @@ class SubbandRunner:
         table, units, count = np.asarray(state.kalman.weights), np.asarray(state.units), state.now.noise.size
         real, imaginary = table.reshape(len(table), 2, -1, count // len(table)).transpose(1, 2, 0, 3)
         weights = (real + 1j * imaginary).reshape(-1, self.channels, count)
-        return impulse_response(state.bank, weights, self.taps) * (units[0] / np.where(units[1:], units[1:], 1))
+        gains: Samples = units[0] / np.where(units[1:], units[1:], 1)
+        return impulse_response(state.bank, weights, self.taps) * gains
 
     def clear_history(self) -> None:
         """Forget the signals, and keep the path."""
