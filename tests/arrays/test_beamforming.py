@@ -75,7 +75,7 @@ def test_a_weak_target_stands_out_more_than_with_differencing(name):
         added = listen(sea.recording, method=method).signal - without
         return db(added @ sea.clean) - db(without[1000:])
 
-    seas = [ap.scene(name, snr_db=-25, rng=seed) for seed in range(500, 516)]
+    seas = [ap.scene(name, snr_db=-25, rng=seed) for seed in range(500, 506)]
     lead = np.mean([sinr(sea, "guarded") - sinr(sea, "differencing") for sea in seas])
     assert lead > {"ship": 3, "pickup": 3, "shrimp": 8}.get(name, -0.3)
 

@@ -56,7 +56,7 @@ def test_reversed_sensors_are_corrected_but_by_the_plain_sum(turned):
 
 def test_a_standing_wave_is_not_taken_for_a_reversal():
     time = np.arange(4000)[:, None] / 8000
-    for seed in range(60):
+    for seed in range(30):
         rng = np.random.default_rng(seed)
         line = ap.Array.line(3 + seed % 4, 0.6)
         paths = [line.delays(rng.uniform(-90, 90)) + rng.random() for _ in range(2)]

@@ -24,7 +24,10 @@ _CHANCE = 12.0  # snapshots' worth of the beam, of which three kernels explain m
 def without_distortion(
     beam: Samples, wave: Samples, interferer: Samples, passed: Samples, core: slice
 ) -> Samples:
-    """The spectrum `beam`, less distortion of `interferer`. `wave` is the beam in time; `passed`, the band."""
+    """The spectrum `beam`, less distortion of the spectrum `interferer`. Both have the band's gains `passed`.
+
+    `wave` is the beam in time, of which the recording fills `core`.
+    """
     z = fft.ifft(interferer.astype(np.complex64), len(wave))
     power = squared(z)
     heard, left = ndimage.uniform_filter1d([power, squared(wave)], _SPAN)

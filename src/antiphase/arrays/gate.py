@@ -48,10 +48,10 @@ def gate_clicks(spectra: Samples, size: int, band: Band) -> Samples:
     threshold += ndimage.maximum_filter1d(kept, hold + 2) + _HOLE * dilution * pulse
     share = ndimage.minimum_filter1d(np.minimum(threshold / (power + _TINY), 1), hold)
     gain = ndimage.uniform_filter1d(np.maximum(2 * share - 1, 0), hold)
-    after = fft.rfft(whole * gain) * passed
-    if np.vdot(after, after).real >= (1 - _WORTHWHILE) * gain.mean() ** 2 * np.vdot(before, before).real:
-        return spectra
-    return fft.rfft(waves * gain)
+    gated = fft.rfft(waves * gain)
+    after = gated.mean(axis=0) * passed
+    helps = np.vdot(after, after).real < (1 - _WORTHWHILE) * gain.mean() ** 2 * np.vdot(before, before).real
+    return gated if helps else spectra
 
 
 def _power(waves: Samples, span: int) -> Samples:

@@ -15,7 +15,6 @@ from antiphase.arrays.track import Track
 from antiphase.checks import Samples
 from antiphase.signals.segments import Segment, excerpt, rise, segments
 
-_DEAD = 10 ** (-15 / 20)  # sensors that work differ by a few dB
 _RINGING = 3  # reciprocal skirts, after which the band-pass has died away
 _MARGINS = (128, 1 << 16)  # samples; the least is for the tails of a fractional delay
 _MARGINS_A_SEGMENT = 8
@@ -138,16 +137,3 @@ def crossing_samples(array: Array, fs: float) -> int:
             "Check that positions are in metres and speed in m/s, or lower the sample rate"
         )
     return crossing
-
-
-def activity(samples: Samples) -> Samples:
-    """Each channel's summed steps between samples, which an offset, rumble or a few clicks hardly change."""
-    steps = samples[:, 1:] - samples[:, :-1]
-    return np.asarray(np.abs(steps, out=steps).sum(axis=1))
-
-
-def is_live(levels: Samples) -> Samples:
-    """Which sensors work. The yardstick is the upper quartile, so most may be dead, or one far too loud."""
-    count = len(levels)
-    rank = min(math.ceil(0.75 * (count - 1)), max(1, count - 2))
-    return np.asarray(levels >= _DEAD * (np.sort(levels)[rank] or levels.max()))

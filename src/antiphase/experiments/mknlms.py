@@ -128,8 +128,7 @@ def claims(study: Study) -> list[Claim]:
 
 def _ranking(results: Mapping[str, Result], pulse: str) -> Iterator[Claim]:
     pairs = [(MKNLMS, results[MKNLMS], rival, results[rival]) for rival in (NLMS, KNLMS)]
-    for name, result in ((MKNLMS, results[MKNLMS]), (TUNED_MKNLMS, tuned(results, TUNED_MKNLMS))):
-        pairs.append((name, result, "tuned NLMS", tuned(results, TUNED_NLMS)))
+    pairs.append((TUNED_MKNLMS, tuned(results, TUNED_MKNLMS), "tuned NLMS", tuned(results, TUNED_NLMS)))
     for name, result, rival, other in pairs:
         says = f"{name} detects {pulse} better than {rival}"
         yield Claim(says, lead_db(result, other), "dB", "lead of its curve", least=0)

@@ -85,7 +85,7 @@ def _detection(study: Study, styles: Mapping[str, Any]) -> Figure:
         results = study.under(pulse)
         groups = {
             "the paper's filters": [results[name] for name in (NLMS, KNLMS, MKNLMS)],
-            "at their best steps": [tuned(results, TUNED_NLMS), tuned(results, TUNED_MKNLMS), results[MKNLMS]],
+            "at their best steps": [tuned(results, TUNED_NLMS), tuned(results, TUNED_MKNLMS)],
         }
         shown = {result.algorithm for group in groups.values() for result in group} - {MKNLMS}
         groups["other beams"] = [result for name, result in results.items() if name not in shown]
