@@ -1,6 +1,6 @@
 """False alarms, the sensitivity of `search`, the resolution of scans, and bearings beside ObsPy's.
 
-    python benchmarks/detection_quality.py [alarms] [search] [resolution] [infrasound] [--trials 200] [--seed 0]
+    python benchmarks/detection_quality.py [alarms] [search] [resolution] [ghosts] [infrasound]
 
 The real recordings need ANTIPHASE_DATA.
 """
@@ -191,6 +191,20 @@ def resolution(trials, rng, names):
     print_table(["beamwidths apart", *METHODS], rows, resolution.__doc__)
 
 
+def ghosts(trials, rng, names):
+    """What a scan lists in the sensors' own noise, on lines of 2 to 24 sensors."""
+    rows = []
+    for method in (None, *METHODS):
+        found = []
+        for _ in range(trials // 4):
+            array, low = ap.Array.line(int(rng.integers(2, 25)), 0.75), rng.uniform(0, 800)
+            noise = rng.normal(size=(8000, len(array)))
+            found.append(ap.scan(noise, 2000, array, (low, 1000), method=method, interval=0.5))
+        peaks, contacts = (sum(len(getattr(each, field)) for each in found) for field in ("peaks", "contacts"))
+        rows.append([method or "default", f"{peaks} in {len(found)}", f"{contacts} in {8 * len(found)}"])
+    print_table(["method", "peaks in scans", "contacts in stretches"], rows, ghosts.__doc__)
+
+
 def infrasound(trials, rng, names):
     """Windows of 10 s at 1 to 5 Hz in which ObsPy's semblance exceeds 0.6: bearing, speed and semblance."""
     import obspy
@@ -225,7 +239,7 @@ def infrasound(trials, rng, names):
 
 
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (alarms, search, resolution, infrasound)}
+    studies = {study.__name__: study for study in (alarms, search, resolution, ghosts, infrasound)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("studies", nargs="*", default=list(studies))
     parser.add_argument("--trials", type=int, default=200)

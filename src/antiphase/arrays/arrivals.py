@@ -4,7 +4,6 @@ Pulses and noise are estimated in turn. Each round subtracts the pulses, whitens
 pulse's time and amplitude, drops those below the threshold and adds the peaks above it (CLEAN, or RELAX).
 """
 
-import math
 from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
@@ -13,7 +12,7 @@ import numpy as np
 from scipy import fft, ndimage
 
 from antiphase.arrays import cfar
-from antiphase.arrays.matched_filter import RINGING, Template, between, envelope, impulses, main_lobe, vertex
+from antiphase.arrays.matched_filter import Template, between, envelope, impulses, main_lobe, vertex
 from antiphase.arrays.whitening import LEVEL_CELLS, Smoother, Whitener, noise_density
 from antiphase.checks import Samples
 from antiphase.signals.stft import squared
@@ -22,7 +21,6 @@ _ROUNDS = 12
 _SETTLED = 0.3  # of the noise's power: a smaller correction changes nothing
 _ROOM = 0.25  # of the time
 _HUMP = 1.5  # times the spectrum around: the true peak may be too narrow to see, and higher
-_TONAL = 8  # a pulse that resolves fewer parts of itself is like a line in the spectrum
 _CROWD = 3  # main lobes, within which one peak is added in each round
 _TINY = 1e-30
 
@@ -45,46 +43,6 @@ class Arrivals(NamedTuple):
         return np.asarray(ratio / (ratio + self.cells))
 
 
-class Glance:
-    """One pass of the whitened filter over waves of one length, at a tenth of the cost of `find_arrivals`."""
-
-    def __init__(self, template: Template, samples: int, latest: float) -> None:
-        self._template, self._lags, size = template, round(latest) + 1, _size(template, samples)
-        self._tonal = template.resolution > template.length / _TONAL
-        self._smooth = Smoother.suiting(size, samples, template.length, robust=self._tonal)
-        self._passed = template.baseband.gains(size) ** 2
-        self._wanted = squared(template.spectrum(len(template.dopplers) // 2, size))
-        self.cells = cfar.occupancy(self._passed) * template.length
-
-    def threshold(self, budget: cfar.Budget) -> float:
-        """For white noise of a known level."""
-        template = self._template
-        correlation = abs(fft.ifft(self._wanted))[: template.length + 1]
-        return budget.nats(correlation, template.baseband.step, template.likenesses)
-
-    def __call__(self, wave: Samples) -> tuple[Samples, Samples, float]:
-        """At each lag, the power over the noise's and the amplitude; and that amplitude's variance."""
-        template, size = self._template, len(self._passed)
-        density = noise_density(wave, np.ones(len(wave), bool), template.length, self._passed, self._smooth)
-        whitener, white = Whitener.fit(wave, density, self._passed, self._wanted)
-        spectra = fft.fft([white, white / (whitener.level + np.float32(_TINY))], size)
-        shape = density * self._passed * whitener.colour**2 + _TINY
-        best = np.zeros((2, self._lags), np.float32)
-        for copy in range(len(template.dopplers)):
-            matched = template.spectrum(copy, size) * whitener.colour
-            gains = squared(matched)
-            power, energy = float(gains @ shape / shape.sum()) + _TINY, float(gains.mean()) + _TINY
-            outputs = abs(fft.ifft(spectra * matched.conj(), overwrite_x=True)[:, : self._lags])
-            np.maximum(best, outputs / np.array([[power**0.5], [energy]], np.float32), out=best)
-        # The spectrum's median passes over tones, and the output's over sweeps.
-        variance = (
-            power * shape.mean() / len(wave) / energy**2
-            if self._tonal
-            else np.median(best[1]) ** 2 / math.log(2)
-        )
-        return best[0] ** 2, best[1], variance
-
-
 class _Round:
     """The matched filter for the noise that some pulses leave. The `first` takes narrow peaks for pulses."""
 
@@ -97,7 +55,7 @@ class _Round:
         *,
         first: bool = False,
     ) -> None:
-        self.template, self.size, length = template, _size(template, len(residual)), template.length
+        self.template, self.size, length = template, template.size(len(residual)), template.length
         # A pulse that differs from the template leaves a trace, so the noise is best learnt between pulses.
         gaps = ~_covered(pulses["lag"], length, len(residual))
         censored = gaps.mean() >= _ROOM
@@ -231,7 +189,7 @@ def _revised(state: _Round, pulses: Samples, latest: float, *, adding: bool) -> 
     new["lag"], new["copy"] = np.clip(peaks + vertex(around), 0, latest), copies[peaks]
     new["amplitude"] = amplitudes[peaks] / ((state.gains() if gains is None else gains)[peaks] + _TINY)
     kept = _resolved(state, pulses, new)
-    return kept, best, len(kept) == count and kept["ratio"].all() and moved < _SETTLED
+    return kept, best, len(kept) == count and bool(kept["ratio"].all()) and moved < _SETTLED
 
 
 def _refitted(
@@ -277,8 +235,3 @@ def _covered(lags: Samples, length: int, samples: int) -> Samples:
     """Whether any pulse lasts through each sample."""
     starts = np.bincount(np.rint(lags).astype(int), minlength=samples)[:samples]
     return np.asarray(ndimage.maximum_filter1d(starts, length, mode="constant", origin=(length - 1) // 2) > 0)
-
-
-def _size(template: Template, samples: int) -> int:
-    """An FFT in which no pulse wraps round."""
-    return fft.next_fast_len(samples + len(template.sidelobes) + RINGING)

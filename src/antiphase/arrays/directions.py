@@ -64,7 +64,10 @@ class Directions:
             step = math.floor(step) or 1 / min(math.ceil(1 / step), MAX_BEARINGS // 360)
             given = np.arange(round(turn / step) + (turn < 360)) * float(step) - turn / 2
         return cls(
-            array, given, np.linspace(*elevations, layers), 1 / np.linspace(*np.reciprocal(speeds), layers)
+            array,
+            given,
+            np.linspace(*elevations, layers),
+            1 / np.linspace(1 / speeds[0], 1 / speeds[1], layers),
         )
 
     @property
@@ -115,8 +118,10 @@ class Directions:
 
     def peaks(self, values: Samples, most: int) -> Samples:
         """The places of the highest peaks in a power for each direction, highest first, less ripples."""
-        grid, ends = np.log(values.reshape(self.shape) + 1e-300), "wrap" if self.circular else "mirror"
-        layer, column = np.nonzero(grid == ndimage.maximum_filter(grid, 3, mode=("mirror", ends)))
+        grid = np.log(values.reshape(self.shape) + 1e-300)
+        layer, column = np.nonzero(
+            grid == ndimage.maximum_filter(grid, 3, mode=("mirror", "wrap") if self.circular else "mirror")
+        )
         highest = np.argsort(-grid[layer, column], kind="stable")[:most]
         layer, column, count = layer[highest, None], column[highest, None], self.shape[1]
         ring = count if self.circular else max(1, 2 * count - 2)
@@ -128,7 +133,7 @@ class Directions:
         prominent[:1] = True
         across = vertex(rows[:, [-2, 0, 1]])
         up = vertex(grid[_mirrored(layer + np.arange(-1, 2), self.shape[0]), column])
-        return np.column_stack([layer[:, 0] + up, column[:, 0] + across])[prominent]
+        return np.asarray(np.column_stack([layer[:, 0] + up, column[:, 0] + across])[prominent])
 
     def climbed(self, values: Samples, columns: Samples) -> Samples:
         """The distinct peaks that steepest ascent reaches from these columns at elevation 0.

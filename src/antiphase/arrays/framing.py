@@ -46,7 +46,7 @@ class Framing:
         """What the snapshots are in multiples of, once there has been any sound."""
 
     def stretches(self, chunks: Iterable[Samples], count: int) -> Iterator[Snapshots]:
-        ends = iter(np.arange(1, count + 1) * self.frames // count)
+        ends = (row * self.frames // count for row in range(1, count + 1))
         end, done, pieces = next(ends), 0, []
         for spectra in self._transformed(chunks):
             while spectra.shape[1]:

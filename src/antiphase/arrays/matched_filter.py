@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import fft
 
 from antiphase.arrays.bands import Band
@@ -61,7 +62,7 @@ class Template:
     Lengths and lags count baseband samples. `band` is the one that the signal was limited to, if any.
     """
 
-    def __init__(self, template: object, doppler: float = 0.0, band: Band | None = None) -> None:
+    def __init__(self, template: ArrayLike, doppler: float = 0.0, band: Band | None = None) -> None:
         pulse, doppler = _checked(template), within("doppler", doppler, 0, MAX_DOPPLER)
         self.samples = len(pulse)
         padded = fft.next_fast_len(4 * self.samples, real=True)
@@ -88,6 +89,10 @@ class Template:
         self.resolution = main_lobe(ambiguity[steps])
         self.likenesses = (float(ambiguity[steps - 1].max()),) * (2 * steps)  # of neighbouring copies
 
+    def size(self, samples: int) -> int:
+        """An FFT for so many samples, in which no pulse wraps round."""
+        return fft.next_fast_len(samples + self._bank.shape[1] + RINGING)
+
     def spectrum(self, copy: int, size: int) -> Samples:
         """The FFT of one copy, which has unit energy and starts at lag 0."""
         padded = np.zeros(size, np.complex64)
@@ -103,8 +108,8 @@ class Template:
         return np.asarray(bank / np.linalg.norm(bank, axis=1, keepdims=True), np.complex64)
 
 
-def _checked(template: object) -> Samples:
-    pulse = real_signal("template", template)  # type: ignore[arg-type]
+def _checked(template: ArrayLike) -> Samples:
+    pulse = real_signal("template", template)
     if pulse.shape[1] != 1 or len(pulse) < _SHORTEST_TEMPLATE or not np.ptp(pulse):
         raise ValueError(
             f"template must be one channel of {_SHORTEST_TEMPLATE} or more samples that vary, "

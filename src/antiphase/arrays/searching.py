@@ -8,13 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import ndimage
 
-from antiphase.arrays.arrivals import Arrivals, Glance, find_arrivals
+from antiphase.arrays.arrivals import Arrivals, find_arrivals
 from antiphase.arrays.bands import Band
 from antiphase.arrays.cfar import Budget
 from antiphase.arrays.detection import Detections, Listing, Stretch, check_fits, stretch_lengths
 from antiphase.arrays.energy import BLOCK, LONGEST, find_bursts
 from antiphase.arrays.fan import Beams, Fan
 from antiphase.arrays.geometry import Array, check_array, check_channels
+from antiphase.arrays.glance import Glance
 from antiphase.arrays.matched_filter import Baseband, Template
 from antiphase.checks import Samples, positive, whole
 from antiphase.metrics.decibels import decibels
@@ -110,52 +111,41 @@ def _pulses(
     glance, reach = Glance(template, beams.waves.shape[1], latest), max(1, round(template.resolution))
     ratios, amplitudes, noises = map(np.array, zip(*map(glance, beams.waves), strict=True))
     needed = glance.threshold(budget)
-    queue = []
-    for beam in np.flatnonzero(ratios.max(axis=1) > _PROMISING * needed):
-        tops = ratios[beam] >= np.maximum(
-            ndimage.maximum_filter1d(ratios[beam], 2 * reach + 1), _PROMISING * needed
-        )
-        queue += [(-float(amplitudes[beam, lag]), int(beam), float(lag), -1) for lag in np.flatnonzero(tops)]
+    queue: list[
+        tuple[float, int, float, int]
+    ] = []  # minus the amplitude, beam, lag, and place among its pulses
+    for beam in np.flatnonzero(ratios.max(axis=1) > _PROMISING * needed).tolist():
+        least = np.maximum(ndimage.maximum_filter1d(ratios[beam], 2 * reach + 1), _PROMISING * needed)
+        queue += [
+            (-amplitudes[beam, lag], beam, lag, -1) for lag in np.flatnonzero(ratios[beam] >= least).tolist()
+        ]
     heapq.heapify(queue)
 
-    examined: dict[int, Arrivals] = {}
-    leaked, rows = np.zeros_like(amplitudes), []
     lobes = ndimage.maximum_filter1d(template.sidelobes, 1 + 2 * -(-fan.crossing // fan.baseband.step))
     lobes[: reach + 1] = 1
+    leaked, rows, examined = np.zeros_like(amplitudes), [], dict[int, Arrivals]()
     while queue:
         strength, beam, lag, index = heapq.heappop(queue)
         at = round(lag)
-        masked = leaked[beam, at] and -strength < leaked[beam, at] + np.sqrt(_PROMISING * needed * noises[beam])
-        if masked and (index < 0 or not _only_own(rows, beam, lag, len(lobes))):
+        if leaked[beam, at] and -strength < leaked[beam, at] + np.sqrt(_PROMISING * needed * noises[beam]):
             continue
         if beam not in examined:
             examined[beam] = found = find_arrivals(template, beams.waves[beam], latest, budget)
             for index, pulse in enumerate(found.pulses):
-                heapq.heappush(queue, (-float(abs(pulse["amplitude"])), beam, float(pulse["lag"]), index))
+                heapq.heappush(queue, (-abs(pulse["amplitude"]), beam, pulse["lag"], index))
         elif index >= 0:
-            found, span = (
-                examined[beam],
-                np.arange(max(0, at + 1 - len(lobes)), min(at + len(lobes), leaked.shape[1])),
-            )
-            leaked[:, span] = np.maximum(
-                leaked[:, span], -strength * np.outer(beams.leaks(beam), lobes[abs(span - at)])
-            )
+            found, leaks = examined[beam], beams.leaks(beam)
+            leaks[beam] = 0  # this beam's detector has told its own pulses apart
+            span = np.arange(max(0, at + 1 - len(lobes)), min(at + len(lobes), leaked.shape[1]))
+            leaked[:, span] = np.maximum(leaked[:, span], -strength * np.outer(leaks, lobes[abs(span - at)]))
             pulse, bearing = found.pulses[index], fan.bearing(beam, amplitudes[:, at] ** 2, noises)
             score, doppler = found.score(pulse["ratio"]), template.dopplers[pulse["copy"]]
-            rows.append((lag, beam, score, decibels(found.snrs[index]), doppler, bearing, template.samples))
+            rows.append((lag, score, decibels(found.snrs[index]), doppler, bearing, template.samples))
 
-    lags, _, *columns = np.array(sorted(rows)).reshape(-1, 7).T
-    highest = ratios.max(axis=0)
-    trace = np.max(
-        [highest / (highest + glance.cells), *(each.score(each.trace) for each in examined.values())], axis=0
-    )
-    thresholds = [needed / (needed + glance.cells), *(each.score(each.threshold) for each in examined.values())]
-    return lags, columns, trace, float(min(thresholds))
-
-
-def _only_own(rows: list[tuple], beam: int, lag: float, reach: int) -> bool:
-    """Whether the listed pulses near this lag are all in this beam, whose detector has told them apart."""
-    return all(row[1] == beam for row in rows if abs(row[0] - lag) < reach)
+    lags, *columns = np.array(sorted(rows)).reshape(-1, 6).T
+    views = [Arrivals(np.empty(0), np.empty(0), ratios.max(axis=0), needed, glance.cells), *examined.values()]
+    trace = np.max([view.score(view.trace) for view in views], axis=0)
+    return lags, columns, trace, min(float(view.score(view.threshold)) for view in views)
 
 
 def search(
@@ -185,5 +175,16 @@ def search(
     """
     (length, channels), chunks = in_chunks("recording", recording)
     check_channels(array, channels)
-    options = {"band": band, "per": per, "doppler": doppler, "bearings": bearings, "elevation": elevation}
-    return Searcher(fs, array, length, template, false_alarm, **options).search(chunks)  # type: ignore[arg-type]
+    searcher = Searcher(
+        fs,
+        array,
+        length,
+        template,
+        false_alarm,
+        band=band,
+        per=per,
+        doppler=doppler,
+        bearings=bearings,
+        elevation=elevation,
+    )
+    return searcher.search(chunks)

@@ -8,6 +8,7 @@ from antiphase.arrays.searching import Sightings
 from antiphase.arrays.survey import Survey
 from antiphase.checks import Samples
 from antiphase.files.source import Source, listing, numbered
+from antiphase.notes import Note
 from antiphase.reports.array_tables import (
     METHOD_NAMES,
     detection_rows,
@@ -41,7 +42,9 @@ def array_report(source: Source, found: Survey) -> Page:
     samples, notes = source.read(start, start + length), [*source.notes, *found.notes]
     if length < source.length:
         span = f"{start / fs:,.1f} s to {(start + length) / fs:,.1f} s"
-        notes.append(f"The figures, scan and detections are of the whole recording. The rest shows {span}.")
+        notes.append(
+            Note("excerpt", f"The sources and detections are of the whole recording. The rest shows {span}.")
+        )
     facts, named = summary(found), f" ({listing(source.names)})" * (source.names != numbered(source.channels))
     subtitle = (
         f"{source.channels} sensors{named}, {source.length / fs:,.1f} s at {fs:,.10g} Hz. "
