@@ -95,7 +95,7 @@ def _unexplained(
         leaks = beams.leaks(source)[beam[left]]
         explained = (leaks > 0.7) | (excess[left] < leaks**2 * power[source, max(0, begin - 1) : end + 1].max())
         left = left[~(overlaps & explained) & (left != best)]
-        kept.append((begin, best, fan.bearing(source, powers, noises)))
+        kept.append((begin, best, fan.bearing(beams, source, powers, noises)))
     _, rows, bearings = np.array(sorted(kept)).reshape(-1, 3).T
     return rows.astype(int), bearings
 

@@ -25,7 +25,7 @@ _SUBBANDS_A_CROSSING = 12  # so that weights can slide from one subband to the n
 _SNAPSHOTS_A_SENSOR = 32  # in each half of a subband; more add nothing
 _LOADINGS = np.geomspace(1e-6, 1e3, 31)  # over the largest eigenvalue
 _MISMATCH = 0.1  # of a wave's amplitude may reach any beam, through errors of gain and position
-_LOUD = 30.0  # times the noise; above this a pulse's bearing is that of its greatest amplitude
+_LOUD = 30.0  # a sound's power over that of the errors in its pattern
 _TINY = 1e-30
 
 
@@ -94,13 +94,21 @@ class Fan:
         waves = self.baseband.from_spectra(beams.swapaxes(0, 1).reshape(len(self), -1), bins.start, size)
         return Beams(waves[:, recorded], weights, steering)
 
-    def bearing(self, beam: int, powers: Samples, noises: Samples) -> float:
-        """Where a sound's power over the noise peaks, near this beam. Both are given for every beam."""
-        ratios, count = np.sqrt(powers / (noises + powers[beam] / _LOUD + _TINY)), len(self)
-        near = beam + np.arange(-_STEPS_A_BEAM, _STEPS_A_BEAM + 1)
-        near = near % count if self.directions.circular else np.clip(near, 0, count - 1)
-        top = 1 + int(np.argmax(ratios[near[1:-1]]))
-        shift = vertex(ratios[near[top - 1 : top + 2]])
+    def bearing(self, beams: Beams, beam: int, powers: Samples, noises: Samples) -> float:
+        """The bearing near this beam's whose wave best fits a sound's power in each beam, given their noises.
+
+        The beam that hears a sound best is no guide: beside an interferer, that is one turned away.
+        """
+        near = beam + np.arange(-2 * _STEPS_A_BEAM, 2 * _STEPS_A_BEAM + 1)
+        near = near % len(self) if self.directions.circular else np.clip(near, 0, len(self) - 1)
+        heard = np.unique(near)
+        scales = 1 / np.sqrt(noises[heard] + powers[beam] / _LOUD + _TINY)
+        patterns = (
+            np.sqrt(squared(beams.weights[:, heard] @ beams.steering[:, :, near]).mean(axis=0).T) * scales
+        )
+        fits = patterns @ (np.sqrt(powers[heard]) * scales) / np.linalg.norm(patterns, axis=1)
+        top = _STEPS_A_BEAM + int(np.argmax(fits[_STEPS_A_BEAM:-_STEPS_A_BEAM]))
+        shift = vertex(fits[top - 1 : top + 2])
         return float(self.directions.at(np.array([[0, near[top] + shift]]))[0][0])
 
 

@@ -138,7 +138,7 @@ def _pulses(
             leaks[beam] = 0  # this beam's detector has told its own pulses apart
             span = np.arange(max(0, at + 1 - len(lobes)), min(at + len(lobes), leaked.shape[1]))
             leaked[:, span] = np.maximum(leaked[:, span], -strength * np.outer(leaks, lobes[abs(span - at)]))
-            pulse, bearing = found.pulses[index], fan.bearing(beam, amplitudes[:, at] ** 2, noises)
+            pulse, bearing = found.pulses[index], fan.bearing(beams, beam, amplitudes[:, at] ** 2, noises)
             score, doppler = found.score(pulse["ratio"]), template.dopplers[pulse["copy"]]
             rows.append((lag, score, decibels(found.snrs[index]), doppler, bearing, template.samples))
 
