@@ -57,6 +57,18 @@ def test_it_finds_the_path_and_its_outputs_add_up(frame):
     assert change_db(subject.weights - np.pad(PATH, (0, 112)), PATH) < -25
 
 
+def test_a_narrow_resonance_is_learnt():
+    primary = signal.lfilter(*signal.iirpeak(0.05, 4), SOURCE) + 1e-4 * HISS
+    error = ap.SubbandKalman(1024).run(primary, SOURCE).error
+    assert change_db(error[N // 4 : -256], primary[N // 4 : -256]) < -25
+
+
+def test_wanted_tones_that_share_a_bin_are_spared():
+    wanted = 10 * (np.sin(0.3 * np.arange(N)) + np.sin(0.31 * np.arange(N)))
+    error = ap.SubbandKalman(1024).run(wanted + ECHO, SOURCE).error
+    assert change_db((error - wanted)[:-256], ECHO) < -3
+
+
 def test_a_second_run_starts_from_the_path():
     subject = ap.SubbandKalman(1024, predicted=True)
     first, second = (subject.run(ECHO, SOURCE).error[:3000] for _ in range(2))

@@ -17,7 +17,6 @@ from antiphase.filters.subband.kalman import (
     NEW_LAGS,
     Kalman,
     Subbands,
-    bound_path,
     correct,
     mean,
     new_kalman,
@@ -25,6 +24,7 @@ from antiphase.filters.subband.kalman import (
     push,
 )
 from antiphase.filters.subband.pooling import Pool, apply, innovate, new_pool, weigh
+from antiphase.filters.subband.prior import Prior, bound_path, new_prior
 
 _FEWEST_LAGS = 8
 _RANGE = (1e-6, 1e5)  # of a signal's level over its unit, within which float32 holds every product
@@ -45,6 +45,7 @@ class SubbandState(NamedTuple):
     bank: Filterbank
     now: Subbands
     kalman: Kalman
+    prior: Prior
     pool: Pool
     shrinkage: Shrinkage
     suppressor: Suppressor
@@ -54,6 +55,7 @@ class SubbandState(NamedTuple):
 
     def forget(self) -> None:
         self.kalman.forget()
+        self.prior.forget()
         self.pool.forget()
         self.shrinkage.forget()
         self.suppressor.forget()
@@ -112,7 +114,7 @@ def _frame(state: SubbandState) -> None:
         innovate(pool, now)
         weigh(pool, now, mean(flat(kalman.powers)))
         apply(pool, now)
-        bound_path(kalman, flat(pool.white_primary), pool.prior_memory())
+        bound_path(state.prior, kalman, flat(pool.white_primary), pool.prior_memory())
         estimate_echo(state.shrinkage, flat(state.echo), now, pool, state.corrects)
         if state.suppresses:
             suppress(state.suppressor, flat(state.echo), now, pool.suspicion())
@@ -167,6 +169,7 @@ def subband_state(taps: int, frame: int, channels: int, suppresses: bool, correc
         bank,
         Subbands(*(zeros(size, np.float32) for size in [2 * count] * 8 + [count] * 2)),
         new_kalman(lags, channels, count),
+        new_prior(channels, count),
         new_pool(frame, count),
         Shrinkage(*(zeros(count + 2, np.float32) for _ in range(5))),
         Suppressor(*(zeros(count, np.float32) for _ in range(4))),

@@ -47,7 +47,6 @@ _MOMENTUM = 0.9  # a frame
 _UNSEEN = 0.03  # of the prior, as process noise beside the weights' own power, so that new taps can appear
 _WIDENING = 10.0  # times a rise in the prior. At the largest process noise, P gains all of that rise
 _WIDEST = 10.0  # times the prior, above which P is scaled down
-_LEAKAGE = 0.01  # of the mean power: a weaker bin holds little but leakage from the others
 _ROUNDING = 1e-5  # added to each variance, relative to itself, so that the covariance stays positive
 
 
@@ -78,25 +77,15 @@ class Kalman(NamedTuple):
     blocks: Samples  # each band's block size
     diagonals: Samples  # where each variance is, from its band's start
     shrink: Samples  # for each bin, a factor that P is yet to be scaled by
-    powers: Samples  # for each channel and bin: the power of x, whitened,
-    heard: Samples  # the sum of its products with the primary's,
-    played: Samples  # the sum of its squares,
-    priors: Samples  # and their ratio, the power of a path that would explain the whole primary
+    powers: Samples  # for each channel and bin: the power of x, whitened, and then the rise in the prior
+    priors: Samples  # the power that the path may have
     profile: Samples  # each lag's share of that power
     white: Samples  # for one band, conj(x) whitened,
     product: Samples  # and P times that
     channels: int
 
     def forget(self) -> None:
-        for table in (
-            self.inputs,
-            self.weights,
-            self.gains,
-            self.momentum,
-            self.heard,
-            self.played,
-            self.priors,
-        ):
+        for table in (self.inputs, self.weights, self.gains, self.momentum, self.priors):
             erase(flat(table))
         erase(flat(self.powers))
         erase(flat(self.covariances))
@@ -185,22 +174,6 @@ def _downdate_and_multiply(kalman: Kalman, band: int) -> None:
 
 
 @routine
-def bound_path(kalman: Kalman, primary: Samples, keep: float) -> None:
-    """Regress the whitened primary's power on each channel's. `powers` is left as the rise in the prior."""
-    for channel in range(kalman.channels):
-        powers, priors = line(kalman.powers, channel), line(kalman.priors, channel)
-        heard, played = line(kalman.heard, channel), line(kalman.played, channel)
-        floor = _LEAKAGE * mean(powers)
-        for k in range(0, powers.size, lane_count(powers)):
-            power = load(powers, k) + floor
-            store(heard, k, keep * load(heard, k) + power * squared(bins(primary, k)))
-            store(played, k, keep * load(played, k) + power * power)
-            prior = divide(load(heard, k), kalman.channels * load(played, k) + TINY**2)
-            store(powers, k, maximum(prior - load(priors, k), splat(powers, 0)))
-            store(priors, k, prior)
-
-
-@routine
 def correct(kalman: Kalman, now: Subbands, band: int, process_noise: float) -> None:
     """`h = c h + P conj(x) e / (s + r)`, and then P gains the process noise."""
     h, gains, momentum = line(kalman.weights, band), line(kalman.gains, band), line(kalman.momentum, band)
@@ -252,7 +225,7 @@ def new_kalman(lags: int, channels: int, count: int) -> Kalman:
         blocks=blocks,
         diagonals=diagonals.astype(np.int32),
         shrink=table(count),
-        **{name: table(channels, count) for name in ("powers", "heard", "played", "priors")},
+        **{name: table(channels, count) for name in ("powers", "priors")},
         profile=aligned((profile / profile.sum()).astype(np.float32)),
         white=table(vector),
         product=table(vector),
