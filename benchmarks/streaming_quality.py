@@ -11,6 +11,7 @@ import aec3
 import numpy as np
 import soundfile
 from pystoi import stoi
+from scipy import signal
 from streaming_cases import DATA, draw
 
 import antiphase as ap
@@ -29,6 +30,10 @@ def streamed(primary, reference, fs, **options):
     return np.concatenate(list(blocks))[canceller.latency :], canceller
 
 
+def upsampled(*pair):
+    return signal.resample_poly(streamed(*(signal.resample_poly(each, 3, 1) for each in pair), 3 * FS)[0], 1, 3)
+
+
 def read(clip, *ends):
     signals = [soundfile.read(DATA / "pairs" / f"{clip}_{end}.wav")[0] for end in ends]
     return [each[: min(map(len, signals))] for each in signals]
@@ -41,6 +46,7 @@ def devices():
             spans[row["clip"]] += range(int(row["start"]), int(row["stop"]))
     methods = {
         "default": lambda *pair: streamed(*pair, FS)[0],
+        "default, at 48 kHz": upsampled,
         "latency=128": lambda *pair: streamed(*pair, FS, latency=128)[0],
         "latency=32": lambda *pair: streamed(*pair, FS, latency=32)[0],
         "SubbandKalman, predicted": lambda *pair: ap.SubbandKalman(1536, predicted=True).run(*pair).error,
