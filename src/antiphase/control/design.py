@@ -25,7 +25,7 @@ HEADROOM_DB = 20.0  # above the plain gain that makes the loudspeaker as loud as
 USELESS_DB = -0.5
 
 _NATS = math.log(10) / 10  # in a dB
-_SPARE = 0.05  # of the bound on the boost, since analysers differ in their windows and edges
+_SPARE = 0.1  # of the bound on the boost, since analysers differ in their windows and edges
 _SHORTEST_SPAN = 16
 _POLISH, _CORRECTIONS = 100, 3  # steps of descent, and times that the grid's error is allowed for
 _SHRINKS = (1, 0.99, 0.97, 0.9, 0.8, 0.6, 0.3, 0.1, 0)  # of the gain, if a bound is still passed
