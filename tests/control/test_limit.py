@@ -102,3 +102,7 @@ def test_noise_that_the_reference_does_not_hear_counts():
 def test_an_echo_that_outlasts_the_search_is_not_called_incoherent():
     echo = np.random.default_rng(1).normal(size=3000) * 0.997 ** np.arange(3000)
     assert ap.limit(ap.Plant(None, [1]), NOISE, 800, lfilter(echo, 1, NOISE)).cause == "too few taps"
+
+
+def test_taps_that_would_fit_anything_are_not_believed():
+    assert ap.limit(ap.Plant(None, [1]), NOISE[:100], 90, NOISE[100:200]).cause == "too short a recording"

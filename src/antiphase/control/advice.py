@@ -18,6 +18,7 @@ Cause = Literal[
     "unpredictable noise",
     "sensor noise",
     "the paths",
+    "too short a recording",
     "nothing",
 ]
 

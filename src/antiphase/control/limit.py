@@ -28,6 +28,7 @@ from antiphase.metrics.anr import anr, final_db
 from antiphase.metrics.decibels import change_db, decibels
 from antiphase.signals.convolution import through
 
+_FEWEST_A_WEIGHT = 3  # samples, over all the microphones
 _BEFORE_ONSET = 1e-4  # of a path's energy; the taps that hold less are its pure delay
 
 
@@ -116,14 +117,17 @@ def limit(
             least = 10 ** (min(*by_taps.values(), *by_lead.values()) / 10)
             share, settled = incoherent_share(source, sound, search.longest)
             incoherent = min(share, least)
-            advice += [_incoherent(incoherent, taps)] * settled
+            advice += [_incoherent(incoherent, taps)] * (settled and decibels(share / least) < WORTH_DB)
 
         def worth(one: Advice) -> float:
             explained = 1 - incoherent / 10 ** (present / 10)
             return -decibels(explained) if one.gain_db is None else one.gain_db
 
         advice = sorted((one for one in advice if worth(one) > WORTH_DB), key=worth, reverse=True)
-        if present <= PERFECT_DB or not sound.any():
+        if (needed := _FEWEST_A_WEIGHT * weights.size // sound.shape[1]) > len(sound):
+            text = f"so many taps fit so few samples by chance. Give at least {needed:,} samples, or fewer taps"
+            advice = [Advice("too short a recording", None, taps, 0, text)]
+        elif present <= PERFECT_DB or not sound.any():
             advice = [Advice("nothing", None, taps, 0, "the noise can be cancelled entirely")]
         elif not advice and most:
             advice = list(_tried(search, "causality", *search.both(most), broadband, plant.fs))
