@@ -22,13 +22,13 @@ def summary(found: Survey) -> dict[str, str]:
     """The headline figures, as people read them."""
     aim = found.aim
     bearing = f"{aim.bearing:.1f}" + (f" to {aim.track.bearings[-1]:.1f}" if aim.track else "")
-    tilt = f", {abs(aim.elevation):.0f} {'up' if aim.elevation > 0 else 'down'}" if aim.elevation else ""
     band = [f"{edge:,.0f}" if edge >= 100 else f"{edge:.3g}" for edge in aim.band or ()]
     facts = {
         "Method": METHOD_NAMES[aim.method],
         "Band": "{} to {} Hz".format(*band) if band else "all frequencies",
         "Speed": f"{aim.array.speed:,.0f} m/s",
-        "Bearing": f"{bearing} deg{tilt}",
+        "Bearing": f"{bearing} deg",
+        **({"Elevation": f"{aim.elevation:.0f} deg"} if aim.elevation else {}),
         "Against delay-and-sum": f"{found.level_db - found.sum_level_db:+.1f} dB",
         "Sources": f"{len(found.scan.peaks)}",
     }
