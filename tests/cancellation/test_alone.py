@@ -44,6 +44,35 @@ def test_a_wanted_tone_near_a_harmonic_stays(pitch, length):
     assert snr(ap.cancel(wanted + 0.3 * tone(length, FS / 50), fs=FS, hum=50).cleaned, wanted) > 30
 
 
+def test_the_mains_is_recognised_with_folded_harmonics_and_gaps():
+    time, wanted = np.arange(5000) / 250, noise(5000)
+    primary = wanted + 5 * np.sin(2 * np.pi * 60.02 * time) + 2 * np.sin(2 * np.pi * 180.06 * time)
+    primary[1000:1100] = np.nan
+    result = ap.cancel(primary, fs=250, hum="auto", gaps="keep")
+    assert (
+        result.channels[0].hum_hz == pytest.approx(60.02, abs=0.01) and np.nanstd(result.cleaned - wanted) < 0.2
+    )
+
+
+def test_mains_as_spikes():
+    spikes = 20 * np.exp(-((((np.arange(24_000) * 50.01 / FS) % 1 - 0.5) / 0.01) ** 2))
+    assert np.std(ap.cancel(0.3 * noise(24_000) + spikes, fs=FS, hum=50).cleaned - 0.3 * noise(24_000)) < 0.15
+
+
+def test_notes_on_the_mains_frequency_are_no_hum():
+    starts = np.random.default_rng(0).uniform(0, 7, 40)
+    notes = np.concatenate([np.hanning(500) * tone(500, 1000 / 60, start) for start in starts]) + 0.01 * noise(
+        20_000
+    )
+    assert not ap.cancel(notes, fs=1000, hum=60).noise.any()
+
+
+def test_a_generator_needs_a_wider_tolerance():
+    wanted, hum = 0.1 * noise(10_000), tone(10_000, 1000 / 51.3)
+    assert snr(ap.cancel(wanted + hum, fs=1000, hum=50, hum_tolerance=0.03).cleaned, wanted) > 20
+    assert not ap.cancel(wanted + hum, fs=1000, hum=50).noise.any()
+
+
 def test_hum_beside_a_louder_tone():
     wanted = tone(40_000, FS / 45) + 0.01 * noise(40_000)
     assert snr(ap.cancel(wanted + 0.3 * tone(40_000, FS / 50), fs=FS, hum=50).cleaned, wanted) > 25

@@ -7,6 +7,7 @@ from scipy import signal
 
 import antiphase as ap
 from antiphase.cancellation import job
+from antiphase.signals.resample import warp
 
 N = 20_000
 TIME = np.arange(N)
@@ -173,10 +174,66 @@ def test_a_reference_that_is_the_primary_is_named_and_not_used():
     assert not result.noise.any() and "holds the wanted signal" in result.notes[0]
 
 
-def test_a_reference_that_also_hears_the_wanted_signal_is_named():
-    wanted, source = voice(2 * N), noise(2 * N)
-    with pytest.warns(UserWarning, match="reference holds the wanted signal"):
-        ap.cancel(wanted + heard(source), source + 0.3 * wanted, FS)
+@pytest.mark.parametrize("leak", [[0.1], [0, 0.25, -0.1]])
+def test_a_reference_that_also_hears_the_wanted_signal_does_not_eat_it(leak):
+    result = ap.cancel(WANTED + 0.1 * NOISE, 0.1 * SOURCE + np.convolve(WANTED, leak)[:N], FS)
+    assert snr(result.cleaned, WANTED) > 28 and [note.code for note in result.notes] == ["crosstalk"]
+
+
+@pytest.mark.parametrize(
+    "gain", [1 - 0.8 * (np.abs(TIME - 7000) < 2000), np.exp(np.sin(TIME / 1500))], ids=["ducking", "AGC"]
+)
+def test_a_gain_in_front_of_the_microphone_is_followed(gain):
+    assert decibels(gain * NOISE, cleaned(gain * (0.03 * WANTED + NOISE), SOURCE) - 0.03 * gain * WANTED) > 30
+
+
+def test_dropped_buffers_are_followed():
+    kept = TIME % 4000 < 3920
+    result = ap.cancel((0.1 * WANTED + NOISE)[kept], SOURCE, FS)
+    assert "steps of the delay" in result.method and snr(result.cleaned, 0.1 * WANTED[kept]) > 20
+
+
+def test_references_with_a_common_mode_and_a_very_loud_noise():
+    other = noise(N, 1)
+    result = ap.cancel(WANTED + 3 * other, np.c_[300 * SOURCE + other, 300 * SOURCE], FS)
+    assert snr(result.cleaned, WANTED) > 38 and snr(cleaned(WANTED + 2000 * SOURCE, SOURCE), WANTED) > 38
+    assert result.channels[0].response.sum(axis=0) == pytest.approx([3, -3], abs=0.05)
+
+
+def test_gaps_stay_gaps_and_the_rest_is_cleaned():
+    primary, reference = WANTED + NOISE, SOURCE.copy()
+    primary[3000:3500] = primary[::997] = reference[12_000:12_100] = np.nan
+    result = ap.cancel(primary, reference, FS, gaps="keep")
+    known = ~np.isnan(primary) & (np.abs(TIME - 12_060) > 80)
+    assert (np.isnan(result.cleaned) == np.isnan(primary)).all() and snr(
+        result.cleaned[known], WANTED[known]
+    ) > 28
+    assert np.isnan(cleaned(np.nan * primary, reference, gaps="keep")).all()
+    assert not ap.cancel(WANTED, np.nan * reference, FS, gaps="keep").noise.any()
+
+
+def test_a_reference_at_another_rate_and_progress():
+    source, done = signal.lfilter(*signal.butter(8, 0.6), SOURCE), []
+    faster = signal.resample_poly(source, 3, 2)
+    output = cleaned(
+        np.c_[WANTED + heard(source), WANTED - source], faster, reference_fs=1.5 * FS, progress=done.append
+    )
+    assert snr(output, np.c_[WANTED, WANTED]) > 25 and sum(done) == N and len(done) > 1
+
+
+def test_channels_share_a_clock():
+    source = signal.lfilter(*signal.butter(6, 0.7), SOURCE)
+    other_clock = warp(source, 0, 1 - 2e-4, N)
+    result = ap.cancel(np.c_[WANTED + 0.1 * other_clock, voice(N, 1) + heard(other_clock)], source, FS)
+    assert result.drift_ppm[0] == result.drift_ppm[1] == pytest.approx(200, abs=2)
+
+
+def test_pandas_keeps_its_index_and_names():
+    pandas = pytest.importorskip("pandas")
+    table = pandas.DataFrame({"left": (WANTED + NOISE)[:2000], "right": WANTED[:2000]}, index=TIME[:2000] / FS)
+    result = ap.cancel(table, pandas.Series(SOURCE[:2000]), FS)
+    pandas.testing.assert_frame_equal(result.cleaned + result.noise, table)
+    assert result.notes[0].startswith("right: ") and cleaned(table["left"], SOURCE[:2000]).name == "left"
 
 
 @pytest.mark.parametrize(("one", "other"), [(1e-9, 1e-9), (1e6, 1), (1, 1e-9), (1e-90, 1e90), (1e90, 1)])
@@ -218,19 +275,21 @@ def test_a_given_filter_runs_on_the_aligned_signals_and_is_left_alone():
     assert result.method == repr(given) and not given.weights.any() and snr(result.cleaned, WANTED) > 15
 
 
-def test_sections_join_without_a_seam_and_a_far_delay_can_be_given(monkeypatch):
+def test_sections_join_without_a_seam_and_a_far_start_is_found(monkeypatch):
     monkeypatch.setattr(job, "SECTION", 10_000)
     monkeypatch.setattr(job, "REACH", 1000)
     source = noise(100_000)
     primary = voice(40_000) + heard(source)[60_000:]
-    result = ap.cancel(primary, source, FS, delay=-59_800)
+    result = ap.cancel(primary, source, FS)
     assert result.delay == -60_000 and np.abs(result.cleaned - voice(40_000)).max() < 0.2
 
 
 @pytest.mark.parametrize(
     ("arguments", "options", "message"),
     [
-        ((np.where(TIME == 7, np.nan, 1), SOURCE, FS), {}, "primary holds nan at index 7"),
+        ((np.where(TIME == 7, np.nan, 1), SOURCE, FS), {}, 'primary holds nan at index 7. Pass gaps="keep"'),
+        ((WANTED, SOURCE, FS), {"gaps": "fill"}, "gaps must be one of"),
+        ((WANTED, None, FS), {"hum": "mains"}, "or 'auto'"),
         ((WANTED, np.where(TIME == 9, np.inf, 1), FS), {}, "reference holds inf at index 9"),
         ((WANTED, np.zeros((3, N)), FS), {}, r"transposed; expected \(samples, channels\)"),
         ((1e200 * WANTED, SOURCE, FS), {}, "too large"),

@@ -9,6 +9,8 @@ from scipy import signal
 
 from antiphase.metrics.coherence import coherence
 from antiphase.signals.convolution import Convolution
+from antiphase.signals.delay import find_steps
+from antiphase.signals.prediction import bridged, continuation
 from antiphase.signals.resample import warp
 from antiphase.signals.stft import Frames, products
 
@@ -53,3 +55,19 @@ def test_multiple_coherence_counts_each_source_once_and_chance_not_at_all():
     references = np.c_[one, one + other, one, 0 * one]
     assert coherence(3 * other + third, references, 1, 128).limit_db == pytest.approx(10, abs=0.2)
     assert coherence(third, references, 1, 128).limit_db < 0.03
+
+
+def test_tones_go_on_past_the_end_and_gaps_are_bridged():
+    tones = np.sin(np.arange(1100) / 7) + np.cos(np.arange(1100) / 2)
+    np.testing.assert_allclose(continuation(tones[:1000], 100), tones[1000:], atol=0.02)
+    slow, present = np.sin(np.arange(1000) / 50), np.arange(1000) % 100 != 50
+    np.testing.assert_allclose(bridged(slow * present, present), slow, atol=1e-3)
+
+
+def test_steps_of_a_delay_are_found_to_the_sample():
+    source = noise(12_000)
+    primary = np.r_[source[:5000], source[5030:9030], source[8990:11_990]]
+    steps = find_steps(primary + 0.01 * noise(12_000, 1), source)
+    assert [lag for _, lag in steps] == [-30, 10] and [at for at, _ in steps] == pytest.approx(
+        [5000, 9000], abs=1
+    )

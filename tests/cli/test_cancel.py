@@ -169,3 +169,13 @@ def test_a_phone_recording_is_cleaned():
     encode("in.m4a", np.c_[PRIMARY, SOURCE], FS, "alac")
     main(["cancel", "in.m4a", "-o", "out.npy"])
     assert snr(np.load("out.npy"), WANTED) > 22
+
+
+def test_gaps_are_kept_and_the_mains_is_recognised(capsys):
+    table = np.c_[WANTED + 0.1 * tone(N, FS / 60)]
+    table[5000:5100] = np.nan
+    np.save("gappy.npy", table)
+    main(["cancel", "gappy.npy", "--fs", "8000", "--hum", "auto", "--gaps", "keep", "-o", "out.npy", "--json"])
+    output, known = np.load("out.npy").ravel(), ~np.isnan(table[:, 0])
+    assert np.isnan(output[~known]).all() and snr(output[known], WANTED[known]) > 20
+    assert json.loads(capsys.readouterr().out)["hum_hz"] == pytest.approx(60, abs=0.05)

@@ -1,17 +1,22 @@
 """A noisy signal and a reference in, the clean signal out."""
 
+import sys
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Literal, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from antiphase.cancellation.hum import TOLERANCE
 from antiphase.cancellation.job import Job
-from antiphase.cancellation.notes import HOLDS_WANTED, labelled_notes, length_notes
-from antiphase.cancellation.outcome import Outcome
-from antiphase.checks import Samples, real_signal
+from antiphase.cancellation.outcome import COPY, Outcome, labelled_notes, length_notes
+from antiphase.cancellation.sections import Signal
+from antiphase.checks import Samples, floats, one_of, positive, real_signal
 from antiphase.filters.base import Filter
+from antiphase.notes import Note
+from antiphase.signals.resample import resample
 
 
 @dataclass(frozen=True)
@@ -22,17 +27,17 @@ class Cancellation:
     noise: Samples
     """What was subtracted. It and `cleaned` have the primary's shape, and add up to it."""
     fs: float
-    delay: Any
+    delay: float | Samples
     """Samples by which the primary follows the strongest reference at the start; negative if it leads."""
-    drift_ppm: Any
+    drift_ppm: float | Samples
     """How fast that delay grows: positive if the primary's clock is the faster."""
-    reduction_db: Any
+    reduction_db: float | Samples
     """The primary's variance over that of `cleaned`. The wanted signal bounds it; it is no SNR."""
-    coherence_limit_db: Any
+    coherence_limit_db: float | Samples
     """The reduction that the coherence would allow a fixed linear filter."""
-    taps: Any
+    taps: int | Samples
     method: str
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
     """What was assumed, and why nothing was removed if that is so."""
     channels: tuple[Outcome, ...]
     """More about each primary: the learnt response, the coherence, the hum."""
@@ -43,20 +48,29 @@ def cancel(
     reference: ArrayLike | None = None,
     fs: float | None = None,
     *,
-    hum: float | None = None,
+    hum: float | Literal["auto"] | None = None,
+    hum_tolerance: float = TOLERANCE,
     filter: Filter | None = None,
     delay: float = 0,
+    gaps: Literal["refuse", "keep"] = "refuse",
+    reference_fs: float | None = None,
+    progress: Callable[[int], object] | None = None,
 ) -> Cancellation:
     """Remove from `primary` what `reference` predicts. Each is (samples,) or (samples, channels), at `fs` Hz.
 
-    It finds the delay and the drift between the two, and fits the filter `h` that minimises
-    `sum |STFT(primary - h * reference)|^2 / v`, where v is the wanted signal's own power at each time and
-    frequency. The length, and whether kernels are added, is tested on frames that were not fitted. Where the
-    path changes, adaptive filters follow it. If the reference explains nothing, the primary is left as it is.
+    The model is `primary = wanted + gain(t) (h * f(reference))(t - delay(t))`, where the wanted signal has a
+    power of its own at each time and frequency, and the references may hear it too. Each part beyond a short
+    filter h is used only if it predicts data that it was not fitted to, and so is h itself: if the reference
+    explains nothing, the primary is left as it is. A pandas primary keeps its index and names.
 
-    `hum` is the mains frequency, 50 or 60: its harmonics are removed too, and no reference is needed.
-    `filter` replaces the choice of filter; a fresh copy of it runs on the aligned signals. `delay` is where
-    the search for the delay is centred, for recordings that start more than 262,144 samples apart.
+    Args:
+        hum: The mains frequency, or "auto" for 50 or 60 Hz. Its harmonics go too, and no reference is needed.
+        hum_tolerance: How far the mains may be from that, as a fraction. A generator may need 0.03.
+        filter: Replaces the choice of filter. A fresh copy of it runs on the aligned signals.
+        delay: The delay in samples that is assumed if no correlation shows it.
+        gaps: With "keep", NaN marks missing samples. Those of the primary stay NaN.
+        reference_fs: The reference's rate in Hz, if it is not `fs`.
+        progress: Called now and then with the number of samples done since the last call.
 
     >>> import numpy as np, antiphase as ap
     >>> wanted = np.sin(np.arange(8000) / 5)
@@ -69,41 +83,77 @@ def cancel(
         raise ValueError(
             "fs is missing. Give the sampling rate in Hz, as in cancel(primary, reference, fs=8000)"
         )
-    primaries = real_signal("primary", primary)
-    references = primaries[:, :0] if reference is None else real_signal("reference", reference)
+    keep = one_of("gaps", gaps, ("refuse", "keep")) == "keep"
+    primaries = _table("primary", primary, keep)
+    references = primaries[:0, :0] if reference is None else _table("reference", reference, keep)
+    if reference_fs is not None and references.size:
+        references = _at_rate(references, positive("reference_fs", reference_fs), fs)
     job = Job(
-        lambda start, stop: primaries[start:stop],
-        lambda start, stop: references[start:stop],
-        (len(primaries), primaries.shape[1]),
-        references.shape[1],
+        Signal.of(primaries),
+        Signal.of(references),
         fs,
         hum=hum,
+        hum_tolerance=hum_tolerance,
         filter=filter,
         delay=delay,
     )
-    noise, done = np.empty(primaries.shape, primaries.dtype), 0
-    for _, block in job:
-        noise[done : done + len(block)] = block
-        done += len(block)
-    outcomes, shape = job.outcomes, np.shape(primary)
-    notes = labelled_notes(
-        [each.notes for each in outcomes], [f"Channel {index}" for index in range(len(outcomes))]
+    cleaned = np.concatenate(
+        [primaries[:0], *(after.astype(primaries.dtype) for _, after in job.blocks(progress))]
     )
+    outcomes, shape = job.outcomes, np.shape(primary)
+    names = getattr(primary, "columns", [f"Channel {index}" for index in range(len(outcomes))])
+    notes = labelled_notes(outcomes, [str(name) for name in names])
     for note in notes:
-        if HOLDS_WANTED in note:
+        if note.code == COPY.code:
             warnings.warn(note, stacklevel=2)
-    notes += length_notes(len(primaries), len(references))
 
-    def figure(name: str) -> Any:
+    def figure(name: str) -> float | Samples:
         values = [getattr(outcome, name) for outcome in outcomes]
         return values[0] if len(shape) == 1 else np.array(values)
 
     return Cancellation(
-        cleaned=(primaries - noise).reshape(shape),
-        noise=noise.reshape(shape),
+        cleaned=_like(primary, cleaned.reshape(shape)),
+        noise=_like(primary, (primaries - cleaned).reshape(shape)),
         fs=float(fs),
-        **{name: figure(name) for name in ("delay", "drift_ppm", "reduction_db", "coherence_limit_db", "taps")},
+        delay=figure("delay"),
+        drift_ppm=figure("drift_ppm"),
+        reduction_db=figure("reduction_db"),
+        coherence_limit_db=figure("coherence_limit_db"),
+        taps=outcomes[0].taps if len(shape) == 1 else np.array([outcome.taps for outcome in outcomes]),
         method="; ".join(dict.fromkeys(outcome.method for outcome in outcomes)),
-        notes=tuple(notes),
+        notes=(*notes, *length_notes(len(primaries), len(references))),
         channels=outcomes,
     )
+
+
+def _table(name: str, values: ArrayLike, keep_gaps: bool) -> Samples:
+    array = floats(name, values)
+    missing = np.isnan(array)
+    if not missing.any():
+        return real_signal(name, array)
+    if not keep_gaps:
+        raise ValueError(
+            f"{name} holds nan at index {np.argwhere(missing)[0, 0]}. "
+            'Pass gaps="keep" to work around missing samples'
+        )
+    return array.reshape(real_signal(name, np.where(missing, 0, array)).shape)
+
+
+def _at_rate(references: Samples, rate: float, fs: float) -> Samples:
+    """Resampled to `fs`. Gaps stay gaps."""
+    missing = np.isnan(references)
+    converted = resample(
+        np.where(missing, np.ma.masked_invalid(references).mean(axis=0).filled(0), references), rate, fs
+    )
+    converted[missing[np.minimum(np.arange(len(converted)) * rate / fs, len(missing) - 1).astype(int)]] = np.nan
+    return converted
+
+
+def _like(given: ArrayLike, values: Samples) -> Samples:
+    """`values`, with the index and the names of `given` if that comes from pandas."""
+    pandas = sys.modules.get("pandas")
+    if pandas and isinstance(given, pandas.DataFrame):
+        return cast(Samples, pandas.DataFrame(values, given.index, given.columns))
+    if pandas and isinstance(given, pandas.Series):
+        return cast(Samples, pandas.Series(values, given.index, name=given.name))
+    return values

@@ -8,13 +8,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.ndimage import uniform_filter
 
-from antiphase.cancellation.job import SECTION, Reader, checked_filter, squarable
+from antiphase.cancellation.job import checked_filter
 from antiphase.cancellation.outcome import Ledger, Outcome
+from antiphase.cancellation.sections import SECTION, Progress, Signal, by_sections
 from antiphase.cancellation.tracking import forward
 from antiphase.checks import Samples, positive, real_signal, whole
 from antiphase.filters.base import Filter
 from antiphase.filters.frequency.filters import FrequencyKalman
 from antiphase.signals.convolution import moving_sum
+from antiphase.signals.prediction import bridged
 from antiphase.signals.segments import excerpt
 from antiphase.signals.stft import Frames, power_of_two_below, squared
 
@@ -42,16 +44,15 @@ class Enhancer:
 
     def __init__(
         self,
-        read: Reader,
-        shape: tuple[int, int],
+        signal: Signal,
         fs: float,
         gap: int | None = None,
         filter: Filter | None = None,
         keep: bool = False,
     ) -> None:
-        length, most = shape[0], max(1, shape[0] // _SPANS_IN_SIGNAL)
-        self._read, self._length, self._keep = read, length, keep
-        self._ledgers = [Ledger(0, None, methods={"line enhancer": None}) for _ in range(shape[1])]
+        length, most = signal.length, max(1, signal.length // _SPANS_IN_SIGNAL)
+        self._signal, self._keep = signal, keep
+        self._ledgers = [Ledger(0, fs, methods={"line enhancer": None}) for _ in range(signal.channels)]
         usual = min(max(round(_GAP * positive("fs", fs)), _FEWEST[0]), most)
         self._gap = whole("gap", usual if gap is None else gap, 1, max(1, length // 2), "Use a shorter one")
         taps = power_of_two_below(min(max(_SPAN * fs, _FEWEST[1]), most, SECTION / _CONTEXT / 4))
@@ -61,21 +62,27 @@ class Enhancer:
     def outcomes(self) -> tuple[Outcome, ...]:
         return tuple(ledger.outcome() for ledger in self._ledgers)
 
-    def __iter__(self) -> Iterator[tuple[Samples, Samples]]:
-        context = min(SECTION, _CONTEXT * self._recipe.taps) + self._gap
-        for start in range(0, self._length, SECTION):
-            first = max(0, start - context)
-            signals = squarable("signal", self._read(first, start + SECTION + context))
-            tones = np.column_stack([self._tones(signal) for signal in signals.T])
-            signals, tones = signals[start - first :][:SECTION], tones[start - first :][:SECTION]
+    def blocks(self, progress: Progress = None) -> Iterator[tuple[Samples, Samples]]:
+        context = min(SECTION, _CONTEXT * self._recipe.taps, self._signal.length) + self._gap
+
+        def find(signals: Samples, _: int) -> Samples:
+            return np.array([self._tones(signal) for signal in signals])
+
+        for signals, tones in by_sections("signal", self._signal, max(SECTION, 2 * context), context, find):
             noise = signals - tones if self._keep else tones
             for ledger, signal, column in zip(self._ledgers, signals.T, noise.T, strict=True):
                 ledger.add_signals(signal, column)
-            yield signals, noise
+            if progress:
+                progress(len(signals))
+            yield signals, signals - noise
 
     def _tones(self, signal: Samples) -> Samples:
         """Predictions from the past and from the future, each weighted by how well it has done nearby."""
-        centred, span = signal - signal.mean(dtype=float), self._recipe.taps + self._gap
+        present = ~np.isnan(signal)
+        centred = bridged(
+            np.where(present, signal - signal[present].sum(dtype=float) / max(present.sum(), 1), 0), present
+        )
+        span = self._recipe.taps + self._gap
         onward, back = self._predict(centred), self._predict(centred[::-1])[::-1]
         ramp = np.clip((np.arange(len(signal)) - self._gap) / self._recipe.taps, 0, 1) ** 8  # as the taps fill
         trust = [
@@ -88,9 +95,7 @@ class Enhancer:
         )
 
     def _predict(self, signal: Samples) -> Samples:
-        return forward(
-            self._recipe, signal, excerpt(signal, -self._gap, len(signal) - self._gap)[None], primed=True
-        )
+        return forward(self._recipe, signal, excerpt(signal, -self._gap, len(signal) - self._gap)[None])
 
 
 def _confirmed(signal: Samples, predicted: Samples, size: int) -> Samples:
@@ -130,6 +135,6 @@ def enhance_lines(
     True
     """
     table = real_signal("signal", signal)
-    blocks = Enhancer(lambda start, stop: table[start:stop], (len(table), table.shape[1]), fs, gap, filter)
+    blocks = Enhancer(Signal.of(table), fs, gap, filter, keep=True).blocks()
     tones = np.concatenate([table[:0], *(found.astype(table.dtype) for _, found in blocks)])
     return Lines(tones.reshape(np.shape(signal)), (table - tones).reshape(np.shape(signal)))

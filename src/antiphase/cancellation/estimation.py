@@ -1,31 +1,38 @@
-"""The noise in one section: a fixed fit, then what a changing path leaves, or else the user's own filter."""
+"""The noise in one section: the best fixed path, or what follows a path that changes, or nothing."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from antiphase.cancellation.blending import harmless
-from antiphase.cancellation.choice import blank, narrowed, prominence
-from antiphase.cancellation.conditioning import Units
-from antiphase.cancellation.leakage import leaks
-from antiphase.cancellation.nonlinear import Coupling, kernel_taps
-from antiphase.cancellation.section import SIGNIFICANT, Alignment, Section
-from antiphase.cancellation.survey import Plan, survey
-from antiphase.cancellation.tracking import barren_end, both_ways, forward, likely_change, place_jump
+from antiphase.cancellation.alignment import Alignment
+from antiphase.cancellation.crosstalk import without_crosstalk
+from antiphase.cancellation.fixed import Fit, fit, lagged
+from antiphase.cancellation.model_selection import beats, nats
+from antiphase.cancellation.nonlinear import is_tonal
+from antiphase.cancellation.search import (
+    Problem,
+    elaborated,
+    helps,
+    linear,
+    plain_if_better,
+    retimed,
+    uncancelled,
+)
+from antiphase.cancellation.tracking import find_change, forward, mixed, place_jump, tracked
+from antiphase.cancellation.window import strongest, trimmed, whitened_taps
 from antiphase.checks import Samples
 from antiphase.filters.base import Filter
-from antiphase.filters.frequency.filters import FrequencyKalman
-from antiphase.filters.kernel.knlms import MKNLMS
 from antiphase.metrics.coherence import Coherence, coherence
 from antiphase.signals.convolution import Response
 from antiphase.signals.stft import power_of_two_below
 
+CROSSTALK = "crosstalk cancelled"
+
+_TRACKED = "a Kalman filter in both directions"
+_MARKED, _MOSTLY = 0.05, 0.4  # of the nats of one filter, and of what tracking adds: a split must add as much
+_SPARE = 8  # taps to either side of those that another channel or section needed
 _DEPTH = 3  # times that a section may be split, so into 8 parts at most
-_MARKED = 0.05  # of the gain: a smaller change of path is not worth a split
-_TRANSFORMED = 1.15  # times a fixed filter's gain: if tracking reaches this, there may be several jumps
-_FEWEST_TRACKED = 32  # taps, to leave the path room to move
 _SEGMENT = 8  # filter lengths in a segment for the coherence, so that its window costs little
-_KERNEL_BUDGET = 128
 
 
 @dataclass(frozen=True)
@@ -35,114 +42,111 @@ class Finding:
     start: int
     stop: int
     alignment: Alignment
+    """As of `start`."""
     response: Response
-    strongest: tuple[int, int]
-    """The reference that carries the most, and the lag of its peak."""
+    delay: float
+    """That of the strongest tap, at `start`."""
     methods: tuple[str, ...]
     coherence: Coherence
+
+    def placed(self, start: int, first: int) -> "Finding":
+        """Counted in the whole recording, for a section from `start` on and references from `first` on."""
+        lag = start + self.start - first
+        moved = replace(self, start=start + self.start, stop=start + self.stop)
+        return replace(moved, alignment=self.alignment.shifted(lag), delay=self.delay + lag)
 
 
 @dataclass(frozen=True)
 class Estimate:
     noise: Samples
-    plan: Plan
-    """As it stands at the section's start."""
+    held_out: Samples
+    """The same, with each sample from a fit to others."""
     findings: tuple[Finding, ...] = ()
-    leaking: bool = False
 
 
-def _gain(section: Section, noise: Samples, rival: Samples | None = None) -> float:
-    """The nats by which removing `noise` beats removing `rival`, or nothing."""
-    other = section.raw if rival is None else section.left(rival)
-    return float(section.lead(section.left(noise), other, section.live).sum())
-
-
-def _finding(section: Section, plan: Plan, coupling: Coupling, methods: list[str]) -> Finding:
-    response, energy = coupling.linear.response, prominence(coupling.linear)
+def _finding(final: Fit, *methods: str) -> Finding:
+    section, alignment, response = final.section, final.model.alignment, final.response
+    energy = np.square(whitened_taps(final)[0])
     reference, tap = np.unravel_index(np.argmax(energy), energy.shape)
     size = max(section.frames.size, _SEGMENT * power_of_two_below(response.taps))
-    aligned = section.aligned(plan.alignment) if plan.nonlinear else coupling.references
-    shared = coherence(section.primary, section.lagged(aligned, response.peak).T, section.fs, size)
-    strongest = int(reference), response.first + int(tap)
-    return Finding(0, len(section), plan.alignment, response, strongest, tuple(methods), shared)
+    shared = coherence(section.primary, lagged(section, final.model, response.peak).T, 1, size)
+    delay = alignment.after(0).delays[reference] + response.first + int(tap)
+    return Finding(0, len(section), alignment, trimmed(final), delay, methods, shared)
 
 
-def _trackers(section: Section, plan: Plan, coupling: Coupling) -> list[tuple[Filter, int]]:
-    """Adaptive filters for what the fixed fit leaves, each with the lag of its first tap."""
-    window = narrowed(coupling.linear, max(_FEWEST_TRACKED, coupling.linear.response.taps))
-    # In shorter blocks, a filter could turn a tone of the reference into a wanted one that is near it.
-    trackers: list[tuple[Filter, int]] = [
-        (FrequencyKalman(window.taps, block=section.frames.hop), window.first)
-    ]
-    if plan.nonlinear and window.taps == _FEWEST_TRACKED:
-        core = narrowed(coupling.linear, kernel_taps(coupling.references))
-        trackers.append((MKNLMS(core.taps, budget=_KERNEL_BUDGET), core.first))
-    return trackers
+def _methods(final: Fit) -> list[str]:
+    model = final.model
+    parts = {
+        f"{'multi-kernel' if model.bent else 'weighted' if model.weighted else 'plain'} least squares": True,
+        "steps of the delay": bool(model.alignment.steps),
+        "a varying gain": np.ndim(model.gain) > 0,
+    }
+    return [name for name, used in parts.items() if used]
 
 
-def _shifted(findings: tuple[Finding, ...], by: int) -> tuple[Finding, ...]:
-    return tuple(replace(each, start=each.start + by, stop=each.stop + by) for each in findings)
+def _fixed(best: Fit, *methods: str) -> Estimate:
+    if not helps(best):
+        return Estimate(best.section.untouched.noise, best.section.untouched.noise)
+    return Estimate(best.final.left.noise, best.left.noise, (_finding(best.final, *_methods(best), *methods),))
 
 
-def _split(section: Section, whole: Estimate, cut: int, depth: int) -> Estimate:
-    """Treat the two sides of a cut as recordings of their own, if that is better."""
-    alignment = whole.plan.alignment
-    early = estimate(section.part(0, cut), Plan(alignment), depth + 1)
-    late = estimate(section.part(cut, len(section)), Plan(alignment.after(cut)), depth + 1)
-    findings = early.findings + _shifted(late.findings, cut)
-    noise = np.concatenate([early.noise, late.noise])
-    chance = 2 * sum(each.response.weights.size for each in findings) + SIGNIFICANT
-    if (gain := _gain(section, noise, whole.noise)) > chance:
-        gradual = late.plan.gradual or gain < _MARKED * _gain(section, whole.noise)
-        plan = replace(late.plan, alignment=late.plan.alignment.after(-cut), gradual=gradual)
-        return Estimate(noise, plan, findings, early.leaking or late.leaking)
-    return replace(whole, plan=replace(whole.plan, gradual=True))
-
-
-def estimate(section: Section, plan: Plan, depth: int = 0) -> Estimate:
-    """The part of the primary that the references predict."""
-    plan, coupling = survey(section, plan)
-    noise, methods = np.zeros_like(section.primary), []
-    if coupling is None:
-        return Estimate(noise, plan)
-    references, linear, errors, steady = coupling.references, coupling.linear, section.spectra, 0.0
-    if plan.response is not None:
-        noise, errors, steady = harmless(section, coupling.estimate(section)), linear.errors, linear.gains.sum()
-        methods.append("multi-kernel least squares" if plan.nonlinear else "weighted least squares")
-    change, gained = likely_change(section, references, linear, errors), float(steady)
-    if change is not None:
-        for tracker, first in _trackers(section, plan, coupling):
-            tracked = noise + both_ways(section, references, section.primary - noise, tracker, first)
-            if (gain := _gain(section, tracked, noise)) > SIGNIFICANT:
-                noise, gained = tracked, gained + gain
-                methods.append(f"{type(tracker).__name__} in both directions")
-    findings = (_finding(section, plan, coupling, methods),) if methods else ()
-    leaking = bool(methods) and leaks(section, section.lagged(references, linear.response.peak), noise)
-    whole = Estimate(noise, plan, findings, leaking)
-    if depth >= _DEPTH or plan.gradual:
-        return whole
-    barren = barren_end(section, references, linear) if methods else None
-    guess = barren or (change if gained > (1 + _MARKED) * steady else None)
-    if guess is None:
-        return whole
-    cut, paired = place_jump(section, references, linear.response, guess)
-    if barren or paired > (1 + _MARKED) * steady or gained > _TRANSFORMED * steady:
-        return _split(section, whole, cut, depth)
-    return replace(whole, plan=replace(plan, gradual=True))
-
-
-def estimate_with(recipe: Filter, section: Section, plan: Plan, units: Units) -> Estimate:
-    """The same from a given filter, which sees the aligned signals in their own units."""
-    plan, coupling = survey(section, plan)
-    if coupling is None:
-        return Estimate(np.zeros_like(section.primary), plan)
-    window = blank(section, recipe.taps) if plan.response is None else narrowed(coupling.linear, recipe.taps)
-    references = section.lagged(section.aligned(plan.alignment), window.first) * units.scales[1:, None]
-    found = forward(recipe, section.primary * units.scales[0], references, primed=True) / units.scales[0]
-    noise = harmless(section, found.astype(section.primary.dtype))
-    if np.var(section.primary - noise) >= np.var(section.primary):
-        return Estimate(np.zeros_like(noise), plan)
-    finding = _finding(section, plan, coupling, [repr(recipe)])
-    return Estimate(
-        noise, plan, (replace(finding, response=coupling.linear.response.over(window.first, window.taps)),)
+def _split(problem: Problem, cut: int, depth: int) -> Estimate:
+    """The two sides of a jump, as recordings of their own."""
+    early, late = (
+        estimate(problem.part(*span), None, depth + 1) for span in ((0, cut), (cut, len(problem.primary)))
     )
+    moved = (replace(each, start=each.start + cut, stop=each.stop + cut) for each in late.findings)
+    return Estimate(
+        np.r_[early.noise, late.noise], np.r_[early.held_out, late.held_out], (*early.findings, *moved)
+    )
+
+
+def estimate(problem: Problem, like: Finding | None = None, depth: int = 0) -> Estimate:
+    """The part of the primary that the references predict. The search is spared if the lags of `like` do."""
+    best = None
+    if like is not None:
+        section = problem.section(like.alignment)
+        best = retimed(
+            problem,
+            fit(
+                section,
+                problem.model(section, like.alignment),
+                like.response.first - _SPARE,
+                like.response.taps + 2 * _SPARE,
+            ),
+        )
+    if best is None or not helps(best) or uncancelled(problem, best):
+        best = linear(problem)
+    best = elaborated(problem, best)
+    section, followed = best.section, None
+    if (guess := find_change(best)) is not None:
+        followed = tracked(best.final, is_tonal(problem.references.rows)) if helps(best) else None
+        gliding = nats(section, followed) - best.final.nats if followed else 0.0
+        if depth < _DEPTH:
+            cut, paired = place_jump(best, guess)
+            if nats(section, paired) - best.final.nats > best.weights.size + max(
+                _MOSTLY * min(gliding, best.nats / 2), _MARKED * best.nats
+            ):
+                parts = _split(problem, cut, depth)
+                rival = best.left if helps(best) else section.untouched
+                # The folds of a part hold too little to match a tracker, so there the final fits stand in.
+                glides = followed and not beats(section, section.less(parts.noise), followed, 0)
+                if not glides and beats(section, section.less(parts.held_out), rival):
+                    return parts
+    if helps(best) and (blocked := without_crosstalk(problem, best, moving=followed is not None)):
+        return _fixed(elaborated(*blocked), CROSSTALK)
+    if followed:
+        return Estimate(followed.noise, followed.noise, (_finding(best.final, *_methods(best), _TRACKED),))
+    return _fixed(plain_if_better(best))
+
+
+def estimate_with(recipe: Filter, problem: Problem, scales: Samples) -> Estimate:
+    """The same from a given filter, which sees the aligned signals times `scales`, the primary's first."""
+    best = linear(problem)
+    section, window = best.section, strongest(best, recipe.taps)
+    references = lagged(section, best.model, window.first) * section.present * scales[1:, None]
+    found = (forward(recipe, section.primary * scales[0], references) / scales[0]).astype(np.float32)
+    left = mixed(section, [found, 0 * found])
+    if not beats(section, left, section.untouched):
+        return Estimate(0 * found, 0 * found)
+    return Estimate(left.noise, left.noise, (replace(_finding(best, repr(recipe)), response=window),))

@@ -1,36 +1,29 @@
-"""Working through a recording of any length, section by section, in memory that does not grow with it."""
+"""Cancelling a whole recording: each section with the references that go with it, and then the hum."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
-from itertools import pairwise
-from typing import TypeAlias
+from functools import partial
+from typing import Literal
 
 import numpy as np
 
-from antiphase.cancellation.conditioning import Units, condition
-from antiphase.cancellation.delay import REACH
-from antiphase.cancellation.estimation import Estimate, estimate, estimate_with
-from antiphase.cancellation.hum import FEWEST_CYCLES, TOLERANCE, find_hum
-from antiphase.cancellation.leakage import is_copy
-from antiphase.cancellation.notes import HOLDS_WANTED
-from antiphase.cancellation.outcome import Ledger, Outcome
-from antiphase.cancellation.section import MAX_TAPS, Alignment
-from antiphase.cancellation.survey import Plan
+from antiphase.cancellation.alignment import Alignment
+from antiphase.cancellation.estimation import Finding
+from antiphase.cancellation.group import Group
+from antiphase.cancellation.hum import TOLERANCE, Mains, find_hum
+from antiphase.cancellation.outcome import COPY, TOO_SHORT, Ledger, Outcome
+from antiphase.cancellation.section import MAX_TAPS
+from antiphase.cancellation.sections import SECTION, Progress, Signal, by_sections, squarable
 from antiphase.checks import Samples, positive, whole, within
 from antiphase.filters.base import Filter
-from antiphase.signals.convolution import Response
-
-Reader: TypeAlias = Callable[[int, int], Samples]
-"""Gives (samples, channels) from a start to a stop, cut off at the signal's end."""
 
 MAX_REFERENCES = 32
-SECTION = 1 << 20  # samples: 22 s at 48 kHz, or 32 for each tap of the longest filter
+REACH = (1 << 18) + MAX_TAPS  # samples of the references that are read to either side of a section
 
 _SECTION_VALUES = 1 << 22  # over all channels
 _SHORTEST_SECTION = 1 << 16
-_LARGEST = 1e100  # beyond this, sums of squares overflow
-_CROSSFADE = 1024  # samples that neighbouring sections share
+_MARGIN = 1 << 12  # samples that a section shares with each neighbour
 _SAMPLES_A_REFERENCE = 32  # in fewer, nothing can be told from chance
 
 
@@ -40,128 +33,113 @@ def checked_filter(recipe: object) -> Filter:
     return recipe
 
 
-def squarable(name: str, samples: Samples) -> Samples:
-    if float(max(samples.max(initial=0), -samples.min(initial=0))) > _LARGEST:
-        raise ValueError(f"{name} is too large to square. Scale it down")
-    return samples
-
-
-def _rescaled(response: Response, gains: Samples) -> Response:
-    return replace(response, weights=response.weights * gains)
-
-
 class Job:
-    """Iterate over it for (primary, noise) in consecutive blocks of (samples, channels); then see `outcomes`.
-
-    `shape` is that of the primary, and `references` the number of channels that `read_references` gives.
-    """
+    """Go through its `blocks`, and then see `outcomes`."""
 
     def __init__(
         self,
-        read_primary: Reader,
-        read_references: Reader,
-        shape: tuple[int, int],
-        references: int,
+        primary: Signal,
+        reference: Signal,
         fs: float,
         *,
-        hum: float | None = None,
+        hum: float | Literal["auto"] | None = None,
+        hum_tolerance: float = TOLERANCE,
         filter: Filter | None = None,
         delay: float = 0,
     ) -> None:
-        self._read_primary, self._read_references = read_primary, read_references
-        self._length, primaries = shape
-        self._references = whole("the number of references", references, 0, MAX_REFERENCES, "Choose the best")
-        self._fs = positive("fs", fs)
-        self._hum = None if hum is None else self._checked_hum(hum)
+        self._primary, self._reference, self._fs = primary, reference, positive("fs", fs)
+        whole("the number of references", reference.channels, 0, MAX_REFERENCES, "Choose the best")
+        self._mains = None if hum is None else Mains.checked(hum, hum_tolerance, self._fs, primary.length)
         self._filter = None if filter is None else checked_filter(filter)
-        if not references and hum is None:
+        if not reference.channels and hum is None:
             raise ValueError("there is no reference. Give one, or hum=50 or 60; enhance_lines separates tones")
-        if not references and filter is not None:
+        if not reference.channels and filter is not None:
             raise ValueError("filter needs a reference to work on. Give one, or leave filter out")
-        self._plans = [Plan(Alignment((float(round(within("delay", delay))),) * references))] * primaries
-        self._ledgers = [Ledger(references, self._hum) for _ in range(primaries)]
+        self._given = Alignment((float(round(within("delay", delay))),) * reference.channels)
+        self._latest: dict[int, Finding] = {}  # for each primary, counted in the whole recording
+        self._ledgers = [
+            Ledger(reference.channels, self._fs, self._mains.nominals if self._mains else ())
+            for _ in range(primary.channels)
+        ]
+        self._unaligned = self._worked = 0
 
     @property
     def outcomes(self) -> tuple[Outcome, ...]:
         return tuple(ledger.outcome() for ledger in self._ledgers)
 
-    def __iter__(self) -> Iterator[tuple[Samples, Samples]]:
-        most = min(SECTION, max(_SHORTEST_SECTION, _SECTION_VALUES // (len(self._plans) + self._references)))
-        edges = np.linspace(0, self._length, math.ceil(self._length / most) + 1).astype(int).tolist()
-        handed_over = np.zeros((0, len(self._plans)))
-        for start, stop in pairwise(edges):
-            primaries = squarable("primary", self._read_primary(start, stop + _CROSSFADE))
-            noise = np.empty(primaries.shape)
-            for index, primary in enumerate(primaries.T):
-                noise[:, index] = self._noise(index, primary, start, stop - start)
-            fade = np.linspace(1, 0, len(handed_over))[:, None]
-            noise[: len(fade)] += fade * (handed_over - noise[: len(fade)])
-            handed_over = noise[stop - start :].copy()
+    def blocks(self, progress: Progress = None) -> Iterator[tuple[Samples, Samples]]:
+        """The primary before and after, in consecutive blocks of (samples, channels)."""
+        channels = self._primary.channels + self._reference.channels
+        size = min(SECTION, max(_SHORTEST_SECTION, _SECTION_VALUES // channels))
+        for primaries, noise in by_sections(
+            "primary", self._primary, size, _MARGIN, partial(self._noise, progress)
+        ):
             for ledger, primary, column in zip(self._ledgers, primaries.T, noise.T, strict=True):
-                ledger.add_signals(primary[: stop - start], column[: stop - start])
-            yield primaries[: stop - start], noise[: stop - start]
+                ledger.add_signals(primary, column)
+            yield primaries, primaries - noise
 
-    def _checked_hum(self, hum: float) -> float:
-        if isinstance(hum, bool) or positive("hum", hum) * (1 + TOLERANCE) >= self._fs / 2:
-            raise ValueError(
-                f"hum must be the mains frequency, below half of fs = {self._fs:g} Hz, not {hum!r}"
-            )
-        if 0 < self._length < FEWEST_CYCLES * self._fs / hum:
-            raise ValueError(f"primary is too short to find hum in. Give at least {FEWEST_CYCLES / hum:.2g} s")
-        return float(hum)
+    def _noise(self, progress: Progress, primaries: Samples, start: int) -> Samples:
+        noise, count = np.zeros(primaries.shape), len(primaries)
+        stop = start + primaries.shape[1]
+        share = stop - (start > 0) * 2 * _MARGIN - start
+        for index, predicted in self._predicted(primaries, start):
+            noise[index] = predicted
+            if self._mains:
+                hum, frequency, harmonics = find_hum(primaries[index] - predicted, self._fs, self._mains)
+                self._ledgers[index].add_hum(frequency, harmonics)
+                noise[index] += hum
+            self._worked += share
+            if progress:
+                progress(self._worked // count - (self._worked - share) // count)
+        return np.where(np.isnan(primaries), 0, noise)
 
-    def _noise(self, index: int, primary: Samples, start: int, advance: int) -> Samples:
-        ledger, noise = self._ledgers[index], np.zeros(len(primary))
-        if len(primary) < _SAMPLES_A_REFERENCE * self._references:
-            ledger.notes.append("The recording is too short to learn from, so nothing was subtracted.")
-        elif self._references:
-            noise = self._predicted(index, primary, start, advance)
-        if self._hum:
-            hum, frequency, harmonics = find_hum(primary - noise, self._fs, self._hum)
-            ledger.add_hum(frequency, harmonics)
-            noise += hum
-        return noise
+    def _predicted(self, primaries: Samples, start: int) -> Iterator[tuple[int, Samples]]:
+        """What the references predict of each primary, in the order in which they are worked on."""
+        length, count = primaries.shape[1], self._reference.channels
+        short = length < _SAMPLES_A_REFERENCE * count
+        first, rows = self._nearby(primaries, start) if count and not short else (0, np.zeros((0, 0)))
+        if rows.shape[1] < _SAMPLES_A_REFERENCE:
+            for index, ledger in enumerate(self._ledgers):
+                ledger.notes += [TOO_SHORT] * short
+                yield index, np.zeros(length)
+            return
+        group = Group(primaries, rows, self._fs, self._given.after(start).shifted(first), self._filter)
+        for index in group.order():
+            ledger, like = self._ledgers[index], self._latest.pop(index, None)
+            if group.is_copy(index, start - first):
+                ledger.notes.append(COPY)
+                yield index, np.zeros(length)
+                continue
+            if like is not None:
+                like = replace(
+                    like, alignment=like.alignment.after(start - like.start).shifted(first - like.start)
+                )
+            noise, findings = group.cancel(index, like)
+            for each in findings:
+                self._latest[index] = each.placed(start, first)
+                ledger.add_finding(
+                    self._latest[index],
+                    primaries[index, max(each.start, 2 * _MARGIN * (start > 0)) : each.stop],
+                )
+            yield index, noise
 
-    def _predicted(self, index: int, primary: Samples, start: int, advance: int) -> Samples:
-        """What the references predict of this section. The plan moves on by `advance` samples."""
-        plan, ledger = self._plans[index], self._ledgers[index]
-        first = max(0, start - math.ceil(max(plan.alignment.delays)) - REACH - MAX_TAPS)
-        last = start + len(primary) - math.floor(min(plan.alignment.delays)) + REACH + MAX_TAPS
-        references = squarable("reference", self._read_references(first, max(first, last))).T
-        if references.shape[1] < _SAMPLES_A_REFERENCE:
-            return np.zeros(len(primary))
-        section, units = condition(primary, references, start - first, self._fs)
-        if is_copy(section):
-            ledger.notes.append(f"{HOLDS_WANTED}: it is a copy of the primary. Nothing was subtracted for it.")
-            return np.zeros(len(primary))
-        if plan.response is not None:
-            plan = replace(plan, response=_rescaled(plan.response, 1 / units.gains))
-        found = (
-            estimate(section, plan)
-            if self._filter is None
-            else estimate_with(self._filter, section, plan, units)
-        )
-        response = found.plan.response and _rescaled(found.plan.response, units.gains)
-        self._plans[index] = replace(
-            found.plan, alignment=found.plan.alignment.after(advance), response=response
-        )
-        if found.leaking:
-            ledger.notes.append(
-                f"{HOLDS_WANTED}, it seems, so that signal has changed too. Move the sensor away."
-            )
-        for each in found.findings:
-            span = primary[each.start : min(each.stop, advance)]
-            placed = replace(each, start=start + each.start, stop=start + each.stop)
-            power = float(np.var(span, dtype=float)) * len(span) if len(span) else 0.0
-            ledger.add_finding(replace(placed, response=_rescaled(each.response, units.gains)), power)
-        noise: Samples = units.scales[0] * found.noise + _offset(found, units)
-        return noise
+    def _nearby(self, primaries: Samples, start: int) -> tuple[int, Samples]:
+        """The references around a section, (channels, samples), and the place of their first sample."""
+        length, known = primaries.shape[1], next(iter(self._latest.values()), None)
+        delays = known.alignment.delays if known else self._given.delays
+        first, last = start - math.ceil(max(delays)) - REACH, start + length - math.floor(min(delays)) + REACH
+        self._unaligned = 0 if known else self._unaligned + 1
+        # After 1, 2, 4... sections with no match, so that unrelated recordings do not take quadratic time.
+        if self._unaligned.bit_count() == 1 and (first > 0 or last < self._reference.length):
+            places = range(0, max(1, self._reference.length - length), max(SECTION, length))
+            _, delay = max((self._match(primaries, at) for at in places), key=lambda match: match[0])
+            first, last = (first, last) if delay is None else (-delay - REACH, length - delay + REACH)
+        first = max(first, 0)
+        return first, squarable("reference", self._reference.read(first, max(first, last))).T
 
-
-def _offset(found: Estimate, units: Units) -> float:
-    """The part of the primary's offset that came through the path. Sensors' own offsets are left alone."""
-    if len(found.findings) != 1:
-        return 0.0
-    passed = float((found.findings[0].response.weights * units.gains).sum(axis=1) @ units.offsets[1:])
-    explains = abs(units.offsets[0] - passed) < abs(units.offsets[0]) / 2
-    return passed if explains or units.by_chance[1:].all() else 0.0
+    def _match(self, primaries: Samples, at: int) -> tuple[float, int | None]:
+        """How well a section matches the references from sample `at` on, and its delay from their start."""
+        length = primaries.shape[1]
+        rows = squarable("reference", self._reference.read(at, at + max(SECTION, length) + length)).T
+        found, nats = max(Group(primaries, rows, self._fs, self._given).matches(), key=lambda match: match[1])
+        return nats, None if found is None else round(found.delays[0]) - at

@@ -1,204 +1,119 @@
-"""Couplings that are not linear: the linear filter with Gaussian kernels beside, before or after it.
+"""Nonlinear couplings: Gaussian kernels before the filter (Hammerstein), after it (Wiener) or beside it.
 
 The model is that of `MKNLMS`. Kernels on a regressor of hundreds of taps would never meet the same point twice,
 so a long path gets them on single samples, where a loudspeaker, an amplifier or a sensor saturates.
 """
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 from scipy import fft
 
-from antiphase.cancellation.choice import narrowed
-from antiphase.cancellation.evidence import is_convincing, lead
-from antiphase.cancellation.fixed import Fit, fit
-from antiphase.cancellation.section import SIGNIFICANT, Section
+from antiphase.cancellation.fixed import Fit, Model, lagged
+from antiphase.cancellation.model_selection import CLEARLY
+from antiphase.cancellation.window import strongest
 from antiphase.checks import Samples
 from antiphase.signals.convolution import filtered
-from antiphase.signals.stft import squared
+from antiphase.signals.kernel_regression import curve_basis, gaussian_kernels, ridge_weights, through_curves
+from antiphase.signals.stft import Frames, squared
 
-_CURVE_KERNELS = 20
-_KNOTS = 257
-_SURFACE_KERNELS = 96
+_CURVE_KERNELS, _SURFACE_KERNELS = 20, 96
 _SAMPLES_A_KERNEL = 20
-_DIMENSIONS = 6  # of a kernel's regressor; in more, so few kernels cover too little
-_EXCERPT = 1 << 16  # samples from which a few dozen weights are learnt
-_ROUNDS = 10
-_RIDGE = 1e-6
-_PROVING, _REFINING = 0.05, 0.015  # nats a cell, or 0.2 and 0.07 dB
+_AXES = 6  # of a kernel's regressor; in more, so few kernels cover too little
+_EXCERPT = 1 << 15  # samples from which a few dozen weights are learnt
+_WORTHWHILE = (0.04, 0.002)  # of the weighted residual's power, for the first step and later ones
 _TONAL, _LINE_BINS = 0.95, 24  # of the power, in so many bins: half a dozen lines
-_SHORT = 0.5  # of a response's energy: with less in a kernel's few taps, the kernel cannot help
 
 
-@dataclass(frozen=True)
-class Coupling:
-    """The references as the linear filter takes them, its fit, and what is added to its output."""
-
-    references: Samples
-    linear: Fit
-    added: Samples | float = 0.0
-    bent: bool = False
-
-    def estimate(self, section: Section) -> Samples:
-        estimate: Samples = filtered(self.references, section.margin, self.linear.response) + self.added
-        return estimate
+def _busiest(current: Fit) -> slice:
+    """The excerpt in which the references are strongest. It starts on a frame; a first look is short."""
+    length, hop = len(current.section), current.section.frames.hop
+    total, size = (
+        np.cumsum(current.section.activity, dtype=float),
+        _EXCERPT if current.model.bent else _EXCERPT // 4,
+    )
+    start = int(np.argmax(total[size::hop] - total[:-size:hop])) * hop if length > size else 0
+    return slice(start, min(length, start + size))
 
 
-def kernel_taps(references: Samples) -> int:
-    return max(1, _DIMENSIONS // len(references))
+def _regress(current: Fit, span: slice, features: Samples, linear: int = 1) -> Samples | None:
+    """The weights with which features explain the residual, if on held-out data they beat the last `linear`."""
+    section, frames = current.section, Frames(current.section.frames.size, span.stop - span.start)
+    rows = slice(span.start // frames.hop + 1, span.start // frames.hop + frames.count - 1)
+    gain = (current.model.gain * section.present)[span]
+    columns = frames.analyse(gain * (features - features.mean(axis=1, keepdims=True)))[:, 1:-1]
+    columns = np.concatenate([columns, current.left.spectra[None, rows]])
+    columns *= np.sqrt(current.precision[rows])
+    second = section.folds.masks[1, span][frames.hop :: frames.hop] > 0
+    tables = (
+        columns[:, fold].reshape(len(columns), -1).view(np.float32).astype(float) for fold in (~second, second)
+    )
+    moments = np.array([table @ table.T for table in tables])
 
+    def held_out(moments: Samples) -> float:
+        weights = np.array([[*ridge_weights(each), -1] for each in moments])
+        return float(np.einsum("fi,fij,fj", weights, moments[::-1], weights))
 
-def _busiest(section: Section, signal: Samples) -> slice:
-    """The excerpt in which a signal is strongest."""
-    if len(section) <= _EXCERPT:
-        return slice(0, len(section))
-    total = np.cumsum(signal**2, dtype=float)
-    start = int(np.argmax(total[_EXCERPT:] - total[:-_EXCERPT]))
-    return slice(start, start + _EXCERPT)
-
-
-def _weigh(
-    part: Section, now: Coupling, residual: Samples, features: Iterable[Samples], linear: int = 1
-) -> Samples | None:
-    """The weights with which features best explain a residual.
-
-    It is None unless, on unseen frames, they beat the last `linear` features alone.
-    """
-    errors = part.frames.analyse(residual)
-    trust = np.sqrt(part.trust(part.variance(errors), part.live))
-    columns = np.array([part.frames.analyse(feature - feature.mean()) for feature in features] + [errors])
-
-    def moments(seen: Samples) -> Samples:
-        table = (columns[:, seen] * trust[seen]).reshape(len(columns), -1).view(residual.dtype).astype(float)
-        products: Samples = table @ table.T
-        return products
-
-    def solve(moments: Samples) -> Samples:
-        normal = moments[:-1, :-1]
-        ridge = _RIDGE * (normal.diagonal() + normal.diagonal().mean()) + np.finfo(float).tiny
-        return np.linalg.solve(normal + np.diag(ridge), moments[:-1, -1]).astype(residual.dtype)
-
-    def left(weights: Samples) -> Samples:
-        return part.variance(errors - np.tensordot(weights, columns[-len(weights) - 1 : -1], 1))
-
-    fitted = moments(part.fitted)
-    straight = left(solve(fitted[-linear - 1 :, -linear - 1 :]))
-    if part.lead(left(solve(fitted)), straight, part.unseen).sum() < _worthwhile(part, now):
-        return None
-    return solve(fitted + moments(part.live & ~part.fitted))
-
-
-def _worthwhile(section: Section, now: Coupling) -> float:
-    """The nats that a step must gain. The first must prove that there is anything to refine."""
-    return max(
-        SIGNIFICANT, (_REFINING if now.bent else _PROVING) * float(section.unseen.sum()) * section.frames.hop
+    straight = held_out(moments[:, -linear - 1 :, -linear - 1 :])
+    return (
+        ridge_weights(moments.sum(axis=0))
+        if held_out(moments) < (1 - _WORTHWHILE[current.model.bent]) * straight - CLEARLY**2
+        else None
     )
 
 
-def _bumps(signal: Samples) -> tuple[Samples, Samples]:
-    """Knots, and Gaussians on them that are narrow where the signal dwells and still cover its peaks."""
-    places = np.linspace(0, 1, _KNOTS)
-    quantiles = np.quantile(signal[:: len(signal) // _EXCERPT | 1], places)
-    knots = np.unique(np.concatenate([quantiles, np.linspace(signal.min(), signal.max(), _KNOTS)]))
-    distance = np.linspace(0, _CURVE_KERNELS - 1, len(knots)) - np.arange(_CURVE_KERNELS)[:, None]
-    return knots, np.vstack([np.exp(-(distance**2) / 2), knots])
-
-
-def _bend(signal: Samples, knots: Samples, values: Samples) -> Samples:
-    bent: Samples = np.interp(signal, knots, values).astype(signal.dtype)
-    return bent
-
-
-def _bent_all(signal: Samples, knots: Samples, curves: Samples) -> Iterable[Samples]:
-    """`_bend` for each of the curves, with one search among the knots."""
-    place = np.interp(signal, knots, np.arange(len(knots)))
-    below, between = place.astype(np.intp), (place % 1).astype(signal.dtype)
-    for curve in curves.astype(signal.dtype):
-        yield curve[below] + between * np.diff(curve, append=0).astype(signal.dtype)[below]
-
-
-def _before(section: Section, raw: Samples, now: Coupling) -> Coupling | None:
-    """Bend each reference before it is filtered."""
-    references, response, margin = now.references.copy(), now.linear.response, section.margin
-    for index, row in enumerate(raw):
-        residual = section.primary - replace(now, references=references).estimate(section)
-        span = _busiest(section, row[margin:-margin])
-        knots, curves = _bumps(row)
+def hammerstein(references: Samples, current: Fit) -> Iterator[Model]:
+    """Bend each of the aligned references before it is filtered."""
+    span, response, margin = _busiest(current), current.response, current.section.margin
+    reach = min(margin, abs(response.first) + response.taps)
+    inputs = current.model.inputs.copy()
+    for index, row in enumerate(references):
+        knots, curves = curve_basis(row[margin:-margin], _CURVE_KERNELS)
         path = replace(response, weights=response.weights[index : index + 1])
-        bent = _bent_all(row[span.start : span.stop + 2 * margin], knots, curves)
-        features = (filtered(each[None], margin, path) for each in bent)
-        weights = _weigh(section.part(span.start, span.stop), now, residual[span], features)
+        bent = through_curves(row[margin + span.start - reach : margin + span.stop + reach], knots, curves)
+        weights = _regress(current, span, np.array([filtered(each[None], reach, path) for each in bent]))
         if weights is not None:
-            change = _bend(row, knots, weights @ curves)
-            references[index] += change - change[margin:-margin].mean()
-    return None if np.array_equal(references, now.references) else replace(now, references=references)
+            change = through_curves(row, knots, weights @ curves)
+            inputs[index] += change - change[margin:-margin].mean()
+    if not np.array_equal(inputs, current.model.inputs):
+        yield replace(current.model, inputs=inputs, bent=True)
 
 
-def _after(section: Section, raw: Samples, now: Coupling) -> Coupling | None:
+def wiener(references: Samples, current: Fit) -> Iterator[Model]:
     """Bend the filter's output."""
-    output = filtered(now.references, section.margin, now.linear.response)
-    span, (knots, curves) = _busiest(section, output), _bumps(output)
-    features = _bent_all(output[span], knots, curves)
-    weights = _weigh(section.part(span.start, span.stop), now, (section.primary - output)[span], features)
-    if weights is None:
-        return None
-    added = _bend(output, knots, weights @ curves)
-    return replace(now, added=added - added.mean())
+    span, output = _busiest(current), current.outputs.mean(axis=0)
+    knots, curves = curve_basis(output, _CURVE_KERNELS)
+    bare = replace(current, model=replace(current.model, added=0.0)) if current.model.bent else current
+    if (weights := _regress(bare, span, through_curves(output[span], knots, curves))) is not None:
+        added = through_curves(output, knots, weights @ curves)
+        yield replace(current.model, added=added - added.mean(), bent=True)
 
 
-def _beside(section: Section, raw: Samples, now: Coupling) -> Coupling | None:
-    """Add kernels on the few taps that matter most."""
-    window = narrowed(now.linear, min(kernel_taps(raw), max(now.linear.response.taps, 2)))
-    if not is_convincing(section, now.linear):  # an even coupling shows no delay: try the first lags
-        window = window.over(0, max(1, kernel_taps(raw) // 2))
-    elif np.sum(window.weights**2) < _SHORT * np.sum(now.linear.response.weights**2):
-        return None
-    points = np.vstack([section.lagged(raw, window.first + lag) for lag in range(window.taps)])
-    span, lengths = _busiest(section, points[0]), np.einsum("dn,dn->n", points, points)
+def surface(references: Samples, current: Fit) -> Iterator[Model]:
+    """Add kernels on the few taps that matter most, if they hold most of the response."""
+    section, response, span = current.section, current.response, _busiest(current)
+    window = strongest(current, min(max(1, _AXES // len(references)), max(response.taps, 3)))
+    if 2 * np.sum(window.weights**2) < np.sum(response.weights**2):
+        return
+    raw = replace(current.model, inputs=references)
+    points = np.vstack([lagged(section, raw, window.first + lag) for lag in range(window.taps)])
     count = min(_SURFACE_KERNELS, len(section) // _SAMPLES_A_KERNEL)
     centres = points[:, np.linspace(span.start, span.stop - 1, count).astype(int)].T
-    width = float(lengths[span].mean()) or 1.0
+    width = float(np.sqrt(np.square(points[:, span]).mean(axis=1).sum() / 2)) or 1.0
 
-    def kernels(part: slice) -> Iterable[Samples]:
-        for centre in centres:
-            yield np.exp((2 * centre @ points[:, part] - lengths[part] - centre @ centre) / width)
-        yield from points[:, part]
+    def features(part: Samples) -> Samples:
+        return np.vstack([gaussian_kernels(part, centres, width), part])
 
-    residual = section.primary - now.estimate(section)
-    short = slice(span.start, min(span.stop, span.start + _EXCERPT // 2))  # five times the kernels of a curve
-    weights = _weigh(section.part(short.start, short.stop), now, residual[short], kernels(short), len(points))
-    if weights is None:
-        return None
-    added = sum((w * kernel for w, kernel in zip(weights, kernels(slice(None)), strict=True)), 0 * residual)
-    return replace(now, added=now.added + added - added.mean())
+    if (weights := _regress(current, span, features(points[:, span]), len(points))) is not None:
+        parts = np.array_split(points, len(section) // _EXCERPT + 1, axis=1)
+        added = np.concatenate([weights.astype(np.float32) @ features(part) for part in parts])
+        yield replace(current.model, added=current.model.added + added - added.mean(), bent=True)
 
 
-def _is_tonal(references: Samples) -> bool:
+def is_tonal(references: Samples) -> bool:
     """Whether some reference is a few tones. Kernels could make any harmonic of those, and a wanted one too."""
     some = references[:, :_EXCERPT] - references[:, :_EXCERPT].mean(axis=1, keepdims=True)
     power = np.sort(squared(fft.rfft(some * np.hanning(some.shape[1]))))
     lines = min(_LINE_BINS, power.shape[1] // 16 + 1)
     return bool((power[:, -lines:].sum(axis=1) > _TONAL * power.sum(axis=1)).any())
-
-
-def bend(section: Section, start: Coupling) -> Coupling:
-    """The best coupling with kernels, or `start` itself if the recording shows nothing but a linear one."""
-
-    if _is_tonal(section.lagged(start.references, 0)):
-        return start
-
-    def improved(now: Coupling, step: Callable[[Section, Samples, Coupling], Coupling | None]) -> Coupling:
-        for _ in range(_ROUNDS):
-            trial = step(section, start.references, now)
-            if trial is None:
-                break
-            target = section.primary - trial.added
-            linear = fit(section, trial.references, trial.linear.response, section.fitted, target)
-            if lead(section, linear, now.linear) < _worthwhile(section, now) / 2:
-                break
-            now = replace(trial, linear=linear, bent=True)
-        return now
-
-    early, late = improved(start, _before), improved(start, _after)
-    return improved(late if lead(section, late.linear, early.linear) > 0 else early, _beside)

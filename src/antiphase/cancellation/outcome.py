@@ -1,14 +1,28 @@
 """What was learnt about one primary over a whole recording, and what the user should be told of it."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from antiphase.cancellation.estimation import Finding
+from antiphase.cancellation.estimation import CROSSTALK, Finding
 from antiphase.checks import Samples
 from antiphase.metrics.coherence import Coherence
 from antiphase.metrics.decibels import reduction_db
+from antiphase.notes import Note
 
+TOO_SHORT = Note("too-short", "The recording is too short to learn from, so nothing was subtracted.")
+COPY = Note(
+    "copy", "The reference holds the wanted signal: it is a copy of the primary. Nothing was subtracted for it."
+)
+
+_UNRELATED = Note(
+    "unrelated", "The reference explains nothing of the primary, so nothing was subtracted for it."
+)
+_LEAKS = Note("crosstalk", "The reference holds the wanted signal too, so that was first removed from it.")
+_NOTHING_LEFT = Note(
+    "nothing-left", "Almost nothing is left. If a wanted signal was there, the reference holds it too."
+)
 _ALL = 40.0  # dB: so little is left that any wanted signal has gone too
 
 
@@ -32,11 +46,29 @@ class Outcome:
     coherence: Coherence | None
     hum_hz: float | None
     harmonics: int
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
 
     @property
     def taps(self) -> int:
         return len(self.response)
+
+
+def labelled_notes(outcomes: Sequence[Outcome], names: Sequence[str]) -> list[Note]:
+    """The notes of all primaries, each under its name if there are several."""
+    pairs = zip(names, outcomes, strict=True)
+    return [note.about(name) if len(names) > 1 else note for name, outcome in pairs for note in outcome.notes]
+
+
+def length_notes(primary: int, reference: int) -> list[Note]:
+    told = f"The lengths differ: {primary:,} samples, and {reference:,} in the reference."
+    return [Note("lengths-differ", f"{told} The output is as long as the primary.")] * (
+        reference not in (0, primary)
+    )
+
+
+def _energy(signal: Samples) -> float:
+    known = signal[~np.isnan(signal)]
+    return float(np.var(known, dtype=float)) * len(known) if len(known) else 0.0
 
 
 @dataclass
@@ -44,12 +76,13 @@ class Ledger:
     """Gathers an `Outcome` section by section, in little memory."""
 
     references: int
-    mains: float | None
-    before: float = 0.0
-    after: float = 0.0
-    unexplained: float = 0.0
-    notes: list[str] = field(default_factory=list)
+    fs: float
+    mains: tuple[float, ...] = ()
+    notes: list[Note] = field(default_factory=list)
     methods: dict[str, None] = field(default_factory=dict)
+    _before: float = 0.0
+    _after: float = 0.0
+    _explained: float = 0.0
     _delay: float | None = None
     _slip: float = 0.0
     _covered: int = 0
@@ -57,20 +90,18 @@ class Ledger:
     _hum: list[tuple[float, int]] = field(default_factory=list)
 
     def add_signals(self, primary: Samples, noise: Samples) -> None:
-        power = float(np.var(primary, dtype=float)) * len(primary)
-        self.before += power
-        self.unexplained += power
-        self.after += float(np.var(primary - noise)) * len(primary)
+        self._before += _energy(primary)
+        self._after += _energy(primary - noise)
 
-    def add_finding(self, finding: Finding, power: float) -> None:
-        """`power` is the primary's over the finding's span. Its weights are in the signals' own units."""
-        length, (reference, lag) = finding.stop - finding.start, finding.strongest
+    def add_finding(self, finding: Finding, primary: Samples) -> None:
+        """`finding` is in the recording's own samples and units, and `primary` is what it spans."""
+        length = finding.stop - finding.start
         self.methods |= dict.fromkeys(finding.methods)
-        self.unexplained -= power * (1 - 10 ** (-finding.coherence.limit_db / 10))
+        self._explained += _energy(primary) * (1 - 10 ** (-finding.coherence.limit_db / 10))
         self._slip += finding.alignment.drift * length
         self._covered += length
         if self._delay is None:
-            self._delay = finding.alignment.after(-finding.start).delays[reference] + lag
+            self._delay = finding.delay - finding.alignment.drift * finding.start
         if self._longest is None or length > self._longest.stop - self._longest.start:
             self._longest = finding
 
@@ -80,13 +111,14 @@ class Ledger:
             self._hum.append((frequency, harmonics))
 
     def outcome(self) -> Outcome:
-        notes, typical, removed = list(self.notes), self._longest, reduction_db(self.before, self.after)
-        if self.references and typical is None and not notes:
-            notes.append("The reference explains nothing of the primary, so nothing was subtracted for it.")
-        if self.mains and not self._hum:
-            notes.append(f"No hum was found near {self.mains:g} Hz.")
-        if typical is not None and removed > _ALL:
-            notes.append("Almost nothing is left. If a wanted signal was there, the reference holds it too.")
+        typical, removed = self._longest, reduction_db(self._before, self._after)
+        near = " or ".join(f"{each:g}" for each in self.mains)
+        told = {
+            _UNRELATED: self.references and typical is None and not self.notes,
+            _LEAKS: CROSSTALK in self.methods,
+            _NOTHING_LEFT: typical is not None and removed > _ALL,
+            Note("no-hum", f"No hum was found near {near} Hz."): self.mains and not self._hum,
+        }
         response = lags = np.zeros((0, self.references))
         if typical is not None:
             response = typical.response.weights.T
@@ -94,13 +126,15 @@ class Ledger:
         return Outcome(
             method=", ".join(self.methods) or "none",
             reduction_db=removed,
-            coherence_limit_db=reduction_db(self.before, self.unexplained),
+            coherence_limit_db=reduction_db(self._before, self._before - self._explained),
             delay=self._delay or 0.0,
             drift_ppm=1e6 * self._slip / max(self._covered, 1),
             response=response,
             lags=lags,
-            coherence=None if typical is None else typical.coherence,
+            coherence=None
+            if typical is None
+            else replace(typical.coherence, frequencies=typical.coherence.frequencies * self.fs),
             hum_hz=float(np.mean([frequency for frequency, _ in self._hum])) if self._hum else None,
             harmonics=max((count for _, count in self._hum), default=0),
-            notes=tuple(dict.fromkeys(notes)),
+            notes=tuple(dict.fromkeys([*self.notes, *(note for note, holds in told.items() if holds)])),
         )

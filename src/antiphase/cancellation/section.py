@@ -1,178 +1,119 @@
-"""A stretch of a recording, small enough to work on whole, and how its errors are weighed and scored."""
+"""A stretch of one primary, small enough to work on whole: its two folds, and the wanted signal's variance."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import exprel
 
 from antiphase.checks import Samples
-from antiphase.signals.resample import warp
 from antiphase.signals.segments import excerpt
 from antiphase.signals.stft import Frames, local_power, power_of_two_below
 
 MAX_TAPS = 1 << 15
-SIGNIFICANT = 30.0  # nats: beyond what the search through delays and lengths gains by chance
 
-_HOLD_OUT = (24, 6)  # of so many frames, so many are not fitted
-_RANGE = 1e-10  # of power: what lies further below the primary's mean is rounding
-_MISFIT = 1e-4  # of the primary's local power: no path is trusted to be known better
-_SILENT = 1e-4  # of a reference's mean power
-_LEAKAGE = 3e-3  # of a frame's mean power: what lies below may be the skirts of a tone
-_HARMED = 2.0  # times the primary's local power: such a residual will be faded out, however loud it is
+_RUN, _RUNS = 1024, (4, 16)  # samples in a run, which should outlast the filter; the fewest and most runs
+_RANGE = 1e-11  # of power: what lies further below the primary's mean is rounding
+_MISFIT = 1e-8  # of the primary's local power: no path is trusted to be known better
+_SKIRTS = 3e-3  # of a frame's mean power: what lies below may have leaked from a tone
+_HARMED = 2.0  # times the primary's local power: such a residual is no wanted signal
 
 
 @dataclass(frozen=True)
-class Alignment:
-    """Sample n of the primary goes with sample `n - delays[j] - drift * n` of reference j."""
+class Residual:
+    """What is left of the primary when `noise` is subtracted."""
 
-    delays: tuple[float, ...]
-    drift: float = 0.0
+    noise: Samples
+    spectra: Samples
+    variance: Samples
+    """What the wanted signal's power then seems to be in each cell of time and frequency."""
 
-    def after(self, samples: float) -> "Alignment":
-        """The same alignment, counted from a later sample."""
-        return self.shifted(self.drift * samples)
 
-    def shifted(self, lag: float) -> "Alignment":
-        return replace(self, delays=tuple(delay + lag for delay in self.delays))
+@dataclass(frozen=True)
+class Folds:
+    """Parts of a section that each get a filter of their own."""
+
+    masks: Samples
+    """(folds, samples), which add up to 1."""
+    frames: Samples
+    """The frames that lie wholly in one fold."""
+
+    @classmethod
+    def of(cls, frames: Frames, second: Samples) -> "Folds":
+        """Two folds, from whether each hop lies in the second."""
+        mask = np.repeat(second, frames.hop)[: frames.length]
+        return cls(np.array([~mask, mask], np.float32), np.r_[True, second[1:] == second[:-1], True])
 
 
 @dataclass(frozen=True)
 class Section:
-    """One primary, and references of (channels, samples) whose sample `origin` is at the primary's start."""
-
     primary: Samples
-    references: Samples
-    origin: int
-    fs: float
-    rests: tuple[float, ...]
-    """What each reference is taken to be before its start and after its end."""
+    present: Samples
+    """1 where the primary was recorded, and 0 where it is missing or muted."""
+    activity: Samples
+    """The references' power at each sample, roughly aligned."""
+    frames: Frames
+    independent: bool = True
+    """Whether the references are free of the wanted signal, so that less power is always better."""
 
     def __len__(self) -> int:
         return len(self.primary)
-
-    def part(self, start: int, stop: int) -> "Section":
-        return replace(self, primary=self.primary[start:stop], origin=self.origin + start)
 
     @cached_property
     def margin(self) -> int:
         """How far aligned references reach past each end of the primary."""
         return min(MAX_TAPS, power_of_two_below(len(self)))
 
-    def aligned(self, alignment: Alignment) -> Samples:
-        """The references on the primary's clock, with the margin."""
-        starts = [self.origin - self.margin - delay for delay in alignment.after(-self.margin).delays]
-        step, count = 1 - alignment.drift, len(self) + 2 * self.margin
-        rows = zip(self.references, self.rests, starts, strict=True)
-        return np.array([warp(row - rest, start, step, count) + rest for row, rest, start in rows])
-
-    def lagged(self, references: Samples, lag: int) -> Samples:
-        """Aligned references, delayed by `lag` and without their margin: (channels, samples)."""
-        return excerpt(references, self.margin - lag, self.margin - lag + len(self))
+    @cached_property
+    def folds(self) -> Folds:
+        """Runs of time, each given to the fold that has heard less, so that even two knocks are parted."""
+        hops, hop = self.frames.count - 1, self.frames.hop
+        heard = excerpt(self.activity * self.present, 0, hops * hop).reshape(hops, hop).sum(axis=1)
+        second, excess = np.zeros(hops, bool), 0.0
+        for run in np.array_split(np.arange(hops), min(np.clip(len(self) // _RUN, *_RUNS), max(hops // 2, 2))):
+            second[run] = excess > 0
+            excess += (heard[run].sum() + heard.mean() + _RANGE) * (-1 if excess > 0 else 1)
+        return Folds.of(self.frames, second)
 
     @cached_property
-    def frames(self) -> Frames:
-        return Frames.suiting(len(self), self.fs)
+    def whole(self) -> Folds:
+        return Folds(np.ones((1, len(self)), np.float32), np.ones(self.frames.count, bool))
 
     @cached_property
-    def spectra(self) -> Samples:
-        return self.frames.analyse(self.primary)
-
-    @cached_property
-    def muted(self) -> Samples:
-        """The samples in runs of one value, half a frame or more, which would pass for a perfect fit."""
-        muted, hop = np.zeros(len(self), bool), self.frames.hop
-        moves = np.concatenate([[True], self.primary[1:] != self.primary[:-1], [True]])
-        if not moves[: len(moves) // (hop // 2) * (hop // 2)].reshape(-1, hop // 2).any(axis=1).all():
-            runs = np.diff(np.flatnonzero(moves))
-            muted = np.repeat(runs >= hop, runs)
-        return muted
-
-    @cached_property
-    def live(self) -> Samples:
-        """The frames that are not muted throughout."""
-        return np.asarray(self.frames.cut(~self.muted).any(axis=1))
-
-    @cached_property
-    def sounding(self) -> int:
-        """For about how many samples some reference is not silent."""
-        hop = self.frames.hop
-        power = (
-            self.references[:, : self.references.shape[1] // hop * hop]
-            .reshape(len(self.rests), -1, hop)
-            .var(axis=2)
-        )
-        return min(len(self), hop * int((power > _SILENT).any(axis=0).sum() + 1))
-
-    @cached_property
-    def fitted(self) -> Samples:
-        """The frames that a trial fit may see."""
-        period, held = _HOLD_OUT
-        return self.live & ((np.arange(self.frames.count) + period // 2) % period >= held)
-
-    @cached_property
-    def unseen(self) -> Samples:
-        """The frames that share no sample with those."""
-        return self.live & ~(self.fitted | np.roll(self.fitted, 1) | np.roll(self.fitted, -1))
+    def untouched(self) -> Residual:
+        spectra = self.frames.analyse(self._centred(self.primary))
+        power = local_power(spectra)
+        return Residual(np.zeros_like(self.primary), spectra, power + _RANGE * max(float(power.mean()), _RANGE))
 
     @cached_property
     def _floor(self) -> Samples:
-        power = local_power(self.spectra)
-        floor: Samples = _MISFIT * power + _RANGE * max(float(power.mean()), _RANGE)
-        return floor
+        power = self.untouched.variance
+        return np.asarray(_MISFIT * power + _RANGE * float(power.mean()))
 
-    def variance(self, errors: Samples) -> Samples:
-        """What the wanted signal's power seems to be in each cell, given the spectra of a residual."""
-        power = local_power(errors)
-        power += self._floor
-        return power
+    def _centred(self, signal: Samples) -> Samples:
+        """An offset is no signal."""
+        return np.asarray((signal - signal @ self.present / max(self.present.sum(), 1)) * self.present)
 
-    @cached_property
-    def raw(self) -> Samples:
-        """The variance with nothing removed."""
-        return self.variance(self.spectra)
+    def less(self, noise: Samples) -> Residual:
+        spectra = self.frames.analyse(self._centred(self.primary - noise))
+        variance = local_power(spectra)
+        variance += self._floor
+        return Residual(noise, spectra, variance)
 
-    def trust(self, variance: Samples, seen: Samples) -> Samples:
-        """The weight of each cell of the frames `seen`: the slope of what `lead` measures."""
-        most, leaked = _HARMED * self.raw, _LEAKAGE * variance.mean(axis=1, keepdims=True)
-        usual = seen.astype(variance.dtype) @ (np.minimum(variance, most) + leaked) / max(int(seen.sum()), 1)
-        trust: Samples = (variance < most) / (usual + _RANGE**2)
-        trust += 1 / (variance + leaked)
-        trust *= seen[:, None] / np.float32(2)
-        return trust
-
-    def lead(self, variance: Samples, rival: Samples, frames: Samples) -> Samples:
-        """The nats by which one residual beats another in each of these frames.
+    def precision(self, variance: Samples, seen: Samples, weighted: bool = True) -> Samples:
+        """The weight of each cell of the frames `seen`, such that a weighted sum of squares is chi-squared.
 
         It is the mean of two views of the wanted signal: that its power changes from frame to frame, and that
-        each band holds steady. The first alone cannot see a tone flutter, or care about a few loud knocks.
+        each band holds steady. The first alone would not care about a few loud knocks.
         """
-        ours, theirs, most = variance[frames], rival[frames], _HARMED * self.raw[frames]
-        # The same for both, or else eating a little of one tone would gain in every band.
-        leaked = _LEAKAGE * np.minimum(ours.mean(axis=1), theirs.mean(axis=1))[:, None]
-        changing = np.log((theirs + leaked) / (ours + leaked)).sum(axis=1, dtype=float)
-        ours, theirs = np.minimum(ours, most) + leaked, np.minimum(theirs, most) + leaked
-        usual, other = (
-            each.sum(axis=0, dtype=float) / max(len(each), 1) + _RANGE**2 for each in (ours, theirs)
-        )
-        # With the logarithmic mean as the unit, the frames' shares add up to the logarithm of the ratio.
-        steady = (theirs - ours) @ (1 / (usual * exprel(np.log(other / usual)))).astype(ours.dtype)
-        nats: Samples = (changing + steady) / 2
-        return nats
+        if not weighted:
+            return np.broadcast_to(seen[:, None] / (2 * variance.mean()), variance.shape)
+        most, floored = _HARMED * self.untouched.variance, with_skirts(variance)
+        usual = np.minimum(floored, with_skirts(most)).mean(axis=0)
+        weights: Samples = (variance < most) / usual
+        weights += 1 / floored
+        weights *= seen[:, None] / np.float32(4)
+        return weights
 
-    def surprise(self, variance: Samples) -> Samples:
-        """Each frame's negative log-likelihood, in nats and up to a constant.
 
-        Unlike power, it is not ruled by the loudest moments of the wanted signal.
-        """
-        total: Samples = np.log(variance).sum(axis=1).astype(float)
-        return total * self.live
-
-    @cached_property
-    def untouched(self) -> Samples:
-        """The surprise with nothing removed."""
-        return self.surprise(self.raw)
-
-    def left(self, noise: Samples) -> Samples:
-        """The variance with `noise` removed."""
-        return self.variance(self.spectra - self.frames.analyse(noise))
+def with_skirts(variance: Samples) -> Samples:
+    return np.asarray(variance + _SKIRTS * variance.mean(axis=1, keepdims=True))

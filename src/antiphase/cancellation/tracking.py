@@ -1,127 +1,150 @@
-"""Following a path that changes: noticing that it does and where it jumps, and running filters along it."""
+"""A path that changes: noticing that it does, finding where it jumps, and following it with a Kalman filter."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
+from scipy.ndimage import convolve1d, uniform_filter1d
+from scipy.special import softmax
 
-from antiphase.cancellation.blending import borne_out
-from antiphase.cancellation.fixed import Fit, fit
-from antiphase.cancellation.section import Section
+from antiphase.cancellation.fixed import Fit, lagged
+from antiphase.cancellation.model_selection import CLEARLY, beats
+from antiphase.cancellation.section import Folds, Residual, Section, with_skirts
+from antiphase.cancellation.window import strongest
 from antiphase.checks import Samples
 from antiphase.filters.base import Filter
-from antiphase.signals.convolution import Response, filtered, moving_sum
+from antiphase.filters.subband.filter import SHORTEST_FRAME, SubbandKalman
 from antiphase.signals.stft import Frames, power_of_two_below, squared
 
-_SHORTEST_PART = 12  # frames on either side of a jump
-_UNSTEADY = 6.0  # standard errors
-_RUNS = 16  # a path that moves to and fro shows in runs of a sixteenth of the section
-_SHORT_RUN = 8  # blocks
-_FEW_BLOCKS = 128  # in fewer, a tone cannot show that it changes, so the frames are looked at too
-_LINE = 10.0  # times chance: so far out, one bin is evidence enough, and tones have no more
+SHORTEST_PART = 12  # frames on either side of a jump
+
+_BLOCKS = 32  # at least, in which a change is looked for
 _PRIMING = 1 << 18  # samples that a filter sees before it starts
-_BARREN = 0.05  # of the mean gain: the filter does nothing here
-_ACTIVE = 0.1  # of the references' mean power
+_NEAR = (4, 9)  # frames to either side, and bins in all, over which candidates are compared
+_SHARPNESS = 5.0  # about the independent cells that the comparison rests on
+_KALMAN_FRAMES, _LEAD_IN = 6, 256  # frames in the filter, and that it sees beforehand
+_SHORTEST_TRACKED = 1 << 12  # samples
+_BANDS = 12
+_TINY = 1e-30
 
 
-def forward(recipe: Filter, primary: Samples, references: Samples, primed: bool = False) -> Samples:
-    """A fresh copy's estimate from (channels, samples). If `primed`, it has been through the start before."""
+def forward(recipe: Filter, primary: Samples, references: Samples) -> Samples:
+    """A fresh copy's estimate from (channels, samples), when it has been through the start once before."""
     running, table = recipe.copy(), np.ascontiguousarray(references.T, float)
     running.reset()
-    if primed:
-        running.process(primary[:_PRIMING].astype(float), table[:_PRIMING])
-        running.process(np.zeros(recipe.taps), np.zeros((recipe.taps, len(references))))
+    running.process(primary[:_PRIMING].astype(float), table[:_PRIMING])
+    running.process(np.zeros(recipe.taps), np.zeros((recipe.taps, len(references))))
     return running.process(primary.astype(float), table).estimate.astype(primary.dtype)
 
 
-def both_ways(section: Section, references: Samples, residual: Samples, recipe: Filter, first: int) -> Samples:
-    """What a filter finds in a residual, run forward and backward. Each starts where the other is good."""
-    onward = forward(recipe, residual, section.lagged(references, first))
-    back = forward(recipe, residual[::-1], section.lagged(references, first + recipe.taps - 1)[:, ::-1])[::-1]
-    mean = borne_out(section, residual, (onward + back) / 2)
-    found: Samples = mean + borne_out(section, residual - mean, (onward - back) / 2, least=-1.0)
-    return found
-
-
-def likely_change(section: Section, references: Samples, current: Fit, errors: Samples) -> int | None:
+def find_change(fixed: Fit) -> int | None:
     """The sample around which the path differs most, or None if it is steady.
 
     A fixed filter leaves a residual that is uncorrelated with the references on the whole. If the path
     changes, the two are correlated one way for a while and then the other.
     """
-    frames, response = section.frames, current.response
-    if frames.count < 3 * _SHORTEST_PART:
+    section, frames, response = fixed.section, fixed.section.frames, fixed.response
+    if frames.count < 3 * SHORTEST_PART:
         return None
-    size = min(
-        max(frames.size, power_of_two_below(2 * response.taps)), power_of_two_below(len(section) / _RUNS)
+    size = max(
+        frames.size, min(power_of_two_below(2 * response.taps), power_of_two_below(len(section) / _BLOCKS))
     )
-    blocks, trust = Frames(size, len(section)), section.live[:, None] / np.sqrt(section.variance(errors))
-    residual = blocks.analyse(frames.synthesise(errors * trust)).conj()
+    blocks, scale = Frames(size, len(section)), 1 / np.sqrt(with_skirts(fixed.left.variance))
+    residual = blocks.analyse(frames.synthesise(fixed.left.spectra * scale)).conj()
     contrast, unsteady = np.zeros(blocks.count - 1), False
-    for reference in section.lagged(references, response.peak):
-        heard = frames.analyse(reference) * trust
-        cross = residual * blocks.analyse(frames.synthesise(heard))
-        unsteady |= _is_unsteady(cross) or (
-            blocks.count < _FEW_BLOCKS and _is_unsteady((errors * trust).conj() * heard)
-        )
-        if unsteady:
-            contrast += _alike(cross)[:-1] + _alike(cross[::-1])[-2::-1]
-    if not unsteady:
-        return None
-    least = _SHORTEST_PART * frames.hop
-    return int(np.clip((np.argmax(contrast) + 0.5) * blocks.hop, least, len(section) - least))
+    for reference in lagged(section, fixed.model, response.peak) * fixed.model.gain * section.present:
+        cross = residual * blocks.analyse(frames.synthesise(frames.analyse(reference) * scale))
+        if _is_unsteady(cross[::2]):  # which do not overlap
+            contrast, unsteady = contrast + _alike(cross)[:-1] + _alike(cross[::-1])[-2::-1], True
+    least = SHORTEST_PART * frames.hop
+    return (
+        int(np.clip((np.argmax(contrast) + 0.5) * blocks.hop, least, len(section) - least))
+        if unsteady
+        else None
+    )
 
 
 def _is_unsteady(cross: Samples) -> bool:
-    run = max(3, len(cross) // _RUNS)
-    return any(_adds_up(cross, length) for length in {min(_SHORT_RUN, run), run, len(cross) // 2})
-
-
-def _adds_up(cross: Samples, length: int) -> bool:
-    """Whether cross-spectra agree within runs of `length` blocks by more than chance."""
-    runs = cross[: len(cross) // length * length].reshape(-1, length, cross.shape[1])[:, ::2]  # no overlap
-    ratio = squared(runs.sum(axis=1)) / (squared(runs).sum(axis=1) + np.finfo(cross.dtype).tiny)
-    excess = (ratio - (ratio > 0)).sum(axis=0) / math.sqrt(len(ratio))
-    return bool(excess.sum() > _UNSTEADY * math.sqrt(2 * len(excess)) or excess.max() > _LINE)
+    """Whether neighbouring cross-spectra agree by more than chance, in runs of some length."""
+    while len(cross) >= 4:
+        agreement = (cross[1:] * cross[:-1].conj()).real
+        agreement /= np.abs(agreement) + 0.1 * np.abs(agreement).mean() + _TINY
+        if agreement.sum() > 1.5 * CLEARLY * math.sqrt(np.vdot(agreement, agreement)):
+            return True
+        cross = cross[:-1:2] + cross[1::2]
+    return False
 
 
 def _alike(cross: Samples) -> Samples:
     """How far the cross-spectra up to each block add up, over what chance gives."""
-    ratio = squared(np.cumsum(cross, axis=0)) / (np.cumsum(squared(cross), axis=0) + np.finfo(cross.dtype).tiny)
-    total: Samples = ratio.sum(axis=1)
-    return total
-
-
-def place_jump(section: Section, references: Samples, start: Response, guess: int) -> tuple[int, float]:
-    """The sample up to which the filter of the time before `guess` is better than that of the time after.
-
-    With it come the nats that the two gain together.
-    """
-    hop = section.frames.hop
-    early = np.arange(section.frames.count) * hop < guess
-    before, after = (fit(section, references, start, section.live & side) for side in (early, ~early))
-    lead = np.cumsum(before.gains - after.gains)[_SHORTEST_PART:-_SHORTEST_PART]
-    frame = _SHORTEST_PART + int(np.argmax(lead))
-    near = slice((frame - 2) * hop, (frame + 3) * hop)
-    old, new = (
-        (section.primary - filtered(references, section.margin, f.response))[near] for f in (before, after)
+    return np.asarray(
+        (squared(np.cumsum(cross, axis=0)) / (np.cumsum(squared(cross), axis=0) + _TINY)).sum(axis=1)
     )
-    gained = float(before.gains[:frame].sum() + after.gains[frame:].sum())
-    return int(near.start + np.argmax(np.cumsum(new**2 - old**2))) + 1, gained
 
 
-def barren_end(section: Section, references: Samples, current: Fit) -> int | None:
-    """The edge of a start or an end in which the filter does nothing, as after samples were lost."""
-    frames, gains = section.frames, current.gains
-    sounding = frames.cut(section.lagged(references, current.response.peak))[:, :, : frames.hop]
-    power = np.vecdot(sounding, sounding).sum(axis=0)
-    active = section.live & (power > _ACTIVE * power.mean())
-    if active.sum() < 3 * _SHORTEST_PART:
+def place_jump(fixed: Fit, guess: int) -> tuple[int, Residual]:
+    """Where the filter of the time before `guess` gives way to that of the time after, and what both leave."""
+    section, hop, model = fixed.section, fixed.section.frames.hop, fixed.model
+    if len(model.alignment.steps) == 1:  # it may stand in for the jump, and in the wrong place
+        model = replace(model, alignment=replace(model.alignment, steps=()))
+    for _ in range(2):  # a filter that has seen some of the other side blurs the cut
+        late = np.arange(section.frames.count - 1) * hop >= guess
+        sides = fixed.refit(model, folds=Folds.of(section.frames, late))
+        old, new = (section.less(model.gain * section.present * (each + model.added)) for each in sides.outputs)
+        ahead = np.cumsum(np.log(new.variance / old.variance).sum(axis=1))[SHORTEST_PART:-SHORTEST_PART]
+        near = (SHORTEST_PART + int(np.argmax(ahead)) - 2) * hop + np.arange(5 * hop)
+        if near[0] <= guess <= near[-1]:
+            break
+        guess = int(near[2 * hop])
+    excess = (section.primary - new.noise)[near] ** 2 - (section.primary - old.noise)[near] ** 2
+    cut = int(near[np.argmax(np.cumsum(excess))]) + 1
+    return cut, section.less(np.concatenate([old.noise[:cut], new.noise[cut:]]))
+
+
+def mixed(section: Section, candidates: list[Samples]) -> Residual:
+    """In each cell, the estimates weighted by the likelihood of their residuals in the frames around it."""
+    spectra = section.frames.analyse(np.array(candidates))
+    power = uniform_filter1d(squared(section.untouched.spectra - spectra), _NEAR[1], mode="mirror")
+    window = np.hanning(2 * _NEAR[0] + 3).astype(np.float32)
+    window[_NEAR[0] + 1] = 0  # a frame is held out of its own choice
+    surprise = convolve1d(
+        np.log(np.maximum(power, 0) + 1e-6 * section.untouched.variance), window / window.sum(), axis=1
+    )
+    shares = softmax(-_SHARPNESS * surprise, axis=0)
+    return section.less(section.frames.synthesise((shares * spectra).sum(axis=0)) * section.present)
+
+
+def tracked(fixed: Fit, tonal: bool) -> Residual | None:
+    """The fixed estimate, mixed with those of a subband Kalman filter that runs forward and backward.
+
+    Its predictions are held out in time, but it could turn a line of the references into a wanted one near it.
+    So the change must be no larger than the path itself, and with `tonal` references help in many bands.
+    """
+    section, response = fixed.section, fixed.response
+    if len(section) < _SHORTEST_TRACKED:
         return None
-    usual = gains[active].mean()
-    shortfall = active * (usual / 4 - moving_sum(gains, 1) / 2)
-    head, tail = int(np.argmax(np.cumsum(shortfall))), int(np.argmax(np.cumsum(shortfall[::-1])))
-    for part in (slice(0, head + 1), slice(frames.count - 1 - tail, frames.count)):
-        count = active[part].sum()
-        if 2 * _SHORTEST_PART <= count < active.sum() and gains[part][active[part]].mean() < _BARREN * usual:
-            return (part.start or part.stop) * frames.hop
-    return None
+    frame = max(SHORTEST_FRAME, section.frames.size // 2)
+    window = strongest(fixed, _KALMAN_FRAMES * frame)
+    first = min(window.first, response.peak - frame // 2)
+    primary, estimates = section.primary - section.primary.mean(), []
+    for way, lag in ((1, first), (-1, first + window.taps)):
+        references = (lagged(section, fixed.model, lag) * fixed.model.gain * section.present)[:, ::way].T
+        kalman, lead_in = SubbandKalman(window.taps, frame, predicted=True), slice(_LEAD_IN * frame)
+        kalman.run(primary[::way][lead_in], references[lead_in])
+        estimates.append(kalman.run(primary[::way], references).estimate[::way].astype(np.float32))
+    onward, back = estimates
+    followed, steady = (
+        mixed(section, [fixed.left.noise, onward, back, (onward + back) / 2, 0 * onward]),
+        fixed.left,
+    )
+    modest = np.var(followed.noise - steady.noise) < 2 * steady.noise.var()
+    plausible = modest and (not tonal or _is_broad(followed, steady))
+    return followed if plausible and beats(section, followed, steady) else None
+
+
+def _is_broad(challenger: Residual, incumbent: Residual) -> bool:
+    """Whether the gain is spread over the spectrum. A path moves in all bands; a tone is followed in one."""
+    floor = with_skirts(incumbent.variance) - incumbent.variance
+    gains = np.log((incumbent.variance + floor) / (challenger.variance + floor)).sum(axis=0)
+    bands = np.array([band.mean() for band in np.array_split(gains, min(_BANDS, len(gains)))])
+    return bool(bands.mean() * math.sqrt(len(bands)) > 2 * bands.std())

@@ -31,9 +31,11 @@ def cancel(
     out: Annotated[Path, Parameter(name=["--out", "-o"])],
     primary: str | None = None,
     reference: str | None = None,
-    hum: float | None = None,
+    hum: float | Literal["auto"] | None = None,
+    hum_tolerance: float = 0.01,
     tones: Literal["remove", "keep"] | None = None,
     delay: float = 0,
+    gaps: Literal["refuse", "keep"] = "refuse",
     fs: Rate = None,
     report: Report = None,
     json: Json = False,
@@ -59,26 +61,30 @@ def cancel(
     reference
         The channels that hear the noise, counted over the reference files if there are any.
     hum
-        Remove mains hum of this frequency, 50 or 60. A file given alone then has no references by default.
+        Remove mains hum: 50, 60 or auto. A file given alone then has no references by default.
+    hum_tolerance
+        How far the mains may be from that, as a fraction. A generator may need 0.03.
     tones
         With no reference: separate tones from broadband sound, and remove or keep them.
     delay
-        Seconds by which the noise comes later in the primary, roughly. Only needed beyond 262,144 samples.
+        Seconds by which the noise comes later in the primary, if no correlation shows it.
+    gaps
+        With keep, work around missing samples and leave them missing.
     seed
         Has no effect, as nothing here is random.
     """
-    from antiphase.cancellation.notes import labelled_notes, length_notes
+    from antiphase.cancellation.outcome import labelled_notes, length_notes
     from antiphase.files.reading import open_signals
     from antiphase.files.writing import check_format, open_replacement
 
     check_outputs({"--out": out, "--report": report}, inputs=[recording, *others], force=force)
     check_format(out)
-    source = open_signals([recording, *others], fs, length="first")
+    source = open_signals([recording, *others], fs, length="first", gaps=gaps)
     chosen = _channels(source, primary, reference, alone=hum is not None or tones is not None)
     noisy, heard = (_among(source, indices) for indices in chosen)
     assumed = list(source.notes)
     if others:  # at their own length: a reference that starts earlier also holds the noise of the primary's end
-        whole = open_signals(others, fs, length="first").at_rate(source.fs)
+        whole = open_signals(others, fs, length="first", gaps=gaps).at_rate(source.fs)
         heard = replace(_among(whole, [index - source.widths[0] for index in chosen[1]]), names=heard.names)
         assumed = [each for each in assumed if each.code != "lengths-differ" or each in whole.notes]
         assumed += length_notes(noisy.length, heard.length)
@@ -89,21 +95,22 @@ def cancel(
 
     from antiphase.cancellation.enhancer import Enhancer
     from antiphase.cancellation.job import Job
+    from antiphase.cancellation.sections import Signal
     from antiphase.reports.cancel import Excerpt, cancellation_report
 
+    signal, references = (Signal(each.read, each.length, each.channels) for each in (noisy, heard))
     job: Job | Enhancer
-    shape, excerpt = (noisy.length, noisy.channels), Excerpt()
     if tones:
-        job = Enhancer(noisy.read, shape, source.fs, keep=tones == "keep")
+        job = Enhancer(signal, source.fs, keep=tones == "keep")
     else:
-        job = Job(noisy.read, heard.read, shape, heard.channels, source.fs, hum=hum, delay=delay * source.fs)
+        job = Job(signal, references, source.fs, hum=hum, hum_tolerance=hum_tolerance, delay=delay * source.fs)
+    excerpt = Excerpt()
     with open_replacement(out, noisy) as writer, progress("Cancelling", total=noisy.length) as advance:
-        for before, noise in job:
-            writer.write(after := before - noise)
+        for before, after in job.blocks(advance):
+            writer.write(after)
             if report:
                 excerpt.add(before, after)
-            advance(len(before))
-    notes = labelled_notes([outcome.notes for outcome in job.outcomes], noisy.names)
+    notes = labelled_notes(job.outcomes, noisy.names)
     if report:
         title, told = f"Cancellation of {recording.name}", [*assumed, *notes]
         names = noisy.names, heard.names

@@ -32,6 +32,8 @@ class Excerpt:
 
     def add(self, before: Samples, after: Samples) -> None:
         before, after, length = before[:_SHOWN, :MOST_PRIMARIES], after[:_SHOWN, :MOST_PRIMARIES], len(before)
+        level = np.ma.masked_invalid(after).mean(axis=0).filled(0)  # gaps are drawn flat
+        before, after = (np.where(np.isnan(each), level, each) for each in (before, after))
         removed = float(np.var(before - after, axis=0).sum()) * len(before)
         if removed > self._removed:
             self.before, self.after, self.start, self._removed = (

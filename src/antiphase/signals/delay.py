@@ -1,70 +1,116 @@
 """The delay between two signals by GCC-PHAT, and the drift between their clocks."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 
 from antiphase.checks import Samples
 from antiphase.signals.convolution import moving_sum
+from antiphase.signals.segments import excerpt
 from antiphase.signals.stft import Frames, local_power, power_of_two_below, squared
 
 MAX_DRIFT = 1e-3  # ten times what crystal clocks differ by
 
 _PIECE = 1 << 13  # samples that stay in step whatever the drift, at least in the lower octaves
 _PIECES = 12
-_CHANCE = 18.0  # nats that a peak must stand above the rest: chance gives 13 among half a million lags
+_CHANCE = 18.0  # nats that a step of the delay must gain
+_SMEARED = 3.0  # times chance: a lower peak may be a side lobe
+_SURE = 3.0  # nats beyond the best of the lags that chance gives
+_STEP_BLOCKS = (256, 2048)  # samples for which a delay must hold, in a short and a long signal
 _QUIET = 1e-6  # of the mean power: weaker cells are not raised to full level
+_HIGHEST = 4.0  # about three deviations: one click would match any other
 _DRIFT_FRAME = 4096
 _OVERSAMPLING = 4
 _CHANCE_LINE = 3.0  # times its mean, which a bin's power seldom reaches by chance
 
 
-def whitened(signal: Samples, size: int) -> Samples:
+def whitened(signal: Samples, size: int, floor: float = _QUIET) -> Samples:
     """The signal at one level in all times and bands, so that loud moments and tones do not rule a search."""
     frames = Frames(size, len(signal))
     spectra = frames.analyse(signal)
     power = local_power(spectra)
-    power += _QUIET * power.mean() + np.finfo(power.dtype).tiny
-    return frames.synthesise(spectra / np.sqrt(power))
+    power += floor * power.mean() + np.finfo(power.dtype).tiny
+    return np.clip(frames.synthesise(spectra / np.sqrt(power)), -_HIGHEST, _HIGHEST)
 
 
-def squared_correlation(piece: Samples, around: Samples) -> Samples:
-    """The squared correlation at rising delays, over its value by chance. `around` is longer at both ends."""
-    size = fft.next_fast_len(len(around), real=True)
-    values = fft.irfft(fft.rfft(around, size) * fft.rfft(piece, size).conj(), size)
-    chance = float(piece @ piece) * float(around @ around) / max(int(np.count_nonzero(around)), 1)
-    return values[len(around) - len(piece) :: -1] ** 2 / (chance or 1.0)
+def _correlations(pieces: Samples, reference: Samples) -> Iterator[Samples]:
+    """Each piece's squared correlation over its value by chance, at delays from `-len(reference)` up."""
+    length = pieces.shape[1] + len(reference)
+    size = fft.next_fast_len(length, real=True)
+    spectrum = fft.rfft(reference, size).conj()
+    span = max(pieces.shape[1], int(np.count_nonzero(reference)))
+    for piece in pieces:
+        values = np.roll(fft.irfft(fft.rfft(piece, size) * spectrum, size), len(reference))[:length]
+        yield values**2 * (span / (float(values @ values) or 1.0))
 
 
-def _peak(power: Samples, terms: int, reaches: tuple[int, ...]) -> tuple[float, int]:
+def _peak(power: Samples, terms: int, reach: int) -> tuple[float, int]:
     """The evidence in nats for the best bump in a mean of `terms` squared correlations, and its place."""
-    peaks = []
-    for reach in reaches:
-        level = moving_sum(power, reach) / (reach + 1) if reach else power
-        place = int(np.argmax(level))
-        excess = max(float(level[place]), 1.0)
-        peaks.append(((excess - 1 - math.log(excess)) * terms * (reach + 1) / 2, place))
-    return max(peaks)
+    level = moving_sum(power, reach) / (reach + 1) if reach else power
+    place = int(np.argmax(level))
+    excess = max(float(level[place]), 1.0)
+    return (excess - 1 - math.log(excess)) * terms * (reach + 1) / 2, place
 
 
-def gcc_phat(primary: Samples, around: Samples, drifting: bool = False) -> int | None:
-    """The delay at which the correlation of `whitened` signals peaks, or None if no peak stands out.
+def find_delay(primary: Samples, reference: Samples, drifting: bool = False) -> tuple[float, int | None]:
+    """The nats of the highest peak of GCC-PHAT, and its delay unless chance explains it.
 
-    `around` is the reference, longer at each end by the delay that is searched.
+    The signals are `whitened`, of any lengths. Every delay at which they overlap is searched.
     """
-    reach = (len(around) - len(primary)) // 2
-    evidence, place = _peak(squared_correlation(primary, around), 1, (0,))
-    pieces = min(_PIECES, len(primary) // _PIECE)
-    if drifting and pieces > 1:  # drift smears the peak of the whole, but not those of short pieces
-        starts = np.linspace(0, len(primary) - _PIECE, pieces).astype(int)
-        each = (
-            squared_correlation(primary[at : at + _PIECE], around[at : at + _PIECE + 2 * reach])
-            for at in starts
+    nats, place = _peak(next(_correlations(primary[None], reference)), 1, 0)
+    chance, count = math.log(len(primary) + len(reference)) + _SURE, min(_PIECES, len(primary) // _PIECE)
+    if drifting and count > 1 and nats < _SMEARED * chance:  # drift smears the whole, but not short pieces
+        starts, mean = (
+            np.linspace(0, len(primary) - _PIECE, count).astype(int),
+            np.zeros(len(primary) + len(reference)),
         )
-        mean = sum(each, np.zeros(2 * reach + 1)) / pieces
-        evidence, place = max((evidence, place), _peak(mean, pieces, (0, 16)))
-    return place - reach if evidence > _CHANCE else None
+        for start, each in zip(
+            starts, _correlations(sliding_window_view(primary, _PIECE)[starts], reference), strict=True
+        ):
+            mean[start : start + len(each)] += each / count
+        nats, place = max((nats, place), _peak(mean, count, 0), _peak(mean, count, 16))
+    return nats, place - len(reference) if nats > chance else None
+
+
+def find_steps(
+    primary: Samples, reference: Samples, exact: tuple[Samples, Samples] | None = None
+) -> tuple[tuple[int, int], ...]:
+    """(sample, delay) wherever the delay between two `whitened` signals changes from 0, by Viterbi's search.
+
+    The sample is found on the signals `exact`, if two that match more closely are known.
+    """
+    block = int(np.clip(power_of_two_below(len(primary) / 32), *_STEP_BLOCKS))
+    size, count = min(8 * block, power_of_two_below(len(primary) / 2)), len(primary) // block
+    if size < 2 * block:
+        return ()
+    reach, pieces = (size - block) // 2, primary[: count * block].reshape(count, block)
+    around = sliding_window_view(excerpt(reference, -reach, count * block + reach), size)[::block]
+    values = fft.irfft(fft.rfft(around) * fft.rfft(pieces, size).conj())[:, 2 * reach :: -1]
+    values /= np.sqrt(2 * np.vecdot(values, values)[:, None] / values.shape[1]) + 1e-20
+    scores = np.maximum(values * np.sign(values[:, reach].sum()), 0) ** 2
+    cost, total, origins = _CHANCE + float(np.median(scores.max(axis=1))) / 2, scores[0].copy(), []
+    for score in scores[1:]:
+        origins.append((best := int(np.argmax(total)), total < total[best] - cost))
+        total = np.maximum(total, total[best] - cost) + score
+    state, steps = int(np.argmax(total)), []
+    for index, (best, switched) in reversed(list(enumerate(origins, 1))):
+        if switched[state]:
+            near = max(0, index - 2) * block, min((index + 2) * block, len(primary))
+            steps.append(
+                (_step(*(exact or (primary, reference)), *near, best - reach, state - reach), state - reach)
+            )
+            state = best
+    return tuple(sorted(steps + [(0, state - reach)] * (state != reach)))
+
+
+def _step(primary: Samples, reference: Samples, start: int, stop: int, *delays: int) -> int:
+    """The sample up to which the first of two delays leaves less than the second."""
+    piece, (old, new) = primary[start:stop], (excerpt(reference, start - lag, stop - lag) for lag in delays)
+    gain = 2 * piece @ (old + new) / ((old + new) @ (old + new) + (old - new) @ (old - new) + 1e-20)
+    return start + 1 + int(np.argmax(np.cumsum((piece - gain * new) ** 2 - (piece - gain * old) ** 2)))
 
 
 def find_drift(primary: Samples, references: Samples) -> float:

@@ -11,7 +11,7 @@ _FAR = 50.0  # squared widths; a kernel's value further out would be subnormal, 
 
 
 def gaussian_kernels(points: Samples, centres: Samples, widths: Samples | float) -> Samples:
-    """`exp(-|x - c|^2 / (2 w^2))` as (kernels, samples), from (dimensions, samples) and (kernels, dimensions)."""
+    """`exp(-|x - c|^2 / (2 w^2))` as (kernels, samples), from (axes, samples) and (kernels, axes)."""
     squares = np.vecdot(points.T, points.T) - 2 * centres @ points + np.vecdot(centres, centres)[:, None]
     squares /= np.reshape(np.square(widths), (-1, 1))
     return np.asarray(np.exp(-0.5 * np.minimum(squares, _FAR)))
