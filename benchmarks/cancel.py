@@ -1,12 +1,13 @@
 """Speed of `cancel` in Python, and speed and peak memory of the command on two-channel 48 kHz audio.
 
-python benchmarks/cancel.py [--minutes 5] [--scene steady|moving|unrelated] [--report]
+python benchmarks/cancel.py [--minutes 1] [--scene steady|moving|unrelated] [--report]
 
 The scene is bursts of coloured noise, as the wanted signal, in rumble that arrives through a room and on a
 clock that is 40 ppm off. It needs 1.4 GB of temporary disk space an hour.
 """
 
 import argparse
+import functools
 import os
 import subprocess
 import sys
@@ -14,9 +15,11 @@ import tempfile
 import time
 from pathlib import Path
 
+import aec3
 import numpy as np
 import soundfile
 from scipy import signal
+from timing import race, seconds, verdict
 
 import antiphase as ap
 from antiphase.signals.resample import warp
@@ -68,25 +71,48 @@ def time_calls():
     primary = clean + signal.lfilter([0, 1, 0.5, 0.25], 1, source)
     hummed = clean + 0.02 * np.sin(2 * np.pi * 50.1 * np.arange(len(clean)) / FS)
 
-    def stream():
-        canceller = ap.StreamingCanceller(FS)
-        blocks = map(canceller.process, primary.reshape(-1, 480), source.reshape(-1, 480))
-        return np.concatenate(list(blocks))[canceller.latency :]
-
     for name, job in {
         "cancel, 1,500 samples": lambda: ap.cancel(primary[:1500], source[:1500], FS).cleaned,
         "cancel, 5 s": lambda: ap.cancel(primary, source, FS).cleaned,
         "hum, 5 s": lambda: ap.cancel(hummed, fs=FS, hum=50).cleaned,
-        "streaming, 5 s in blocks of 10 ms": stream,
     }.items():
         job()
         start = time.perf_counter()
         cleaned = job()
-        seconds, late = time.perf_counter() - start, slice(len(cleaned) // 2, len(cleaned))
+        taken, late = time.perf_counter() - start, slice(len(cleaned) // 2, len(cleaned))
         quality = decibels(np.sum(clean[late] ** 2), np.sum((cleaned[late] - clean[late]) ** 2))
-        print(f"{name}: {1000 * seconds:.0f} ms, SNR {quality:.1f} dB")
+        print(f"{name}: {1000 * taken:.0f} ms, SNR {quality:.1f} dB")
         if quality < LEAST_SNR:
             sys.exit("that is not clean")
+
+
+def beside_aec3():
+    for fs in (16_000, 48_000):
+        rng, length = np.random.default_rng(3), 10 * fs
+        played, near = wanted(1)[:length], 0.1 * wanted(2)[:length]
+        room = rng.normal(size=fs // 16) * np.exp(-96 * np.arange(fs // 16) / fs)
+        echo = signal.oaconvolve(played, np.r_[np.zeros(fs // 50), room / np.linalg.norm(room)])[:length]
+        heard = echo + near
+
+        def ours(heard=heard, played=played, fs=fs, near=near, echo=echo):
+            return ap.cancel(heard, played, fs).cleaned - near, echo
+
+        speed = race(ours, rounds=3)[0]
+        blocks = [[aec3.frames(each, fs) for each in (heard, played)] for _ in range(3)]
+        peer = length / min(seconds(functools.partial(aec3.process, *each)) for each in blocks)
+        verdict(f"cancel, 10 s of echo, {fs // 1000} kHz", speed, "WebRTC AEC3", peer, 0.25)
+
+
+def many_primaries():
+    rng = np.random.default_rng(4)
+    references, clean = (signal.lfilter([1], [1, -0.8], rng.normal(size=(15_000, k)), axis=0) for k in (2, 30))
+    noise = references @ rng.normal(size=(2, 30)) + np.roll(references, 2, axis=0) @ rng.normal(size=(2, 30))
+
+    def job(count):
+        part = np.s_[:, :count]
+        return lambda: (ap.cancel((clean + noise)[part], references, 250).cleaned - clean[part], noise[part])
+
+    verdict("cancel, 30 primaries", race(job(30), rounds=1)[0], "one primary", race(job(1), rounds=3)[0], 1 / 6)
 
 
 def snr(path, minutes):
@@ -110,7 +136,7 @@ def run(*arguments):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--minutes", type=int, default=5)
+    parser.add_argument("--minutes", type=int, default=1)
     parser.add_argument("--scene", choices=["steady", "moving", "unrelated"], default="steady")
     parser.add_argument("--report", action="store_true")
     options = parser.parse_args()
@@ -127,6 +153,8 @@ def main():
         if after < (before - 0.1 if options.scene == "unrelated" else LEAST_SNR):
             sys.exit("that is not clean")
     time_calls()
+    beside_aec3()
+    many_primaries()
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 Run `python benchmarks/cancel_quality.py [PART]...`. Figures are dB unless they say otherwise.
 """
 
+import csv
 import os
 import sys
 from pathlib import Path
@@ -13,6 +14,7 @@ import speex
 from scipy import io, linalg, signal
 
 import antiphase as ap
+from antiphase.metrics.decibels import change_db
 
 DATA = Path(os.environ["ANTIPHASE_DATA"])
 FS = 16_000
@@ -22,12 +24,8 @@ PATH = io.loadmat(DATA / "paths/four_by_four/P1.mat")["P1"].ravel()
 SPEECH = soundfile.read(DATA / "arrays/microphones/U1001_1M_16k_b16_c1.wav")[0]
 
 
-def decibels(power, other):
-    return 10 * np.log10(np.sum(power**2) / np.sum(other**2))
-
-
 def snr(cleaned, wanted):
-    return decibels(wanted, cleaned - wanted)
+    return change_db(wanted, cleaned - wanted)
 
 
 def recording(name):
@@ -40,7 +38,7 @@ def delayed(samples, lag):
 
 
 def mixed(wanted, noise, snr_db=0):
-    return wanted + noise * 10 ** ((decibels(wanted, noise) - snr_db) / 20)
+    return wanted + noise * 10 ** ((change_db(wanted, noise) - snr_db) / 20)
 
 
 def hindsight(primary, reference, wanted, first, lengths=(32, 64, 128, 256, 512)):
@@ -55,7 +53,7 @@ def echo():
     heard, played = (soundfile.read(DATA / f"pairs/echo_{end}.wav")[0] for end in ("microphone", "loudspeaker"))
     heard = heard[: len(played)]
     result = ap.cancel(heard, played, FS)
-    peer = max(decibels(heard, speex.cancel(heard, played, FS, taps)) for taps in (1024, 2048, 4096))
+    peer = max(change_db(heard, speex.cancel(heard, played, FS, taps)) for taps in (1024, 2048, 4096))
     print(f"Echo pair: removed {result.reduction_db:.1f}, speexdsp {peer:.1f}")
     print(f"  drift {result.drift_ppm:.1f} ppm, delay {result.delay:.0f}, {result.taps} taps, {result.method}")
 
@@ -81,7 +79,7 @@ def foetal():
     for rows in (len(table), 1500):
         around = np.add.outer(beats[(beats >= 10) & (beats < rows - 10)], np.arange(-10, 11))
         cleaned = ap.cancel(lead[:rows], chest[:rows], 500).cleaned
-        print(f"Foetal ECG, {rows} rows: {decibels(lead[around], cleaned[around]):.1f} off the mother's beats")
+        print(f"Foetal ECG, {rows} rows: {change_db(lead[around], cleaned[around]):.1f} off the mother's beats")
 
 
 def mains():
@@ -134,7 +132,59 @@ def unrelated():
         print(f"{len(pairs)} unrelated pairs of {len(pairs[0][0])} samples: changed {worst}")
 
 
-PARTS = {part.__name__: part for part in (echo, speech, foetal, mains, saturation, unrelated)}
+def pair(stem, *more):
+    ends = [soundfile.read(DATA / f"pairs/{stem}_{end}.wav")[0] for end in ("microphone", "loudspeaker", *more)]
+    return [each[: min(map(len, ends))] for each in ends]
+
+
+def devices():
+    with (DATA / "pairs/devices/echo_only.csv").open() as file:
+        spans = list(csv.DictReader(file))
+    figures = []
+    for clip in dict.fromkeys(row["clip"] for row in spans):
+        heard, played = pair(f"devices/{clip}")
+        alone = np.concatenate(
+            [np.arange(int(row["start"]), int(row["stop"])) for row in spans if row["clip"] == clip]
+        )
+        result = ap.cancel(heard, played, FS)
+        figures.append(change_db(heard[alone], result.cleaned[alone]))
+        print(f"Device {clip}: ERLE {figures[-1]:.1f} ({result.method})")
+    print(f"Devices: mean ERLE {np.mean(figures):.1f}")
+
+
+def double_talk():
+    figures = []
+    for number in range(1, 6):
+        heard, played, wanted = pair(f"double_talk/{number}", "wanted")
+        result = ap.cancel(heard, played, FS)
+        figures.append(snr(result.cleaned, wanted))
+        print(f"Double-talk {number}: SDR {snr(heard, wanted):.1f}, then {figures[-1]:.1f} ({result.method})")
+    print(f"Double-talk: mean SDR {np.mean(figures):.1f}")
+
+
+def pulse():
+    """The pulse is the highest peak from 48 to 210 beats a minute, in each window of 8 s."""
+    errors = {}
+    for name in ("01_TYPE01", "02_TYPE02", "03_TYPE02"):
+        rows = io.loadmat(DATA / f"pairs/pulse/DATA_{name}.mat")["sig"][-4:]
+        truth = io.loadmat(DATA / f"pairs/pulse/REF_{name}.mat")["BPM0"].ravel()
+        light, motion = rows[0] - rows[0].mean(), rows[1:].T - rows[1:].mean(axis=1)
+        outputs = {"untouched": light, "cancel": ap.cancel(rows[0], rows[1:].T, 125).cleaned}
+        for taps, step in ((8, 0.01), (16, 0.003), (16, 0.03), (32, 0.01), (32, 0.1)):
+            outputs[f"NLMS({taps}, {step})"] = ap.NLMS(taps, step).process(light, motion).error
+        for label, output in outputs.items():
+            rates, _, power = signal.spectrogram(output, 125 * 60, "hann", 1000, 750, 8192)
+            band = (rates >= 48) & (rates <= 210)
+            found = rates[band][power[band].argmax(axis=0)]
+            errors.setdefault(label, []).append(np.abs(found[: len(truth)] - truth[: len(found)]).mean())
+    for label, each in errors.items():
+        print(f"Pulse error, {label:16} {np.mean(each):5.1f} beats a minute {np.round(each, 1)}")
+
+
+PARTS = {
+    part.__name__: part
+    for part in (echo, speech, foetal, mains, saturation, unrelated, devices, double_talk, pulse)
+}
 
 if __name__ == "__main__":
     for chosen in sys.argv[1:] or PARTS:
