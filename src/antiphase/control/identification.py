@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from antiphase.checks import Samples, positive, real_signal, whole
-from antiphase.control.path_fit import EXACT, PathFit, filtered, matches, spectral_matrices, whitener
+from antiphase.control.path_fit import EXACT, SMOOTH, PathFit, filtered, spectral_matrices, whitener
 from antiphase.control.plant import MAX_PATH_TAPS, MAX_TRANSDUCERS, squeezed
 from antiphase.metrics.decibels import decibels
+from antiphase.signals.delay import find_delay, whitened
 from antiphase.signals.robust import MEDIAN_OF_GAUSSIAN, deviation
 
 MAX_VALUES = 2**24  # in the recording, and in the probe: almost six minutes of one channel at 48 kHz
@@ -18,6 +19,7 @@ FEWEST_SAMPLES = 64
 SAMPLES_PER_TAP = 3  # at least, or a response would fit the background too
 SHORT_PROBE = 2**15  # samples; the path may well outlast a shorter probe
 HEARD = 6.5  # standard deviations of a correlation that chance does not reach in millions of lags
+FOUND = 18.0  # the same in nats
 CLIPPED_AT = 3.0  # median magnitudes, while searching
 REPEATS = 0.999  # the correlation of a probe with itself one period later
 NEARBY = 16  # taps that are judged together
@@ -169,19 +171,20 @@ def _loudest_lag(name: str, recording: Samples, probe: Samples) -> int:
     taps = whitener(centred)
     heard = filtered(taps, centred)
     bound = CLIPPED_AT * np.median(np.abs(heard[np.abs(heard) > EXACT * np.abs(heard).max()]))
-    lags = np.arange(-len(probe) // 2, len(heard) - FEWEST_SAMPLES // 2)
-    sizes = np.abs(matches([np.clip(heard, -bound, bound)], filtered(taps, probe), lags)[0])
-    chance = deviation(sizes[: max(len(heard), len(probe) // 2)], axis=0)
-    scores = (sizes / np.maximum(chance, EXACT * sizes.max())).max(axis=1)
-    if scores.max() < HEARD:
+    clipped, flat = np.clip(heard, -bound, bound), filtered(taps, probe).T
+    nats, lag = max(
+        (find_delay(clipped, whitened(played, SMOOTH)) for played in flat), key=lambda pair: pair[0]
+    )
+    if lag is None or nats < FOUND or lag >= len(heard) - FEWEST_SAMPLES // 2:
         raise NotHeard(f"{name} holds no trace of the probe. Check the files and channels, or play it louder")
-    causal = np.where(lags >= 0, scores, 0)
-    if causal.max() < 0.5 * scores.max():  # not simply less: a probe that repeats matches at several lags
+    if lag < 0 and (period := _period(probe[:, 0], len(probe))) < len(probe):
+        return lag % period  # a probe that repeats matches at several lags
+    if lag < 0:
         raise ValueError(
-            f"{name} is {-lags[np.argmax(scores)]:,} samples ahead of the probe, which no path can be. "
+            f"{name} is {-lag:,} samples ahead of the probe, which no path can be. "
             "Are the two swapped, or did the recording start late?"
         )
-    return int(lags[np.argmax(causal)])
+    return lag
 
 
 def _period(probe: Samples, longest: int) -> int:
