@@ -6,114 +6,150 @@ from typing import NamedTuple
 
 import numpy as np
 
-from antiphase.checks import Samples, Seed
+from antiphase.checks import Samples
 from antiphase.control.descent import descend
 from antiphase.control.objective import Objective
-from antiphase.control.posterior import Posterior
-from antiphase.signals.spectral import adjoint, diagonal, inverse, outer, powers, product, smoothed
+from antiphase.control.posterior import Frame, Posterior
+from antiphase.signals.spectral import (
+    adjoint,
+    diagonal,
+    hann,
+    identity,
+    inverse,
+    outer,
+    powers,
+    product,
+    smoothed,
+    trace,
+)
 
-STEPS = 6  # of conjugate gradients
+STEPS = 8  # of conjugate gradients
 
-_WHITE = 1e-4  # of the inputs' power: noise that has not come yet, and should not be boosted when it does
-_UNPLAYABLE = 1e-4  # of the path's mean power gain: where it is weaker, the drive costs more than it gains
-_DEAD = 1e-2  # of the model's energy: exploring is no louder than so weak a loudspeaker would need
+_CAUTION = 0.3  # of the doubt. A bolder step also teaches more
+_DEAD = 1e-2  # of the model's energy: no drive is louder than so weak a loudspeaker would need
 _MEMORY = 0.8  # of the inputs' spectrum from one window to the next
-_CAUTION=0.3
-_DITHER=1.0
-_STEIN=1.0
-_ROBUST=1e-2
-_LOOP=0.3
+_LOOP_GAIN = 0.15  # the most power that is expected to come round a feedback loop, at any frequency
+_NOT_WORTH = 1e-5  # of the risk allowed: a loop is not explored with less
+# For feedforward control, and for feedback, whose loop must be robust:
+_WHITE = (1e-4, 3e-3)  # of the inputs' power: noise that has not come yet, and must not be boosted when it does
+_UNPLAYABLE = (1e-4, 3e-3)  # of the path's mean power gain: where it is weaker, a drive does more harm than good
+_KNOWN_ENOUGH = (0.005, 0.03)  # of the path's power in doubt, at which exploring stops
 
 
 class Plan(NamedTuple):
-    weights: Samples
-    spectrum: Samples  # of the drive, in each bin
-    known: float  # the share of the antinoise's expected power that is not in doubt
-    residual: float  # expected, as a share of the noise that the inputs explain
-    scrambled: float = 0.0
+    weights: Samples  # (loudspeakers, inputs, taps)
+    scrambled: float = 0.0  # the gain of the last input through random signs, which explores a feedback loop
+    gains: Samples | None = None  # for tones: the cautious inverse of the secondary path in each bin
+    known: float = 0.0  # the share of the path's power that is not in doubt, where the noise is
+    residual: float = 0.0  # expected, as a share of the noise
+
+
+class _Problem(NamedTuple):
+    """In each bin, the cost of a filter W is `(T - S W) spectrum (T - S W)'`, with penalties on doubt and effort."""
+
+    spectrum: Samples
+    target: Samples
+    secondary: Samples
+    sure: Samples  # S' S
+    doubt: Samples
+    effort: Samples
+
+    def power(self, matrix: Samples, filters: Samples) -> float:
+        return float(np.vdot(filters, product(product(matrix, filters), self.spectrum)).real / filters.shape[2])
 
 
 class CautiousControl:
-    def __init__(self, posterior: Posterior, objective: Objective, internal_model: bool, rng: Seed) -> None:
-        self._posterior, self._objective, self._internal_model = posterior, objective, internal_model
-        self._rng, self.weights = np.random.default_rng(rng), posterior.anchor.copy()
-        inputs = self.weights.shape[1]
-        self._past = np.zeros((inputs, inputs, posterior.fft.size // 2), complex)
+    def __init__(self, posterior: Posterior, objective: Objective, is_tonal: bool, rng: np.random.Generator) -> None:
+        self._posterior, self._objective, self._is_tonal, self._rng = posterior, objective, is_tonal, rng
+        self._loops = posterior.inputs > posterior.references
+        self.weights = posterior.information.anchor
+        self._past = np.zeros_like(posterior.information.on_inputs)
         self._count = self._level = 0.0
-        self._seen = 0
 
-    def plan(self, inputs: Samples, fresh: int, closes: bool) -> Generator[None, None, Plan]:
-        posterior, objective, fft = self._posterior, self._objective, self._posterior.fft
-        loudspeakers, _, taps = self.weights.shape
-        spectrum = self._spectrum(inputs, fresh, closes)
+    def plan(self, frame: Frame) -> Generator[None, None, Plan]:
+        posterior, fft, taps = self._posterior, self._posterior.fft, self.weights.shape[2]
+        spectrum = self._spectrum(frame)
         yield
-        secondary = fft.forward(posterior.secondary)
-        if self._internal_model:  # the last inputs are the disturbance itself, a sample late
-            target = np.zeros((len(secondary), *spectrum.shape[1:]), complex)
-            target[:, -len(secondary) :] = diagonal(np.ones(len(secondary))) * np.exp(2j * np.pi * fft.frequencies)
+        spectrum, target, secondary, sure, doubt, effort = problem = self._problem(spectrum)
+        heard = trace(product(target, product(spectrum, adjoint(target))))
+        if not heard.any():
+            self.weights = np.zeros_like(self.weights)
+            return Plan(self.weights, residual=1.0)
+        yield
+        ignorance = trace(doubt) / trace(doubt + sure)
+        excess = np.maximum(ignorance - _KNOWN_ENOUGH[self._loops], 0)
+        gains, left = None, 0.0
+        if self._is_tonal:
+            gains = product(inverse(sure + 2 * doubt * excess + effort), adjoint(secondary)) * np.abs(target[0, 0])
         else:
-            target = fft.forward(posterior.trust * posterior.primary)
-            size = smoothed(np.mean(np.abs(target) ** 2, axis=0, keepdims=True), posterior.primary.shape[2] / 4).real
-            target = target * np.maximum(0, 1 - _STEIN * posterior.primary_doubt / np.maximum(size, 1e-300))
+            cost, pull = sure + _CAUTION * doubt + effort, _CAUTION * product(doubt, fft.forward(posterior.information.anchor))
+            wanted = fft.inverse(product(product(adjoint(secondary), target) + pull, spectrum))[..., :taps]
+            yield
+            normal = fft.toeplitz(spectrum, taps, taps, cost)
+            yield
+            rough = fft.toeplitz(inverse(smoothed(spectrum, taps)), taps, taps, inverse(smoothed(cost, taps)))
+            self.weights = self.weights + (yield from descend(normal, wanted - normal(self.weights), rough, STEPS))
+            left = problem.power(identity(len(target)), target - product(secondary, fft.forward(self.weights)))
+        yield
+        # Caution alone can stall where nothing is learnt, so it spends the risk allowed on what is still unknown.
+        heard = heard - 0.999 * heard.min() * self._loops  # a loop's white floor is not worth a sound
+        share = float(heard @ excess**2 / heard.sum())
+        allowed = self._objective.risk * float(heard.mean())
+        spread = sure + doubt + _DEAD * len(secondary) * diagonal(posterior.prior.energy[:, 0])
+        known, residual = 1 - float(heard @ ignorance / heard.sum()), left / float(heard.mean())
+        if not self._loops:
+            return Plan(self.weights + self._dither(problem, spread, allowed * share), 0.0, None, known, residual)
+        weights, volume = self.weights.copy(), self._stable_volume(doubt)
+        weights[:, posterior.references :] *= volume
+        share = max(share, (1 - volume) ** 2 / 4)
+        scrambled = math.sqrt(allowed * share / (powers(spread).sum() * powers(spectrum)[-1]))
+        return Plan(weights, scrambled * (share > _NOT_WORTH), gains, known, residual)
+
+    def _problem(self, spectrum: Samples) -> _Problem:
+        posterior, objective, fft = self._posterior, self._objective, self._posterior.fft
+        secondary, microphones = fft.forward(posterior.secondary), len(posterior.paths)
+        if self._loops:  # the last inputs are the disturbance itself, a sample late
+            target = np.zeros((microphones, *spectrum.shape[1:]), complex)
+            target[:, -microphones:] = identity(microphones) * np.exp(2j * np.pi * fft.frequencies)
+        else:
+            target = fft.forward(posterior.paths[:, : posterior.inputs] * posterior.trust[:, None])
         target, secondary = objective.at_ears(target, secondary, fft, posterior.prior.model)
         emphasis, share = objective.weighting(fft.frequencies)
-        sure, doubt = product(adjoint(secondary), secondary), len(secondary) * posterior.doubt
-        effort = diagonal(np.full(loudspeakers, _UNPLAYABLE * powers(sure).mean())) + diagonal(np.full(loudspeakers, objective.effort)) / emphasis
-        spectrum, target, anchor = spectrum * emphasis, target * share, fft.forward(posterior.anchor)
-        yield
-        cost = sure + _CAUTION*doubt + effort
-        normal = fft.operator(spectrum, taps, cost)
-        wanted = fft.inverse(product(product(adjoint(secondary), target) + _CAUTION*product(doubt, anchor), spectrum))
-        yield
-        rough = fft.operator(inverse(smoothed(spectrum, taps)), taps, inverse(smoothed(cost, taps)))
-        steps = round(2 + (STEPS - 2) * posterior.novelty)
-        weights = self.weights + (yield from descend(normal, wanted[..., :taps] - normal(self.weights), rough, steps))
+        sure, unit = product(adjoint(secondary), secondary), identity(secondary.shape[1])
+        faint = _UNPLAYABLE[self._loops and not self._is_tonal] * max(powers(sure).mean(), _DEAD * posterior.prior.energy.mean())
+        effort = faint**2 * inverse(sure + faint * unit) + objective.effort / emphasis * unit
+        return _Problem(spectrum * emphasis, target * share, secondary, sure, len(secondary) * posterior.doubt, effort)
 
-        def power(matrix: Samples, filters: Samples) -> float:
-            return float(np.vdot(filters, product(product(matrix, filters), spectrum)).real / filters.shape[2])
-
-        response, identity = fft.forward(weights), diagonal(np.ones(len(target)))
-        noise, left = power(identity, target), power(identity, target - product(secondary, response))
-        yield
-        dead = _DEAD * len(secondary) * diagonal(posterior.prior.energy[:, 0])
-        self.weights = weights
-        yield
-        heard = product(target, product(spectrum, adjoint(target))).diagonal().real.sum(axis=1)
-        if not noise:
-            return Plan(weights, heard, 0.0, 1.0)
-        unsure, known = (matrix.diagonal().real.sum(axis=1) for matrix in (doubt, sure))
-        ignorance = float(heard @ (unsure / (unsure + known))) / max(float(heard.sum()), np.finfo(float).tiny)
-        spread, allowed = sure + doubt + dead, objective.risk * float(np.mean(heard * (unsure / (unsure + known)) ** 2))
-        scrambled = 0.0
-        if self._internal_model:
-            scrambled = math.sqrt(allowed / (powers(spread).sum() * powers(spectrum)[-1]))
-        else:
-            sizes = np.sqrt(np.sum(np.abs(smoothed(np.abs(target) ** 2, taps / 4)), axis=0) / np.einsum("kkf->f", spread).real)
-            shape = product(inverse(sure + doubt + effort), doubt)
-            random = fft.forward(self._rng.standard_normal(weights.shape) / math.sqrt(3 / 8 * taps)) * sizes
-            dither = fft.inverse(product(smoothed(shape, taps / 4), random))[..., :taps] * np.hanning(taps + 2)[1:-1]
-            weights = weights + math.sqrt(min(objective.risk * _DITHER, allowed / power(spread, fft.forward(dither)))) * dither
-        if self._internal_model:  # the small-gain theorem
-            looped = fft.forward(weights[:, -len(posterior.primary) :])
-            gain = np.sum(looped.conj() * product(doubt, looped), axis=(0, 1)).real.max()
-            weights = weights.copy()
-            weights[:, -len(posterior.primary) :] *= min(1.0, math.sqrt(_LOOP / max(gain, 1e-300)))
-        return Plan(weights, heard, 1 - ignorance, left / noise, scrambled)
-
-    def _spectrum(self, inputs: Samples, fresh: int, closes: bool) -> Samples:
+    def _spectrum(self, frame: Frame) -> Samples:
         """The inputs' cross-spectra. A loud window counts no more than a usual one, so that a click is forgotten."""
-        posterior = self._posterior
-        self._seen += fresh
-        span, reach = min(self._seen, posterior.capacity), posterior.primary.shape[2]
-        present = outer(posterior.fft.forward(inputs[:, -span:] * np.hanning(span + 2)[1:-1])) / span
-        present = present if self._internal_model else smoothed(present, reach)
-        level = float(powers(present).sum()) + np.finfo(float).tiny
+        posterior, fft = self._posterior, self._posterior.fft
+        span = min(frame.recorded, fft.size - posterior.prior.length)
+        present = outer(fft.forward(frame.inputs[:, -span:] * hann(span))) / span
+        level = float(powers(present).sum())
         usual = self._level or level
         total, count = self._past + present / (usual + level), self._count + level / (usual + level)
-        if closes:
-            self._past, self._count, self._level = _MEMORY * total, _MEMORY * count, usual**0.7 * level**0.3
-        floor = _WHITE + min(1.0, (reach / 3 / self._seen) ** 2)
-        levels = powers(total)
-        if self._internal_model:
-            floor = floor + _ROBUST * (np.arange(len(levels))[::-1] < len(posterior.primary))
-        return np.asarray((total + diagonal(floor * (levels + 1e-22 * levels.max() + 1e-100))) / max(count, 1e-100))
+        if frame.closes:
+            self._past, self._count, self._level = _MEMORY * total, _MEMORY * count, usual**_MEMORY * level ** (1 - _MEMORY)
+        is_reference = np.arange(posterior.inputs) < posterior.references
+        # An input that has proved nothing must not be used through its chance correlation with another.
+        proven, levels = np.where(is_reference, posterior.trust, 1), powers(total)
+        total = total * (np.outer(proven, proven) + np.diag(1 - proven**2))[:, :, None]
+        floor = np.where(is_reference, *_WHITE) + min(1.0, (posterior.prior.reach / 3 / frame.recorded) ** 2)
+        return np.asarray((total + diagonal(floor * np.maximum(levels, 1e-22 * levels.max()))) / count)
+
+    def _dither(self, problem: _Problem, spread: Samples, allowed: float) -> Samples | float:
+        """A random change of the filter, largest where s is least known, whose expected sound is `allowed`."""
+        if not allowed:
+            return 0.0
+        fft, taps = self._posterior.fft, self.weights.shape[2]
+        sizes = np.sqrt(np.abs(smoothed(np.sum(np.abs(problem.target) ** 2, axis=0, keepdims=True), taps / 4)) / trace(spread))
+        shape = smoothed(product(inverse(problem.sure + problem.doubt + problem.effort), problem.doubt), taps / 4)
+        random = fft.forward(self._rng.standard_normal(self.weights.shape)) * sizes
+        dither: Samples = fft.inverse(product(shape, random))[..., :taps] * hann(taps) / math.sqrt(3 / 8 * taps)
+        return dither * math.sqrt(min(self._objective.risk, allowed / problem.power(spread, fft.forward(dither))))
+
+    def _stable_volume(self, doubt: Samples) -> float:
+        """How far the filters in the loop must be turned down for the small-gain theorem to hold."""
+        looped = self._posterior.fft.forward(self.weights[:, self._posterior.references :])
+        gain = np.sum(looped.conj() * product(doubt, looped), axis=(0, 1)).real.max()
+        return math.sqrt(_LOOP_GAIN / max(gain, _LOOP_GAIN))

@@ -36,6 +36,7 @@ class PlantState(NamedTuple):
 class SignalPath(NamedTuple):
     """A controller's inputs and outputs. It learns of the plant only through the microphones."""
 
+    references: int
     feedback_model: Paths
     neutralises: bool
     limit: float
@@ -46,7 +47,7 @@ class SignalPath(NamedTuple):
     rebuilt: Samples  # the disturbance at each microphone, by the internal model
 
     def sense(self, plant: PlantState, signals: Signals, n: int) -> None:
-        references = signals.reference.shape[1]
+        references = self.references
         for j in range(references):
             self.frame[j] = signals.reference[n, j]
             if plant.echoes:

@@ -17,7 +17,7 @@ from antiphase.control.filtered_x import filtered_x
 from antiphase.control.objective import checked_objective
 from antiphase.control.plant import MAX_PATH_TAPS, MAX_TRANSDUCERS, as_paths, squeezed, unsqueezed
 from antiphase.control.remote import RemoteMicrophone
-from antiphase.control.tones import Oscillators, gains_at, waveform_taps
+from antiphase.control.tones import Oscillators
 from antiphase.filters.base import DivergenceError, Filter
 from antiphase.stateful import Stateful, exclusive
 
@@ -100,14 +100,11 @@ class Controller(Stateful):
         """Whether it listens to a reference microphone."""
         if feedback_model is not None and not self.uses_reference:
             raise ValueError("feedback_model needs a reference microphone, and this arrangement has none")
-        # The default makes tones by one filter on the sum of their cosines, and shows its gains at each.
-        self._synthesises = filter is None and oscillators is not None and arrangement == "feedforward"
-        taps = filter.taps if filter else DEFAULT_TAPS if taps is None and not self._synthesises else taps
-        self._taps = whole("taps", 1 if taps is None else taps, high=MAX_TAPS, instead="Lower the sample rate")
-        self.taps = 1 if self._synthesises else self._taps
-        if oscillators and self._synthesises:
-            self._taps = max(self._taps, waveform_taps(oscillators.frequencies))
-        self._model = _checked_model(model, microphones, loudspeakers, model_taps or 2 * self._taps // 3 + 1)
+        self._narrowband = filter is None and oscillators is not None and arrangement == "feedforward"
+        taps = filter.taps if filter else DEFAULT_TAPS if taps is None else taps
+        whole("taps", taps, high=MAX_TAPS, instead="Lower the sample rate")
+        self.taps = 1 if self._narrowband else taps
+        self._model = _checked_model(model, microphones, loudspeakers, 2 * taps // 3 + 1 if model_taps is None else model_taps)
         self.feedback_model = None if feedback_model is None else as_paths("feedback_model", feedback_model)
         self.limit = None if limit is None else positive("limit", limit)
         self._objective = checked_objective(
@@ -133,10 +130,7 @@ class Controller(Stateful):
         with self._lock:
             if self._engine is None:
                 return np.zeros(self.taps) if self._preloaded is None else squeezed(self._preloaded).copy()
-            weights = self._engine.adaptation.weights
-            if self._oscillators and self._synthesises:
-                weights = (weights[:, 0] @ gains_at(self._oscillators.frequencies, self._taps).T)[:, :, None]
-            return squeezed(weights.transpose(2, 0, 1)).copy()
+            return squeezed(self._engine.adaptation.weights.transpose(2, 0, 1)).copy()
 
     @weights.setter
     def weights(self, values: ArrayLike) -> None:
@@ -205,9 +199,7 @@ class Controller(Stateful):
     ) -> tuple[Engine, StatePointer[Signals]]:
         """What `process` and `simulate` run. The first call fixes the number of references."""
         if not self.uses_reference:
-            sensed = self._oscillators.take(len(sound)) if self._oscillators else sensed[:, :0]
-        if self._synthesises:
-            sensed = sensed[:, : sensed.shape[1] // 2].sum(axis=1, keepdims=True)
+            sensed = self._oscillators.take(len(sound), self._narrowband) if self._oscillators else sensed[:, :0]
         if self._engine is None:
             self._engine = Engine(self._adaptation(sensed.shape[1]), sensed.shape[1])
         if sensed.shape[1] != self._engine.references:
@@ -222,26 +214,22 @@ class Controller(Stateful):
 
     def _adaptation(self, references: int) -> Adaptation:
         model, echo, rebuilds = self._model, self.feedback_model, self.arrangement != "feedforward"
-        _, microphones, loudspeakers = model.shape
-        if echo is not None and echo.shape[1:] != (references, loudspeakers):
-            raise ValueError(f"feedback_model has shape {echo.shape}; expected (taps, {references}, {loudspeakers})")
-        path = signal_path(references + microphones * rebuilds, loudspeakers, microphones, echo, self.limit)
         adaptation: Adaptation
         if self.filter is None:
-            adaptation = Default(path, model, self._taps, rebuilds, self._objective, self._at_start[1])
+            tones = self._oscillators.frequencies if self._oscillators and self._narrowband else None
+            path = signal_path(references * (tones is None), rebuilds or tones is not None, model, echo, self.limit)
+            adaptation = Default(path, model, self.taps, self._objective, self._at_start[1], tones)
         else:
-            modified, sees_ahead = self.structure == "modified", not rebuilds and echo is None
-            adaptation = GivenFilter(*filtered_x(path, model, self.filter, modified, self._objective.effort, sees_ahead), model)
+            path = signal_path(references, rebuilds, model, echo, self.limit)
+            wiring = self.structure == "modified", self._objective.effort, not rebuilds and echo is None
+            adaptation = GivenFilter(*filtered_x(path, model, self.filter, *wiring), model)
         if self._preloaded is not None:
             self._load(adaptation, self._preloaded)
         return adaptation
 
     def _load(self, adaptation: Adaptation, weights: Samples) -> None:
-        tones = self._oscillators if self._synthesises else None
-        if weights.shape[2] != (inputs := tones.channels if tones else adaptation.weights.shape[1]):
+        if weights.shape[2] != (inputs := adaptation.weights.shape[1]):
             raise ValueError(f"weights is for {weights.shape[2]} inputs, and this controller has {inputs}")
-        if tones:
-            weights = np.linalg.lstsq(gains_at(tones.frequencies, self._taps), weights[0].T)[0][:, :, None]
         adaptation.weights = np.ascontiguousarray(weights.transpose(1, 2, 0))
 
     def _block_for(self, reference: ArrayLike | None, error: ArrayLike) -> Block:

@@ -6,11 +6,12 @@ import numpy as np
 
 from antiphase.checks import Samples
 from antiphase.compiled.simd import view
-from antiphase.compiled.state import Scalars, zeros
+from antiphase.compiled.state import Scalars, aligned, zeros
 from antiphase.compiled.vectors import dot
 from antiphase.control.closed_loop import PlantState, SignalPath, Signals
 
 _ALARM = 3.0  # times the usual power at the microphones, for the references' power
+_BREAK = 8  # samples in which a loop is opened or closed, since a step would click
 _RELEASE = 0.7  # of that usual power in each span
 
 
@@ -18,7 +19,9 @@ class _Progress(Scalars):
     end: int  # of the history
     old: float  # the share of the drive that still comes from the filter before
     fade: float  # how much that falls in a sample
-    ceiling: float  # of a rebuilt disturbance, so that a loop that turns unstable cannot grow
+    ceiling: float  # a louder microphone opens a feedback loop, which may be unstable, until the next filter
+    tripped: bool
+    volume: float
     scrambled: float
     heard: float
     sensed: float
@@ -46,12 +49,14 @@ class Crossfade(NamedTuple):
         for j in range(path.frame.size):
             self.history[j, progress.end] = path.frame[j]
         progress.old = max(progress.old - progress.fade, 0.0)
+        progress.volume += (1 - (adapt and progress.tripped) - progress.volume) / _BREAK
         for k in range(path.wanted.size):
             last = path.frame[path.frame.size - 1] - self.offsets[path.frame.size - 1]
             path.wanted[k] = adapt * progress.scrambled * self.chips[k, progress.end] * last
             for bank in range(1 + (progress.old > 0)):
                 output = self._output(self.filters, bank * path.wanted.size + k, 0) - self.biases[bank, k]
                 path.wanted[k] += (progress.old if bank else 1 - progress.old) * output
+            path.wanted[k] *= progress.volume
 
     def listen(self, adapt: bool) -> bool:
         path, progress, inputs = self.path, self.progress, self.path.frame.size
@@ -61,9 +66,9 @@ class Crossfade(NamedTuple):
         for m in range(path.heard.size):
             self.history[first + m, progress.end] = path.heard[m]
         for m in range(rebuilds):
-            centre = self.offsets[inputs - rebuilds + m]
-            rebuilt = path.heard[m] + self._output(self.internal_model, m, inputs) - centre
-            path.rebuilt[m] = centre + max(-progress.ceiling, min(progress.ceiling, rebuilt))
+            path.rebuilt[m] = path.heard[m] + self._output(self.internal_model, m, inputs)
+            if adapt and not progress.tripped and abs(path.heard[m] - self.offsets[first + m]) > progress.ceiling:
+                progress.tripped = progress.alarm = True
         progress.heard += (self._power(first, path.heard.size) - progress.heard) / self.span
         progress.sensed += (self._power(0, inputs - rebuilds) - progress.sensed) / self.span
         progress.end += 1
@@ -78,7 +83,7 @@ class Crossfade(NamedTuple):
         if alarm or progress.until_review <= 0:
             progress.usual, progress.until_review = max(ratio, _RELEASE * progress.usual), self.span
         progress.alarm |= alarm
-        return alarm
+        return progress.alarm
 
     def _output(self, filters: Samples, number: int, first: int) -> float:
         """One output of a matrix of filters, on the rows of the history from `first` on."""
@@ -94,27 +99,48 @@ class Crossfade(NamedTuple):
             total += (self.history[row, self.progress.end] - self.offsets[row]) ** 2
         return total
 
+    # The rest is called from Python.
+
+    def room(self) -> int:
+        """For how many more samples the history has room."""
+        size = self.history.shape[1] // 2
+        if self.progress.end == 2 * size:
+            self.history[:, :size], self.progress.end = self.history[:, size:], size
+        return 2 * size - int(self.progress.end)
+
+    def latest(self) -> Samples:
+        """A copy of the last frame of the history."""
+        return np.array(self.history[:, self.progress.end - self.history.shape[1] // 2 : self.progress.end])
+
+    def take_alarm(self) -> bool:
+        alarm, self.progress.alarm = self.progress.alarm, False
+        return bool(alarm)
+
     def load(self, weights: Samples, offsets: Samples, fade: int) -> None:
-        """From Python: go over to (loudspeakers, inputs, taps) weights in `fade` samples."""
-        old = self.progress.old
-        for table, new in ((self.filters, weights[..., ::-1]), (self.biases, weights.sum(2) @ offsets[: weights.shape[1]])):
+        """Go over to (loudspeakers, inputs, taps) weights in `fade` samples."""
+        old, biases = self.progress.old, weights.sum(axis=2) @ offsets[: weights.shape[1]]
+        for table, new in ((self.filters, weights[..., ::-1]), (self.biases, biases)):
             table[1] = old * table[1] + (1 - old) * table[0]
             table[0] = new
         self.offsets[:], self.progress.old, self.progress.fade = offsets, 1.0, 1 / fade
 
+    def close_loop(self, model: Samples, scrambled: float, ceiling: float) -> None:
+        self.internal_model[:] = model[: len(self.internal_model), :, ::-1]
+        self.progress.scrambled, self.progress.ceiling, self.progress.tripped = scrambled, ceiling, False
 
-def crossfade(path: SignalPath, taps: int, model_taps: int, frame: int, internal_model: bool, rng: np.random.Generator) -> Crossfade:
-    """Silent, with room for two frames of history."""
-    inputs, loudspeakers, microphones = path.frame.size, path.sent.size, path.heard.size
+
+def crossfade(path: SignalPath, taps: int, model: Samples, frame: int, rng: np.random.Generator) -> Crossfade:
+    """Silent, for a model of (microphones, loudspeakers, taps), with room for two frames of history."""
+    inputs, (microphones, loudspeakers, length) = path.frame.size, model.shape
     rows = inputs + loudspeakers + microphones
     return Crossfade(
         path,
         history=zeros((rows, 2 * frame)),
         filters=zeros((2, loudspeakers, inputs, taps)),
         biases=np.zeros((2, loudspeakers)),
-        internal_model=zeros((microphones * internal_model, loudspeakers, model_taps)),
+        internal_model=aligned(model[: inputs - path.references, :, ::-1]),
         offsets=np.zeros(rows),
         chips=rng.choice([-1.0, 1.0], (loudspeakers, 2 * frame)),
-        span=(taps + model_taps) // 2,
-        progress=_Progress(end=frame, ceiling=np.inf),
+        span=(taps + length) // 2,
+        progress=_Progress(end=frame, ceiling=np.inf, volume=1.0),
     )

@@ -1,64 +1,78 @@
-"""The default controller: when it updates its posterior and its filter, and what it then reports."""
+"""The default controller: when it renews its posterior and its filter.
+
+An update starts from a snapshot and takes effect a fixed number of samples later. So a real-time loop can spread
+its work over many blocks, and still gives the drive that a simulation does.
+"""
 
 from collections import deque
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from antiphase.checks import Samples, Seed
-from antiphase.control import cautious, posterior
+from antiphase.checks import Samples
+from antiphase.control import cautious, horizon
 from antiphase.control.background import Offsets
+from antiphase.control.breaker import Breaker
 from antiphase.control.cautious import CautiousControl, Plan
-from antiphase.control.closed_loop import SignalPath
+from antiphase.control.closed_loop import ControlLaw, SignalPath
 from antiphase.control.crossfade import crossfade
-from antiphase.control.events import CHANGED, LEARNT, UNHEARD, UNPREDICTABLE, Event, difference
+from antiphase.control.events import Event, Log
+from antiphase.control.narrowband import narrowband
 from antiphase.control.objective import Objective
 from antiphase.control.posterior import Frame, Posterior
 from antiphase.control.priors import Prior
-from antiphase.notes import Note
-from antiphase.signals.robust import deviation
 
 _SHORTEST = 16  # samples between updates
-_GROWTH = 10  # the data grow by this fraction between updates
+_GROWTH = 10  # at first the data grow by a tenth between updates, and later by half
 _SHORT_FILTER, _ASSUMED_RATE = 256, 48_000  # with no rate given, longer filters are paced for this one
-_SECONDS_A_NUMBER = 2e-7  # that an update is allowed in real time, for each number of its frame
-_PAUSES = 18 + 2 * (posterior.MOST_STEPS + cautious.STEPS)  # in one update, at most
-_KNOWN, _USELESS, _LOST = 0.9, 0.95, 0.1
-_HEADROOM = 5.0
-_LOUDER=1.7
-_EVENTS_KEPT = 1000
+_SECONDS_A_NUMBER = 5e-7  # that an update is allowed in real time, for each number of its frame
+_PAUSES = 24 + 2 * (horizon.MOST_STEPS + cautious.STEPS)  # in one update, at most
+_TONAL_TAPS = 32  # of the prediction of the background, for tones
+
+
+class _Result(NamedTuple):
+    plan: Plan
+    offsets: Samples
+    fade: int
+    restarted: bool
 
 
 class Default:
-    """An update starts from a snapshot and takes effect a fixed number of samples later, so that a real-time loop
-    can spread its work over many blocks, and still gives the drive that a simulation does.
-    """
-
-    def __init__(self, path: SignalPath, model: Samples, taps: int, internal_model: bool, objective: Objective, rng: Seed) -> None:
+    def __init__(
+        self, path: SignalPath, model: Samples, taps: int, objective: Objective, seed: int, tones: Samples | None
+    ) -> None:
+        """`tones` are in cycles a sample, for narrowband control."""
+        taps, rng = taps if tones is None else _TONAL_TAPS, np.random.default_rng(seed)
         prior, inputs = Prior(model.transpose(1, 2, 0), taps), path.frame.size
-        self._posterior = Posterior(prior, taps, inputs, internal_model)
-        self._control = CautiousControl(self._posterior, objective, internal_model, rng)
-        size, capacity = self._posterior.fft.size, self._posterior.capacity
-        self.law = crossfade(path, taps, prior.model.shape[2], size, internal_model, np.random.default_rng(rng))
+        self._posterior = posterior = Posterior(prior, inputs, path.references)
+        self._control = CautiousControl(posterior, objective, tones is not None, rng)
+        self._fader = crossfade(path, taps, prior.model, posterior.fft.size, rng)
+        self._tones = None if tones is None else narrowband(self._fader, tones, posterior.fft.size // 2)
+        self.law: ControlLaw = self._tones or self._fader
+        self._breaker = Breaker(prior.reach) if inputs > path.references else None
+        self._offsets, self._log = Offsets(len(self._fader.history), 16 * posterior.fft.size), Log()
         rate = objective.fs or _ASSUMED_RATE * (taps > _SHORT_FILTER)
-        numbers = size * (path.heard.size + 1) * (inputs + path.sent.size)
-        self._latency = min(int(rate * _SECONDS_A_NUMBER * numbers), capacity // 4)
+        numbers = posterior.fft.size * (path.heard.size + 1) * (inputs + path.sent.size)
+        self._latency = min(int(rate * _SECONDS_A_NUMBER * numbers), posterior.capacity // 4)
         self._shortest = max(_SHORTEST, taps // 12, self._latency)
-        self._given, self._reported = model, None if prior.is_given else LEARNT
-        self._secondary, self._weights = prior.model, self._posterior.anchor.copy()
-        self.law.internal_model[:] = prior.model[: len(self.law.internal_model), :, ::-1]
-        self._events: deque[Event] = deque(maxlen=_EVENTS_KEPT)
-        self.muted: str | None = None
-        self._samples = self._age = self._calm = self._fresh = self._due = self._delay = self._paused = 0
-        self._played, self._interrupted, self._settled = np.zeros_like(self._weights), False, False
+        self._given, self._secondary, self._weights = model, prior.model, posterior.information.anchor
+        self._samples = 0
+        self._age = 0  # samples that the posterior rests on
+        self._calm = 0  # samples from the last alarm to the last snapshot
+        self._fresh, self._played = 0, np.zeros_like(self._weights)  # since that snapshot
+        self._was_frozen = False
         self._update: Iterator[None] = iter(())
-        self._result: tuple[Plan, Samples, int] | None = None
-        self._is_updating = False
-        self._offsets, self._silence = Offsets(len(self.law.history), 16 * size), np.zeros(2)
+        self._result: _Result | None = None
+        self._delay = self._due = self._pauses = 0
 
     @property
     def events(self) -> tuple[Event, ...]:
-        return tuple(self._events)
+        return tuple(self._log.events)
+
+    @property
+    def muted(self) -> str | None:
+        return self._log.muted
 
     @property
     def model(self) -> Samples:
@@ -67,130 +81,113 @@ class Default:
 
     @property
     def weights(self) -> Samples:
-        return self._weights
+        return self._tones.weights[:, :, None] if self._tones else self._weights
 
     @weights.setter
     def weights(self, weights: Samples) -> None:
-        deque(self._update, 0)
-        self._result, self._is_updating, self._interrupted, self._age = None, False, True, 0
-        self._posterior.assume(weights)
+        if self._tones:
+            self._tones.weights[:] = weights[:, :, 0]
+            return
+        self._finish()
+        self._result, self._due, self._age, self._was_frozen = None, 0, 0, True
+        self._posterior.restart(weights)
         self._weights = self._control.weights = weights
-        self.law.load(weights, self.law.offsets.copy(), 1)
+        self._fader.load(weights, self._fader.offsets.copy(), 1)
 
     def room(self, adapt: bool) -> int:
-        history, progress, size = self.law.history, self.law.progress, self._posterior.fft.size
-        if progress.end == 2 * size:
-            history[:, :size], progress.end = history[:, size:], size
-        room = 2 * size - int(progress.end)
-        if not adapt:
-            return room
-        return min(room, self._due if self._is_updating else max(self._interval() - self._fresh, 1))
+        room = self._fader.room()
+        return min(room, self._due or max(self._interval() - self._fresh, 1)) if adapt else room
 
     def advance(self, samples: int, adapt: bool) -> None:
         self._samples += samples
         if not adapt:
-            self._interrupted = True
+            self._was_frozen = True
             return
-        if self._interrupted:
-            self._fresh, self._played[:], self._interrupted = 0, 0, False
-            deque(self._update, 0)
-            self._posterior.abandon_window()
-        self._fresh, self._calm = self._fresh + samples, self._calm + samples
+        if self._was_frozen:  # the window's rows no longer run up to the present
+            self._finish()
+            self._posterior.drop_window()
+            self._fresh, self._played[:], self._was_frozen = 0, 0, False
+        self._fresh += samples
         self._played += samples * self._weights
-        if self.law.progress.alarm:
-            self.law.progress.alarm, self._calm = False, 0
-        if self._is_updating:
+        if self._fader.take_alarm():
+            self._calm = -self._fresh
+        if self._due:
             self._due -= samples
             self._work()
-        if not self._is_updating and self._fresh >= self._interval():
+        if not self._due and self._fresh >= self._interval():
             self._begin()
             self._work()
 
     def __getstate__(self) -> dict[str, object]:
-        deque(self._update, 0)  # its result waits until it is due
+        self._finish()  # its result waits until it is due
         return {**vars(self), "_update": iter(())}
 
     def _interval(self) -> int:
-        age = min(self._age, 4 * max(self._calm - self._fresh, 0))
-        usual = max(self._shortest, int(age * min(max(age / self._posterior.primary.shape[2], 1) / _GROWTH, 1 / 2)))
-        return min(usual, self._posterior.capacity - self._posterior.rows)
+        """From the last snapshot to the next. It reads nothing that a running update changes."""
+        age = min(self._age, 4 * max(self._calm, 0))
+        share = min(max(age / self._posterior.prior.reach, 1) / _GROWTH, 1 / 2)
+        return min(max(self._shortest, int(age * share)), self._posterior.capacity - self._posterior.rows)
 
     def _begin(self) -> None:
-        end, size = int(self.law.progress.end), self._posterior.fft.size
-        signals, fresh = np.array(self.law.history[:, end - size : end]), self._fresh
-        self._update = self._updating(signals, min(self._samples, size), fresh, self._played / fresh)
+        fresh, fader = self._fresh, self._fader
+        self._calm += fresh
         self._delay = self._due = max(self._latency, (self._interval() - self._shortest) // 8)
-        self._fresh, self._played[:], self._paused, self._is_updating = 0, 0, 0, True
-
-    def _updating(self, signals: Samples, recorded: int, fresh: int, played: Samples) -> Iterator[None]:
-        self._posterior.kept = 1.0
-        estimate, (loudspeakers, inputs, _) = self._posterior, played.shape
-        centres = self._offsets.follow(signals[:, -fresh:])
-        centres[inputs : inputs + loudspeakers] = 0
-        signals[:, -recorded:] -= centres[:, None]
-        ceiling = np.inf
-        if rebuilt := len(self.law.internal_model):
-            centres[inputs - rebuilt : inputs] = centres[-rebuilt:]
-        sensed, drive, heard = np.split(signals, [inputs, inputs + loudspeakers])
-        if rebuilt := len(self.law.internal_model):  # by the model as it is now
-            antinoise = estimate.fft.operator(estimate.fft.forward(estimate.secondary).transpose(1, 0, 2), signals.shape[1])
-            length = estimate.secondary.shape[2]
-            sensed[-rebuilt:, length:] = (heard + antinoise(drive[None])[0])[:, length - 1 : -1]
-            sensed[-rebuilt:, : -recorded + 1] = 0
-        yield
-        closes = estimate.rows + fresh + max(self._shortest, self._delay) > estimate.capacity
-        reach = estimate.primary.shape[2]
-        if rebuilt:
-            span = min(recorded, max(fresh, 64) if self._age >= reach else reach // 2)
-            levels = np.array([float(np.mean(deviation(part[:, -span:], axis=1))) if len(part) else 1.0 for part in (heard, sensed[:-rebuilt])])
-            if self._age < reach:
-                self._age += fresh
-                if self._age >= reach:
-                    self._silence = np.maximum(levels, 0.7 * self._silence)
-            if self._age >= reach:
-                silence = self._silence[0] * max(1.0, levels[1] / (self._silence[1] + 1e-300))
-                ceiling = _HEADROOM * silence
-                if levels[0] > _LOUDER * silence:
-                    estimate.restart()
-        if estimate.kept:
-            yield from estimate.update(Frame(sensed, drive, heard, recorded, fresh, played), closes)
-        if not estimate.kept:
-            self._age, self._control.weights = 0, estimate.anchor
-            self._result = Plan(estimate.anchor, estimate.fft.frequencies, 0.0, 0.0), centres, 0, ceiling
-        elif estimate.doubt.any():
-            if rebuilt and self._age < reach:
-                return
-            self._age = max(int(self._age * estimate.kept), reach * rebuilt) + fresh
-            self._result = (yield from self._control.plan(sensed, fresh, closes)), centres, fresh, ceiling
+        self._update = self._updating(fader.latest(), fresh, self._played / fresh, self._samples, bool(fader.progress.tripped))
+        self._fresh, self._played[:], self._pauses = 0, 0, 0
 
     def _work(self) -> None:
         """Do the share of the update that is due, and at its end play the new filter."""
         if self._due:
-            for _ in range(self._paused, due := _PAUSES * (self._delay - self._due) // self._delay):
+            due = _PAUSES * (self._delay - self._due) // self._delay
+            for _ in range(self._pauses, due):
                 next(self._update, None)
-            self._paused = due
+            self._pauses = due
             return
-        deque(self._update, 0)
+        self._finish()
         if self._result:
-            plan, centres, fresh, self.law.progress.ceiling = self._result
-            self._weights, self._secondary = plan.weights, self._posterior.secondary
-            self.law.load(plan.weights, centres, max(fresh // 2, 1))
-            self.law.progress.scrambled = plan.scrambled
-            self.law.internal_model[:] = self._secondary[: len(self.law.internal_model), :, ::-1]
-            self._report(plan)
-        self._result, self._is_updating = None, False
+            self._play(*self._result)
+        self._result = None
 
-    def _report(self, plan: Plan) -> None:
-        estimate = self._posterior
-        if self._settled and estimate.kept < _LOST:
-            self._tell(CHANGED)
-            self._settled = False
-        elif not self._settled and plan.known > _KNOWN and self._age > estimate.primary.shape[2]:
-            self._settled = True
-            found = difference(estimate.secondary, estimate.prior.model, plan.spectrum, estimate.fft) if estimate.prior.is_given else LEARNT
-            if found:
-                self._tell(found)
-        self.muted = None if plan.residual < _USELESS else UNPREDICTABLE if plan.known > 1 - _KNOWN else UNHEARD
+    def _finish(self) -> None:
+        deque(self._update, 0)
 
-    def _tell(self, note: Note) -> None:
-        self._events.append(Event(self._samples - 1, note))
+    def _updating(self, signals: Samples, fresh: int, played: Samples, samples: int, tripped: bool) -> Iterator[None]:
+        posterior, breaker, (loudspeakers, inputs, _) = self._posterior, self._breaker, played.shape
+        references, length, recorded = posterior.references, posterior.prior.length, min(samples, signals.shape[1])
+        offsets = self._offsets.follow(signals[:, -fresh:])
+        offsets[references:inputs] = offsets[inputs + loudspeakers :][: inputs - references]
+        offsets[inputs : inputs + loudspeakers] = 0
+        signals[:, -recorded:] -= offsets[:, None]
+        sensed, drive, heard = np.split(signals, [inputs, inputs + loudspeakers])
+        kept: float | None = 0.0
+        if breaker:  # rebuild the disturbances by the model as it is now
+            model = posterior.fft.forward(posterior.secondary).transpose(1, 0, 2)
+            rebuilt = heard + posterior.fft.operator(model, signals.shape[1])(drive[None])[0]
+            sensed[references:, length:] = rebuilt[:, length - 1 : -1]
+        yield
+        closes = posterior.rows + fresh + max(self._shortest, self._delay) > posterior.capacity
+        explores = not breaker or self._fader.progress.scrambled > 0
+        frame = Frame(sensed, drive, heard, recorded, fresh, played, closes, explores)
+        trusted = sensed[references:] if self._log.is_settled else None
+        if not breaker or breaker.holds(heard, sensed[:references], trusted, fresh, tripped):
+            kept = yield from posterior.update(frame)
+        if kept == 0:
+            posterior.restart(silence := np.zeros_like(played))
+            self._age, self._control.weights = 0, silence
+            self._result = _Result(Plan(silence), offsets, _SHORTEST, restarted=True)
+            if breaker:
+                breaker.listen()
+        elif kept and not (breaker and breaker.is_listening):
+            self._age = int(self._age * kept) + fresh
+            self._result = _Result((yield from self._control.plan(frame)), offsets, fresh // 2 + 1, restarted=False)
+
+    def _play(self, plan: Plan, offsets: Samples, fade: int, restarted: bool) -> None:
+        fader, self._weights, self._secondary = self._fader, plan.weights, self._posterior.secondary.copy()
+        fader.load(plan.weights, offsets, fade)
+        fader.close_loop(self._secondary, plan.scrambled, self._breaker.ceiling if self._breaker else np.inf)
+        if self._tones:
+            self._tones.gains[:] = 0 if plan.gains is None else plan.gains
+        if restarted:
+            self._log.restarted(self._samples - 1)
+        else:
+            self._log.planned(self._samples - 1, plan, self._posterior, self._age)

@@ -76,10 +76,14 @@ class GivenFilter:
 
 
 def signal_path(
-    inputs: int, loudspeakers: int, microphones: int, feedback_model: Samples | None, limit: float | None
+    references: int, rebuilds: bool, model: Samples, feedback_model: Samples | None, limit: float | None
 ) -> SignalPath:
-    widths = inputs, loudspeakers, loudspeakers, microphones, microphones
-    return SignalPath(echoing(feedback_model), feedback_model is not None, limit or math.inf, *map(np.zeros, widths))
+    _, microphones, loudspeakers = model.shape
+    if feedback_model is not None and feedback_model.shape[1:] != (references, loudspeakers):
+        raise ValueError(f"feedback_model has shape {feedback_model.shape}; expected (taps, {references}, {loudspeakers})")
+    widths = references + microphones * rebuilds, loudspeakers, loudspeakers, microphones, microphones
+    echo = echoing(feedback_model), feedback_model is not None
+    return SignalPath(references, *echo, limit or math.inf, *map(np.zeros, widths))
 
 
 class Engine:

@@ -11,7 +11,8 @@ _TAIL = 1e-4  # of the model's energy, which is left out of the estimate
 _FEWEST_TAPS = 32
 _NO_MODEL_ENERGY = 1e-2  # the least that is expected of a path with no model
 _UNNOTICED = 2.0  # standard errors: a path with this much energy could have gone unnoticed so far
-_EB, _EBS, _SHAPE, _SIZE, _PM, _PT = 2.0, 2.0, 0.5, 1.0, 1.0, 0.01
+_GENEROUS = 2.0  # times the energy that an estimate has, which its prior has held back
+_ELSEWHERE = 0.02  # of a prior's variance, for taps where no energy is expected
 
 
 def effective_taps(variances: Samples) -> float:
@@ -24,7 +25,7 @@ def centroid(variances: Samples) -> int:
     return int(total @ np.arange(len(total)) / total.sum())
 
 
-def envelope(taps: Samples, width: int = 7) -> Samples:
+def _envelope(taps: Samples, width: int) -> Samples:
     """The energy near each tap of (microphones, channels, taps), as a mean over the microphones."""
     energy = np.einsum("mct,mct->ct", taps, taps) / len(taps)
     for _ in range(2):
@@ -44,26 +45,27 @@ class Prior:
         energy = np.cumsum(np.sum(model**2, axis=(0, 1)))
         self.is_given = bool(energy[-1])
         length = int(np.searchsorted(energy, (1 - _TAIL) * energy[-1])) + max(taps // 8, _FEWEST_TAPS // 2)
-        length = max(length if self.is_given else len(energy), _FEWEST_TAPS)
+        self.length = length = max(length if self.is_given else len(energy), _FEWEST_TAPS)
+        self.reach = taps + length
+        """The primary path spans all that the drive can reach, or the secondary is bent to explain its tail."""
         self.model = np.pad(model, ((0, 0), (0, 0), (0, length)))[..., :length]
         sizes = np.mean(np.sum(self.model**2, axis=2), axis=0)[:, None]
         self.energy = np.maximum(sizes, _TAIL * sizes.max()) if self.is_given else sizes + _NO_MODEL_ENERGY
         """Of the path from each loudspeaker, (loudspeakers, 1)."""
-        near = _SHAPE * envelope(self.model, 5) + (1 - _SHAPE) * envelope(self.model, max(length // 8, 9))
-        shape = near / self.energy + 0.02 * _decay(length, 4)
-        self._shape = shape / shape.sum(axis=1, keepdims=True)
+        near = _envelope(self.model, 5) + _envelope(self.model, max(length // 8, 9))
+        shape = near / self.energy + 2 * _ELSEWHERE * _decay(length, 4)
+        self._shape, self._primary_shape = shape / shape.sum(axis=1, keepdims=True), _decay(self.reach, 6, _ELSEWHERE)
         self._widest = WIDEST_GAIN**2 * (self.energy if self.is_given else 1.0)
         self._unnoticed = _UNNOTICED * effective_taps(self._shape) ** 0.5
-        # The primary path must span all that the drive can reach, or the secondary is bent to explain its tail.
-        self._primary_shape = _decay(taps + length, 6, _PT)
 
     def primary(self, estimate: Samples, energies: Samples) -> Samples:
         """The variances, (inputs, taps), for paths that would have these energies if they explained all."""
-        return np.asarray(_EB * envelope(estimate, 9) + _PM * self._primary_shape * energies[:, None])
-
-    def secondary(self, estimate: Samples, information: Samples) -> Samples:
-        """The variances, (loudspeakers, taps), given the information that each one's drive has brought."""
-        return np.asarray(_EBS * envelope(estimate - self.model, 5) + self._shape * self.breadth(information))
+        return np.asarray(_GENEROUS * _envelope(estimate, 9) + self._primary_shape * energies[:, None])
 
     def breadth(self, information: Samples) -> Samples:
-        return np.asarray(_SIZE * self.energy + self._unnoticed / (information[:, None] + self._unnoticed / self._widest))
+        """The energy by which each loudspeaker's path may be wrong, given the information from its drive."""
+        return np.asarray(self.energy + 1 / (information[:, None] / self._unnoticed + 1 / self._widest))
+
+    def secondary(self, estimate: Samples, breadth: Samples) -> Samples:
+        """The variances, (loudspeakers, taps)."""
+        return np.asarray(_GENEROUS * _envelope(estimate - self.model, 5) + self._shape * breadth)

@@ -7,8 +7,6 @@ from antiphase.checks import Samples, columns, finite, floats, positive, whole
 
 MAX_TONES = 128
 
-_WAVEFORM_TAPS = (64, 8192)
-
 
 class Oscillators:
     """Oscillators that follow a schedule of frequencies, and stay at its last row."""
@@ -37,13 +35,14 @@ class Oscillators:
             )
         self._schedule = schedule
 
-    def take(self, count: int) -> Samples:
-        """The next `count` samples, as (samples, 2 * tones)."""
+    def take(self, count: int, with_frequencies: bool = False) -> Samples:
+        """The next `count` samples of the cosines and the sines, and if asked the frequencies in cycles a sample."""
         last = len(self._schedule) - 1
-        turns = self._phase + np.cumsum(self._schedule[np.minimum(np.arange(count), last)] / self.fs, axis=0)
+        steps = self._schedule[np.minimum(np.arange(count), last)] / self.fs
+        turns = self._phase + np.cumsum(steps, axis=0)
         self._schedule = self._schedule[min(count, last) :]
         self._phase = turns[-1] % 1 if count else self._phase
-        return np.hstack([np.cos(2 * np.pi * turns), np.sin(2 * np.pi * turns)])
+        return np.hstack([np.cos(2 * np.pi * turns), np.sin(2 * np.pi * turns), *[steps] * with_frequencies])
 
     def _checked(self, frequencies: ArrayLike) -> Samples:
         given = np.array(floats("frequencies", frequencies), float)
@@ -55,15 +54,3 @@ class Oscillators:
         if not schedule.size or schedule.min() < 0 or schedule.max() >= self.fs / 2:
             raise ValueError(f"frequencies must lie between 0 and half of fs, which is {self.fs / 2:g} Hz")
         return schedule
-
-
-def waveform_taps(frequencies: Samples) -> int:
-    """The length of a filter that can treat each of these tones, in cycles a sample, apart from the others."""
-    edges = np.unique(np.r_[-frequencies, frequencies, 1 - frequencies])
-    return int(np.clip(2 / np.diff(edges).min(), *_WAVEFORM_TAPS))
-
-
-def gains_at(frequencies: Samples, taps: int) -> Samples:
-    """The (2 * tones, taps) matrix from a filter on the sum of the cosines to a gain for each cosine and sine."""
-    angles = 2 * np.pi * np.outer(frequencies, np.arange(taps))
-    return np.vstack([np.cos(angles), np.sin(angles)])

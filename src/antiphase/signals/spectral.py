@@ -10,7 +10,7 @@ import numpy as np
 from scipy.ndimage import uniform_filter1d
 
 from antiphase.checks import Samples
-from antiphase.compiled.fft import Transform, _factors, add_product, transform
+from antiphase.compiled.fft import Transform, _factors, add_product, power_of_two_above, transform
 from antiphase.compiled.loop import Loop
 from antiphase.compiled.simd import element, view
 from antiphase.compiled.state import zeros
@@ -25,6 +25,19 @@ def product(left: Samples, right: Samples) -> Samples:
     for inner in range(1, len(right)):
         total += left[:, inner, None] * right[inner]
     return total
+
+
+def outputs(filters: Samples, spectra: Samples) -> Samples:
+    """The spectra that a matrix of filters makes of (inputs, bins)."""
+    return product(filters, spectra[:, None])[:, 0]
+
+
+def trace(matrix: Samples) -> Samples:
+    return np.asarray(np.einsum("kkf->f", matrix).real)
+
+
+def identity(size: int) -> Samples:
+    return diagonal(np.ones(size))
 
 
 def adjoint(matrix: Samples) -> Samples:
@@ -60,6 +73,12 @@ def smoothed(matrix: Samples, taps: float) -> Samples:
     return uniform_filter1d(pairs, int(2 * matrix.shape[2] / taps) | 1, axis=2).view(complex)[..., 0]
 
 
+@functools.lru_cache(maxsize=8)
+def hann(samples: int) -> Samples:
+    """A Hann window with no zeros at its ends."""
+    return np.hanning(samples + 2)[1:-1]
+
+
 def outer(spectra: Samples) -> Samples:
     """The cross-spectra `a conj(b)` of (channels, bins)."""
     return np.asarray(spectra[:, None] * spectra.conj())
@@ -74,6 +93,7 @@ class Spectral:
         self._order, self._signs = np.minimum(odd, 2 * size - odd) // 2, np.where(odd < size, 1.0, -1.0)
         self.frequencies = (np.arange(size // 2) + 0.5) / size
         """In cycles a sample."""
+        self._shorter: dict[int, Spectral] = {}
         self._scratch, self._nothing = zeros((2, size)), np.empty((0, 0, 0))
         table, cube = np.empty((0, 0)), self._nothing
         self._transform = _transform.bind(self._plan, table, table, self._order, self._signs, self._scratch, 0)
@@ -96,6 +116,18 @@ class Spectral:
             for side in (left, right)
         ]
         return functools.partial(self._apply, *matrices, taps)
+
+    def toeplitz(self, right: Samples, given: int, taps: int, left: Samples | None = None) -> Callable[[Samples], Samples]:
+        """`operator` for filters of `given` taps. Only some lags then matter, which a shorter transform can hold."""
+        if left is not None and len(left) == 1:
+            left, right = None, left * right
+        size = max(power_of_two_above(given + taps), 64)
+        if size == self.size or left is not None:
+            return self.operator(right, taps, left)
+        if size not in self._shorter:
+            self._shorter[size] = Spectral(size)
+        lags, shorter = self.inverse(right), self._shorter[size]
+        return shorter.operator(shorter.forward(np.concatenate([lags[..., :taps], lags[..., taps - size :]], axis=2)), taps)
 
     def _apply(self, left: Samples, right: Samples, taps: int, filters: Samples) -> Samples:
         rows, columns, _ = filters.shape

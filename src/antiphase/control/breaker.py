@@ -1,0 +1,50 @@
+"""What keeps feedback control from howling, whatever the model says: the level that was heard in silence."""
+
+import math
+
+import numpy as np
+
+from antiphase.checks import Samples
+from antiphase.control.background import some
+from antiphase.signals.robust import deviation
+
+_LOUDER = 1.7  # times the level in silence, at which control starts again
+_HEADROOM, _MOST_CREST = 1.5, 4.0  # a peak this far above those in silence opens the loop at once
+_TRIPS = 3  # in a row, after which control starts again
+_RELEASE = 0.7  # of the level in one silence, which the next keeps
+_SHORTEST_SPAN = 64
+
+
+def _level(signals: Samples) -> float:
+    return float(np.mean(deviation(some(signals), axis=1))) if len(signals) else 1.0
+
+
+class Breaker:
+    """It listens for `span` samples before the loop is closed. With references, its levels follow theirs."""
+
+    def __init__(self, span: int) -> None:
+        self._span, self._silence, self._sensed, self._crest = span, 0.0, 0.0, 1.0
+        self.listen()
+
+    def listen(self) -> None:
+        self._listened, self._trips, self.ceiling = 0, 0.0, math.inf
+
+    @property
+    def is_listening(self) -> bool:
+        return self._listened < self._span
+
+    def holds(self, heard: Samples, references: Samples, rebuilt: Samples | None, fresh: int, tripped: bool) -> bool:
+        """False if the loop makes the noise louder. `rebuilt` is given if the model can be trusted."""
+        newest = slice(-self._span // 2 if self.is_listening else -max(fresh, _SHORTEST_SPAN), None)
+        level, sensed = _level(heard[:, newest]), _level(references[:, newest])
+        if self.is_listening:
+            self._listened += fresh
+            if self.is_listening:
+                return True
+            self._silence, self._sensed = max(level, _RELEASE * self._silence), max(sensed, _RELEASE * self._sensed)
+            self._crest = min(np.abs(heard[:, newest]).max() / level, _MOST_CREST) if level else 1.0
+        if rebuilt is not None and level < self._silence / 2:  # a noise that swells under good control
+            self._silence = max(self._silence, _level(rebuilt[:, newest]))
+        silence = self._silence * (max(1.0, sensed / self._sensed) if self._sensed else 1.0)
+        self.ceiling, self._trips = _HEADROOM * self._crest * silence, self._trips + 1 if tripped else _RELEASE * self._trips
+        return level <= _LOUDER * silence and self._trips < _TRIPS
