@@ -140,9 +140,10 @@ def draw(seed):
     if raw == "offsets":
         sensed = sensed + sensed.std() * rng.uniform(-30, 30, sensed.shape[1])
         background += level * rng.uniform(-30, 30, sound.shape[1])
-    elif raw == "rumble":
+    elif raw == "rumble":  # to feedback control it is noise like any other
         rumble = signal.sosfilt(signal.butter(4, 15, fs=FS, output="sos"), rng.normal(size=sound.shape), axis=0)
-        background += level * rng.uniform(0.3, 3) * rumble / rumble.std()
+        rumble *= level * rng.uniform(0.3, 3) / rumble.std()
+        sound, background = (sound, background + rumble) if arrangement == "feedforward" else (sound + rumble, background)
     elif raw == "speech" and arrangement == "feedforward":  # feedback control cannot tell speech from noise
         background += level * log_uniform(rng, 0.1, 3) * bursts(rng, size, 0.0)[:, None]
     elif raw == "pickup":
@@ -158,10 +159,9 @@ def draw(seed):
     return Case(name, plants, draw_error(rng, error, secondary), options, sensed, sound, background)
 
 
-def mean_square(signals, samples=TENTH):
-    """Over each stretch of so many samples, at every eighth."""
-    total = np.r_[0, np.cumsum(np.sum(signals**2, axis=1))]
-    return (total[samples::8] - total[:-samples:8]) / samples
+def mean_square(signals):
+    """Over each 100 ms in turn."""
+    return np.sum(signals[: len(signals) // TENTH * TENTH] ** 2, axis=1).reshape(-1, TENTH).mean(axis=1)
 
 
 def loudest_db(residual, sound):

@@ -29,7 +29,7 @@ _CAUTION = 0.3  # of the doubt. A bolder step also teaches more
 _DEAD = 1e-2  # of the model's energy: no drive is louder than so weak a loudspeaker would need
 _MEMORY = 0.8  # of the inputs' spectrum from one window to the next
 _LOOP_GAIN = 0.15  # the most power that is expected to come round a feedback loop, at any frequency
-_NOT_WORTH = 1e-5  # of the risk allowed: a loop is not explored with less
+_NOT_WORTH = 1e-3  # of the risk allowed: a loop is not explored with less
 # For feedforward control, and for feedback, whose loop must be robust:
 _WHITE = (1e-4, 3e-3)  # of the inputs' power: noise that has not come yet, and must not be boosted when it does
 _UNPLAYABLE = (1e-4, 3e-3)  # of the path's mean power gain: where it is weaker, a drive does more harm than good
@@ -80,7 +80,7 @@ class CautiousControl:
         excess = np.maximum(ignorance - _KNOWN_ENOUGH[self._loops], 0)
         gains, left = None, 0.0
         if self._is_tonal:
-            gains = product(inverse(sure + 2 * doubt * excess + effort), adjoint(secondary)) * np.abs(target[0, 0])
+            gains = product(inverse(sure + 2 * doubt * np.maximum(ignorance - _LOOP_GAIN, 0) + effort), adjoint(secondary)) * np.abs(target[0, 0])
         else:
             cost, pull = sure + _CAUTION * doubt + effort, _CAUTION * product(doubt, fft.forward(posterior.information.anchor))
             wanted = fft.inverse(product(product(adjoint(secondary), target) + pull, spectrum))[..., :taps]
@@ -89,6 +89,7 @@ class CautiousControl:
             yield
             rough = fft.toeplitz(inverse(smoothed(spectrum, taps)), taps, taps, inverse(smoothed(cost, taps)))
             self.weights = self.weights + (yield from descend(normal, wanted - normal(self.weights), rough, STEPS))
+            self.weights[:, : posterior.references] *= posterior.trust[: posterior.references, None] > 0
             left = problem.power(identity(len(target)), target - product(secondary, fft.forward(self.weights)))
         yield
         # Caution alone can stall where nothing is learnt, so it spends the risk allowed on what is still unknown.

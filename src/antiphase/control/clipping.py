@@ -28,7 +28,8 @@ def clipping_level(drive: Samples, level: float, errors: Samples, sound: Callabl
         clipped = np.clip(drive, -candidate, candidate)
         gain = np.vdot(clipped, played) / energy
         distortion = sound(clipped - gain * played)  # the paths have already taken up its linear part
-        score = max(np.vdot(distortion, errors), 0) ** 2 / (np.vdot(distortion, distortion) + 1e-300)
+        agreement, size = np.vdot(distortion, errors), np.vdot(distortion, distortion)
+        score = agreement**2 / size if size / 3 < agreement < 3 * size else 0.0  # it must be of the size foretold
         return float(score), candidate, float(gain)
 
     rms = math.sqrt(energy / played.size)

@@ -188,6 +188,7 @@ class Default:
         if self._tones:
             self._tones.gains[:] = 0 if plan.gains is None else plan.gains
         if restarted:
+            self._fresh, self._played[:] = 0, 0  # what was played meanwhile is no anchor
             self._log.restarted(self._samples - 1)
         else:
             self._log.planned(self._samples - 1, plan, self._posterior, self._age)

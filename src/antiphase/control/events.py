@@ -52,7 +52,7 @@ class Log:
             self.is_settled = True
             if found := _difference(posterior) if posterior.prior.is_given else _LEARNT:
                 self.events.append(Event(sample, found))
-        is_heard, is_predicted = plan.known > _HEARD, posterior.inputs > posterior.references or posterior.trust.max() > 0.5
+        is_heard, is_predicted = plan.known > _HEARD, posterior.inputs > posterior.references or posterior.trust.any()
         if not is_predicted or (is_heard and plan.residual > _USELESS):
             self.muted = _UNPREDICTABLE
         else:

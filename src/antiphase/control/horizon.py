@@ -73,6 +73,9 @@ def solve(
     yield
     departures = window.regressors[inputs:] + outputs(anchor, window.regressors[:inputs])
     on_drives = smoothed(periodogram(fft, departures, weights, centroid(priors[1])), 2 * effective_taps(priors[1]))
+    # The more of any channel's information is new, the more steps it takes.
+    new, old = (np.append(powers(one), powers(other)) for one, other in ((on_inputs, on_drives), (past.on_inputs, past.on_drives)))
+    novelty = float(np.max(new / (new + old + np.finfo(float).tiny)))
     on_drives += past.on_drives + product(anchor * (effective_taps(priors[0]) / priors[0].sum(axis=1))[:, None], adjoint(anchor))
     yield
     for_secondary = _rough_inverse(fft, on_drives, priors[1])
@@ -92,7 +95,7 @@ def solve(
         return gradient(predict(step)[:, 0, -rows:], step)
 
     yield
-    steps = round(_FEWEST_STEPS + (MOST_STEPS - _FEWEST_STEPS) * past.novelty)
+    steps = round(_FEWEST_STEPS + (MOST_STEPS - _FEWEST_STEPS) * novelty)
     return (yield from descend(normal, gradient(window.errors, -moved), precondition, steps))
 
 

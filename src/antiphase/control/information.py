@@ -12,6 +12,9 @@ from antiphase.checks import Samples
 from antiphase.signals.spectral import Spectral, adjoint, outer, powers, product, smoothed
 
 
+_HELD = 0.3  # of the information on s that binds later windows, since the solver never uses all of it
+
+
 class Information:
     """Past windows are kept as a matrix in each bin, and the open window row by row."""
 
@@ -22,8 +25,6 @@ class Information:
         self.on_drives = np.zeros((loudspeakers, loudspeakers, fft.size // 2), complex)
         self.weight = 0.0
         """The sum of all the rows' signal-to-noise ratios."""
-        self.novelty = 1.0
-        """The share of that which lies in the open window."""
         self.open_window()
 
     def open_window(self) -> None:
@@ -51,7 +52,6 @@ class Information:
         """
         weights = np.add.reduceat(ratios * self.retention, self._starts)
         self.weight = self._past_weight + float(weights.sum())
-        self.novelty = float(weights.sum()) / self.weight
         # The prior on p counts as one row.
         total = (self._past_weight + 1) * self._past_anchor + np.tensordot(weights, np.array(self._filters), 1)
         self.anchor = total / (self.weight + 1)
@@ -76,5 +76,5 @@ class Information:
     def joint(self, anchor: Samples) -> Samples:
         """The past windows' information on both paths, given the anchor's spectra."""
         through = product(anchor, self.on_inputs)
-        rest = self.on_drives + product(through, adjoint(anchor))
+        rest = _HELD * self.on_drives + product(through, adjoint(anchor))
         return np.vstack([np.hstack([self.on_inputs, -adjoint(through)]), np.hstack([-through, rest])])

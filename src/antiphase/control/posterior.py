@@ -69,9 +69,10 @@ class Posterior:
 
     @property
     def trust(self) -> Samples:
-        """For each input, how much of its predictions has come true, at the least."""
+        """For each input, how much of its predictions has come true at the least, or 0 unless they beat silence."""
         agreement, energy = self._proof
-        return np.asarray(np.clip((agreement - SIGNIFICANT * energy**0.5) / np.where(energy, energy, 1), 0, 1))
+        share = (agreement - SIGNIFICANT * energy**0.5) / np.where(energy, energy, 1)
+        return np.where(share > 1 / 2, np.minimum(share, 1), 0)
 
     def restart(self, weights: Samples) -> None:
         """Keep the estimates as the prior's centre, and nothing else. `weights` is played from now on."""
@@ -137,7 +138,7 @@ class Posterior:
         self.paths, self._course = self.paths + step, self._course / 2 + step
         left = disturbance - explained - outputs(fft.forward(step), regressors)
         yield
-        if not self._follows_clipping(frame, left, np.sqrt(weights)):
+        if 2 * self.rows > self.prior.reach and not self._follows_clipping(frame, left, np.sqrt(weights)):
             return 0.0
         yield
         if inputs == self.references:
