@@ -43,7 +43,11 @@ def draw_plant(rng, single):
     counts = (1, 1, 1) if single or kind != "room" else [rng.choice([1, 1, 2, most]) for most in (2, 4, 4)]
     references, loudspeakers, microphones = counts
     if kind in ("duct", "measured"):
-        plant = ap.Plant.duct(rng.uniform(3000, 9000)) if kind == "duct" else real_plants()[rng.integers(3 - single)]
+        plant = (
+            ap.Plant.duct(rng.uniform(3000, 9000))
+            if kind == "duct"
+            else real_plants()[rng.integers(3 - single)]
+        )
         count = rng.integers(1, 5)
         paths = [path if path.ndim == 3 else path[:, None, None] for path in (plant.primary, plant.secondary)]
         return kind, paths[0][:, :count], paths[1][:, :count, :count]
@@ -73,7 +77,11 @@ def draw_noise(rng, kind, size, tones):
         return np.resize(np.roll(recording(rng.choice(measured.NOISES), FS), rng.integers(FS)), size)
     if kind == "impulsive":
         white = ap.alpha_stable(size, rng.uniform(1.2, 1.9), rng=rng)
-    return bursts(rng, size, 0.02) if kind == "bursts" else signal.lfilter([1], [1, -rng.choice([0, 0.7, 0.95])], white)
+    return (
+        bursts(rng, size, 0.02)
+        if kind == "bursts"
+        else signal.lfilter([1], [1, -rng.choice([0, 0.7, 0.95])], white)
+    )
 
 
 def delayed(paths, samples):
@@ -110,9 +118,12 @@ class Case:
         """The residual."""
         sizes = dict(zip(("model_taps", "microphones", "loudspeakers"), self.plants[0].shape, strict=True))
         controller = ap.Controller(model, **self.options, **(sizes if model is None else {}))
-        parts = zip(*(np.split(x, len(self.plants)) for x in (self.sensed, self.sound, self.background)), strict=True)
+        parts = zip(
+            *(np.split(x, len(self.plants)) for x in (self.sensed, self.sound, self.background)), strict=True
+        )
         runs = [
-            ap.simulate(ap.Plant(None, path), controller, *part) for path, part in zip(self.plants, parts, strict=True)
+            ap.simulate(ap.Plant(None, path), controller, *part)
+            for path, part in zip(self.plants, parts, strict=True)
         ]
         return np.concatenate([run.residual for run in runs]).reshape(self.sound.shape)
 
@@ -131,7 +142,9 @@ def draw(seed):
     sensed, sound, plants = source[1000:], through(primary, source)[1000:], [secondary]
     change = rng.choice(["no"] * 9 + ["primary", "amplifier", "inverted", "delay", "rough"])
     if change == "primary":
-        sound[size // 2 :] = through(draw_error(rng, rng.choice(["inverted", "rough"]), primary), source)[-size // 2 :]
+        sound[size // 2 :] = through(draw_error(rng, rng.choice(["inverted", "rough"]), primary), source)[
+            -size // 2 :
+        ]
     if change != "no":
         plants.append(secondary if change == "primary" else draw_error(rng, change, secondary))
     snr_db, level = rng.uniform(0, 60), np.sqrt(np.median(mean_square(sound)) / sound.shape[1])
@@ -143,14 +156,23 @@ def draw(seed):
     elif raw == "rumble":  # to feedback control it is noise like any other
         rumble = signal.sosfilt(signal.butter(4, 15, fs=FS, output="sos"), rng.normal(size=sound.shape), axis=0)
         rumble *= level * rng.uniform(0.3, 3) / rumble.std()
-        sound, background = (sound, background + rumble) if arrangement == "feedforward" else (sound + rumble, background)
+        sound, background = (
+            (sound, background + rumble) if arrangement == "feedforward" else (sound + rumble, background)
+        )
     elif raw == "speech" and arrangement == "feedforward":  # feedback control cannot tell speech from noise
         background += level * log_uniform(rng, 0.1, 3) * bursts(rng, size, 0.0)[:, None]
     elif raw == "pickup":
         mains = log_uniform(rng, 0.01, 0.3) * np.sin(2 * np.pi * 50 * np.arange(size) / FS)[:, None]
-        sensed, background = sensed + np.sqrt(np.median(mean_square(sensed))) * mains, background + level * mains
+        sensed, background = (
+            sensed + np.sqrt(np.median(mean_square(sensed))) * mains,
+            background + level * mains,
+        )
     error = rng.choice(["none", "none", "gain", "gain", "inverted", "delay", "rough", "random"])
-    options = {"frequencies": tones, "fs": FS} if arrangement == "narrowband" else {"arrangement": arrangement, "taps": taps}
+    options = (
+        {"frequencies": tones, "fs": FS}
+        if arrangement == "narrowband"
+        else {"arrangement": arrangement, "taps": taps}
+    )
     _, microphones, loudspeakers = secondary.shape
     name = (
         f"{seed}: {place} {source.shape[1]}x{loudspeakers}x{microphones}, {arrangement}, {taps} taps, {noise}, "
@@ -174,7 +196,9 @@ def loudest_db(residual, sound):
 def score(case):
     residual, sound, end = case.run(case.model), case.sound, slice(-len(case.sound) // 5, None)
     figures = {"end, dB": change_db(residual[end], sound[end])}
-    figures["behind the right model, dB"] = figures["end, dB"] - change_db(case.run(case.plants[0])[end], sound[end])
+    figures["behind the right model, dB"] = figures["end, dB"] - change_db(
+        case.run(case.plants[0])[end], sound[end]
+    )
     if len(case.plants) == 1:
         figures["loudest 100 ms, dB"] = loudest_db(residual, sound)
         figures["peak over the noise's"] = np.abs(residual).max() / np.abs(sound).max()
@@ -202,7 +226,9 @@ def main(first=10_000, count=500, worst=4):
         values = np.array([value for value, _ in found])
         quantiles = "".join(f"{value:9.2f}" for value in np.quantile(values, [0.5, 0.95, 1]))
         print(f"{figure:28}{len(values):5}{bound:7}{np.sum(~(values <= bound)):11}{quantiles}")
-        print(*(f"    {value:7.2f}  {name}\n" for value, name in found[:worst] if value > bound), sep="", end="")
+        print(
+            *(f"    {value:7.2f}  {name}\n" for value, name in found[:worst] if value > bound), sep="", end=""
+        )
 
 
 if __name__ == "__main__":

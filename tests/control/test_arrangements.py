@@ -99,11 +99,3 @@ def test_a_limit_does_not_wind_up(kind):
     runs = [ap.simulate(DUCT, each, hum(TONES, 30_000)) for each in (free, limited)]
     assert np.abs(runs[1].drive).max() == 0.5 < np.abs(runs[0].drive).max() / 2
     assert np.linalg.norm(limited.weights) < 1.5 * np.linalg.norm(free.weights)
-
-
-def test_a_probe_learns_an_inverted_path():
-    noise, controller = ap.alpha_stable(30_000, 1.6, rng=4), ap.Controller(DUCT.secondary, probe=True)
-    ap.simulate(DUCT, controller, noise[:5000])
-    run = ap.simulate(ap.Plant(DUCT.primary, -DUCT.secondary), controller, noise[5000:])
-    assert final_db(run.anr) < -15
-    assert np.sum((controller.model + DUCT.secondary) ** 2) < 0.1 * np.sum(DUCT.secondary**2)

@@ -1,9 +1,12 @@
+import copy
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.signal import lfilter
 
 import antiphase as ap
 
@@ -19,9 +22,10 @@ NOISE = ap.alpha_stable(100 * BLOCK, 1.6, rng=RNG)
         ap.Controller(PLANT.secondary, 32),
         ap.Controller(PLANT.secondary, 32, arrangement="hybrid"),
         ap.Controller(PLANT.secondary, frequencies=[300], fs=8000),
+        ap.Controller(None, 32, model_taps=32, fs=48_000),
         ap.FxRMVC(PLANT.secondary, 32),
     ],
-    ids=["default", "hybrid", "narrowband", "FxRMVC"],
+    ids=["default", "hybrid", "narrowband", "paced, with no model", "FxRMVC"],
 )
 def test_a_real_loop_in_blocks_equals_simulate(controller):
     noise = NOISE + 3 * np.sin(2 * np.pi * 300 / 8000 * np.arange(len(NOISE)))
@@ -34,9 +38,10 @@ def test_a_real_loop_in_blocks_equals_simulate(controller):
     assert drive == pytest.approx(run.drive, abs=1e-8)
 
 
-@given(st.lists(st.integers(0, len(NOISE)), max_size=4).map(sorted))
-def test_any_split_with_pickles_between_gives_the_same_run(cuts):
-    controller, pieces = ap.Controller(PLANT.secondary, 32), []
+@settings(max_examples=6)
+@given(st.lists(st.integers(0, len(NOISE)), max_size=4).map(sorted), st.sampled_from([None, 48_000]))
+def test_any_split_with_pickles_between_gives_the_same_run(cuts, fs):
+    controller, pieces = ap.Controller(PLANT.secondary, 32, fs=fs), []
     whole = ap.simulate(PLANT, controller.copy(), NOISE)
     for piece in np.split(NOISE, cuts):
         pieces.append(ap.simulate(PLANT, controller, piece).residual)
@@ -50,6 +55,41 @@ def test_sensor_noise_is_heard_only_by_the_controller():
         run.disturbance - np.convolve(run.drive, PLANT.secondary)[: len(NOISE)]
     )
     assert run.anr[-1] > ap.simulate(PLANT, ap.Controller(PLANT.secondary, 32), NOISE).anr[-1] + 1
+
+
+@pytest.mark.parametrize("filter", [None, ap.NLMS(32)], ids=["default", "NLMS"])
+def test_a_frozen_controller_plays_the_weights_that_it_was_given(filter):
+    trained, frozen = (ap.Controller(PLANT.secondary, 32, filter=filter) for _ in range(2))
+    learning = ap.simulate(PLANT, trained, NOISE)
+    frozen.weights = weights = trained.weights
+    run = ap.simulate(PLANT, frozen, NOISE, adapt=False)
+    assert run.drive == pytest.approx(lfilter(weights, 1, NOISE), abs=1e-10)
+    assert np.array_equal(frozen.weights, weights) and run.anr[200] < learning.anr[200] - 1
+    assert ap.simulate(PLANT, frozen, NOISE).anr[-1] < run.anr[-1] + 1  # and it goes on from there
+    assert not np.array_equal(frozen.weights, weights)
+
+
+def test_frozen_tones_keep_their_gains():
+    hum, controller = (
+        np.sin(0.3 * np.arange(6000)),
+        ap.Controller(PLANT.secondary, frequencies=[0.3], fs=2 * np.pi),
+    )
+    ap.simulate(PLANT, controller, hum[:4000])
+    weights = controller.weights
+    assert ap.simulate(PLANT, controller, hum[4000:], adapt=False).anr[-1] < -30
+    assert weights.shape == (1, 1, 2) and np.array_equal(controller.weights, weights)
+
+
+def test_threads_take_turns_and_a_copy_is_independent():
+    controller, alone = ap.Controller(PLANT.secondary, 32), ap.Controller(PLANT.secondary, 32)
+    twin, block = copy.copy(controller), (NOISE[:400], np.roll(NOISE[:400], 20))
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: controller.process(*block), range(8)))
+    for _ in range(8):
+        alone.process(*block)
+    assert np.array_equal(controller.weights, alone.weights) and alone.weights.any() and not twin.weights.any()
+    with pytest.raises(AttributeError, match="cannot be changed"):
+        controller.limit = 1
 
 
 def test_bad_input_leaves_the_state_alone():
@@ -74,6 +114,12 @@ def test_bad_input_leaves_the_state_alone():
         (lambda: ap.Controller([1], structure="plain"), "structure must be"),
         (lambda: ap.Controller([1], frequencies=[100]), "fs must be given"),
         (lambda: ap.Controller([1], frequencies=[5000], fs=8000), "half of fs"),
+        (lambda: ap.Controller([1], band=(50, 800)), "fs must be given"),
+        (lambda: ap.Controller([1], band=(800, 50), fs=8000), "band must be"),
+        (lambda: ap.Controller([1], weighting="C", fs=8000), "weighting must be"),
+        (lambda: ap.Controller(None, filter=ap.NLMS(4)), "needs a model"),
+        (lambda: ap.Controller([1], loudspeakers=2), "the model has 1"),
+        (lambda: setattr(ap.Controller([1], 8), "weights", np.ones(7)), "weights has shape"),
         (lambda: ap.Controller([1]).process(None, [1.0]), "reference is None"),
         (lambda: ap.Plant(np.ones((9, 2, 1)), np.ones((9, 3, 1))), "2 microphones"),
         (lambda: ap.Plant([1], np.ones((2, 2, 256))), "transposed"),

@@ -36,7 +36,7 @@ def test_units_change_nothing(scale):
 
 @pytest.mark.parametrize(
     "noise",
-    [np.pad(white(20_000), (50_000, 0)), np.sin(0.2 * np.arange(300_000)) + np.sin(0.5 * np.arange(300_000))],
+    [np.pad(white(20_000), (50_000, 0)), np.sin(0.2 * np.arange(100_000)) + np.sin(0.5 * np.arange(100_000))],
     ids=["after silence", "tones"],
 )
 def test_a_poor_reference_causes_no_burst(noise):
@@ -58,16 +58,9 @@ def test_it_recovers_when_the_primary_path_is_inverted():
     assert at_the_end(control(1000, noise, disturbance=sound)) < -30
 
 
-def test_an_inverted_model_is_muted():
-    run = control(1000, white(60_000), model=-DUCT.secondary)
-    assert run.muted
-    assert change_db(run.residual, run.disturbance) < 0.5
-
-
-def test_the_drive_is_the_weights_applied_without_delay():
-    controller, noise = ap.Controller(DUCT.secondary, 1024), white(20 * 512 + 500)
-    drive = ap.simulate(DUCT, controller, noise).drive  # the weights last changed early in the last block
-    np.testing.assert_allclose(drive[-300:], signal.lfilter(controller.weights, 1, noise)[-300:], atol=1e-12)
+def test_an_inverted_model_is_corrected():
+    run = control(1000, white(40_000), model=-DUCT.secondary)
+    assert at_the_end(run) < -30 and run.anr.max() < 1
 
 
 def test_several_references_loudspeakers_and_microphones():

@@ -60,7 +60,9 @@ def misfit_floor(fft: Spectral, errors: Samples, explained: Samples) -> float:
     """
     taper = hann(errors.shape[1])
     left, sound = (squared(fft.forward(each * taper)).sum(axis=0) for each in (errors, explained))
-    return DEEPEST_NOTCH + _MISFIT_FLOOR * float(np.minimum(left, _MOST_MISFIT * sound).sum() / (left.sum() or 1))
+    return DEEPEST_NOTCH + _MISFIT_FLOOR * float(
+        np.minimum(left, _MOST_MISFIT * sound).sum() / (left.sum() or 1)
+    )
 
 
 class Whitener:

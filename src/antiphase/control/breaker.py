@@ -33,7 +33,9 @@ class Breaker:
     def is_listening(self) -> bool:
         return self._listened < self._span
 
-    def holds(self, heard: Samples, references: Samples, rebuilt: Samples | None, fresh: int, tripped: bool) -> bool:
+    def holds(
+        self, heard: Samples, references: Samples, rebuilt: Samples | None, fresh: int, tripped: bool
+    ) -> bool:
         """False if the loop makes the noise louder. `rebuilt` is given if the model can be trusted."""
         newest = slice(-self._span // 2 if self.is_listening else -max(fresh, _SHORTEST_SPAN), None)
         level, sensed = _level(heard[:, newest]), _level(references[:, newest])
@@ -41,10 +43,16 @@ class Breaker:
             self._listened += fresh
             if self.is_listening:
                 return True
-            self._silence, self._sensed = max(level, _RELEASE * self._silence), max(sensed, _RELEASE * self._sensed)
+            self._silence, self._sensed = (
+                max(level, _RELEASE * self._silence),
+                max(sensed, _RELEASE * self._sensed),
+            )
             self._crest = min(np.abs(heard[:, newest]).max() / level, _MOST_CREST) if level else 1.0
         if rebuilt is not None and level < self._silence / 2:  # a noise that swells under good control
             self._silence = max(self._silence, _level(rebuilt[:, newest]))
         silence = self._silence * (max(1.0, sensed / self._sensed) if self._sensed else 1.0)
-        self.ceiling, self._trips = _HEADROOM * self._crest * silence, self._trips + 1 if tripped else _RELEASE * self._trips
+        self.ceiling, self._trips = (
+            _HEADROOM * self._crest * silence,
+            self._trips + 1 if tripped else _RELEASE * self._trips,
+        )
         return level <= _LOUDER * silence and self._trips < _TRIPS

@@ -32,7 +32,10 @@ _LOOP_GAIN = 0.15  # the most power that is expected to come round a feedback lo
 _NOT_WORTH = 1e-3  # of the risk allowed: a loop is not explored with less
 # For feedforward control, and for feedback, whose loop must be robust:
 _WHITE = (1e-4, 3e-3)  # of the inputs' power: noise that has not come yet, and must not be boosted when it does
-_UNPLAYABLE = (1e-4, 3e-3)  # of the path's mean power gain: where it is weaker, a drive does more harm than good
+_UNPLAYABLE = (
+    1e-4,
+    3e-3,
+)  # of the path's mean power gain: where it is weaker, a drive does more harm than good
 _KNOWN_ENOUGH = (0.005, 0.03)  # of the path's power in doubt, at which exploring stops
 
 
@@ -59,7 +62,9 @@ class _Problem(NamedTuple):
 
 
 class CautiousControl:
-    def __init__(self, posterior: Posterior, objective: Objective, is_tonal: bool, rng: np.random.Generator) -> None:
+    def __init__(
+        self, posterior: Posterior, objective: Objective, is_tonal: bool, rng: np.random.Generator
+    ) -> None:
         self._posterior, self._objective, self._is_tonal, self._rng = posterior, objective, is_tonal, rng
         self._loops = posterior.inputs > posterior.references
         self.weights = posterior.information.anchor
@@ -80,15 +85,22 @@ class CautiousControl:
         excess = np.maximum(ignorance - _KNOWN_ENOUGH[self._loops], 0)
         gains, left = None, 0.0
         if self._is_tonal:
-            gains = product(inverse(sure + 2 * doubt * np.maximum(ignorance - _LOOP_GAIN, 0) + effort), adjoint(secondary)) * np.abs(target[0, 0])
+            gains = product(
+                inverse(sure + 2 * doubt * np.maximum(ignorance - _LOOP_GAIN, 0) + effort), adjoint(secondary)
+            ) * np.abs(target[0, 0])
         else:
-            cost, pull = sure + _CAUTION * doubt + effort, _CAUTION * product(doubt, fft.forward(posterior.information.anchor))
+            cost, pull = (
+                sure + _CAUTION * doubt + effort,
+                _CAUTION * product(doubt, fft.forward(posterior.information.anchor)),
+            )
             wanted = fft.inverse(product(product(adjoint(secondary), target) + pull, spectrum))[..., :taps]
             yield
             normal = fft.toeplitz(spectrum, taps, taps, cost)
             yield
             rough = fft.toeplitz(inverse(smoothed(spectrum, taps)), taps, taps, inverse(smoothed(cost, taps)))
-            self.weights = self.weights + (yield from descend(normal, wanted - normal(self.weights), rough, STEPS))
+            self.weights = self.weights + (
+                yield from descend(normal, wanted - normal(self.weights), rough, STEPS)
+            )
             self.weights[:, : posterior.references] *= posterior.trust[: posterior.references, None] > 0
             left = problem.power(identity(len(target)), target - product(secondary, fft.forward(self.weights)))
         yield
@@ -99,7 +111,9 @@ class CautiousControl:
         spread = sure + doubt + _DEAD * len(secondary) * diagonal(posterior.prior.energy[:, 0])
         known, residual = 1 - float(heard @ ignorance / heard.sum()), left / float(heard.mean())
         if not self._loops:
-            return Plan(self.weights + self._dither(problem, spread, allowed * share), 0.0, None, known, residual)
+            return Plan(
+                self.weights + self._dither(problem, spread, allowed * share), 0.0, None, known, residual
+            )
         weights, volume = self.weights.copy(), self._stable_volume(doubt)
         weights[:, posterior.references :] *= volume
         share = max(share, (1 - volume) ** 2 / 4)
@@ -114,12 +128,16 @@ class CautiousControl:
             target[:, -microphones:] = identity(microphones) * np.exp(2j * np.pi * fft.frequencies)
         else:
             target = fft.forward(posterior.paths[:, : posterior.inputs] * posterior.trust[:, None])
-        target, secondary = objective.at_ears(target, secondary, fft, posterior.prior.model)
+        target, secondary = objective.at_ears(target, secondary, posterior)
         emphasis, share = objective.weighting(fft.frequencies)
         sure, unit = product(adjoint(secondary), secondary), identity(secondary.shape[1])
-        faint = _UNPLAYABLE[self._loops and not self._is_tonal] * max(powers(sure).mean(), _DEAD * posterior.prior.energy.mean())
+        faint = _UNPLAYABLE[self._loops and not self._is_tonal] * max(
+            powers(sure).mean(), _DEAD * posterior.prior.energy.mean()
+        )
         effort = faint**2 * inverse(sure + faint * unit) + objective.effort / emphasis * unit
-        return _Problem(spectrum * emphasis, target * share, secondary, sure, len(secondary) * posterior.doubt, effort)
+        return _Problem(
+            spectrum * emphasis, target * share, secondary, sure, len(secondary) * posterior.doubt, effort
+        )
 
     def _spectrum(self, frame: Frame) -> Samples:
         """The inputs' cross-spectra. A loud window counts no more than a usual one, so that a click is forgotten."""
@@ -130,7 +148,11 @@ class CautiousControl:
         usual = self._level or level
         total, count = self._past + present / (usual + level), self._count + level / (usual + level)
         if frame.closes:
-            self._past, self._count, self._level = _MEMORY * total, _MEMORY * count, usual**_MEMORY * level ** (1 - _MEMORY)
+            self._past, self._count, self._level = (
+                _MEMORY * total,
+                _MEMORY * count,
+                usual**_MEMORY * level ** (1 - _MEMORY),
+            )
         is_reference = np.arange(posterior.inputs) < posterior.references
         # An input that has proved nothing must not be used through its chance correlation with another.
         proven, levels = np.where(is_reference, posterior.trust, 1), powers(total)
@@ -143,11 +165,18 @@ class CautiousControl:
         if not allowed:
             return 0.0
         fft, taps = self._posterior.fft, self.weights.shape[2]
-        sizes = np.sqrt(np.abs(smoothed(np.sum(np.abs(problem.target) ** 2, axis=0, keepdims=True), taps / 4)) / trace(spread))
-        shape = smoothed(product(inverse(problem.sure + problem.doubt + problem.effort), problem.doubt), taps / 4)
+        sizes = np.sqrt(
+            np.abs(smoothed(np.sum(np.abs(problem.target) ** 2, axis=0, keepdims=True), taps / 4))
+            / trace(spread)
+        )
+        shape = smoothed(
+            product(inverse(problem.sure + problem.doubt + problem.effort), problem.doubt), taps / 4
+        )
         random = fft.forward(self._rng.standard_normal(self.weights.shape)) * sizes
         dither: Samples = fft.inverse(product(shape, random))[..., :taps] * hann(taps) / math.sqrt(3 / 8 * taps)
-        return dither * math.sqrt(min(self._objective.risk, allowed / problem.power(spread, fft.forward(dither))))
+        return dither * math.sqrt(
+            min(self._objective.risk, allowed / problem.power(spread, fft.forward(dither)))
+        )
 
     def _stable_volume(self, doubt: Samples) -> float:
         """How far the filters in the loop must be turned down for the small-gain theorem to hold."""

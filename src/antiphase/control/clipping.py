@@ -16,7 +16,9 @@ _EXPLAINED = 0.1  # of the errors' energy, at least
 _SIGNIFICANT = 6.0  # standard errors
 
 
-def clipping_level(drive: Samples, level: float, errors: Samples, sound: Callable[[Samples], Samples]) -> tuple[float, float]:
+def clipping_level(
+    drive: Samples, level: float, errors: Samples, sound: Callable[[Samples], Samples]
+) -> tuple[float, float]:
     """The level that best explains the weighted errors, and the gain that it gives the drive beside `level`.
 
     `sound` takes (loudspeakers, samples) of drive to the errors that it would cause if the model left it out.
@@ -29,7 +31,9 @@ def clipping_level(drive: Samples, level: float, errors: Samples, sound: Callabl
         gain = np.vdot(clipped, played) / energy
         distortion = sound(clipped - gain * played)  # the paths have already taken up its linear part
         agreement, size = np.vdot(distortion, errors), np.vdot(distortion, distortion)
-        score = agreement**2 / size if size / 3 < agreement < 3 * size else 0.0  # it must be of the size foretold
+        score = (
+            agreement**2 / size if size / 3 < agreement < 3 * size else 0.0
+        )  # it must be of the size foretold
         return float(score), candidate, float(gain)
 
     rms = math.sqrt(energy / played.size)

@@ -104,13 +104,18 @@ class Controller(Stateful):
         taps = filter.taps if filter else DEFAULT_TAPS if taps is None else taps
         whole("taps", taps, high=MAX_TAPS, instead="Lower the sample rate")
         self.taps = 1 if self._narrowband else taps
-        self._model = _checked_model(model, microphones, loudspeakers, 2 * taps // 3 + 1 if model_taps is None else model_taps)
+        self._model = _checked_model(
+            model, microphones, loudspeakers, 2 * taps // 3 + 1 if model_taps is None else model_taps
+        )
         self.feedback_model = None if feedback_model is None else as_paths("feedback_model", feedback_model)
         self.limit = None if limit is None else positive("limit", limit)
         self._objective = checked_objective(
             fs, band, weighting, effort, remote, _PROBE_DB if isinstance(probe, bool) else probe, self._model
         )
-        self.fs, self.frequencies = self._objective.fs, None if frequencies is None else np.array(frequencies, float)
+        self.fs, self.frequencies = (
+            self._objective.fs,
+            None if frequencies is None else np.array(frequencies, float),
+        )
         self._at_start = oscillators, int(np.random.default_rng(rng).integers(1 << 62))
         self.reset()
 
@@ -199,11 +204,15 @@ class Controller(Stateful):
     ) -> tuple[Engine, StatePointer[Signals]]:
         """What `process` and `simulate` run. The first call fixes the number of references."""
         if not self.uses_reference:
-            sensed = self._oscillators.take(len(sound), self._narrowband) if self._oscillators else sensed[:, :0]
+            sensed = (
+                self._oscillators.take(len(sound), self._narrowband) if self._oscillators else sensed[:, :0]
+            )
         if self._engine is None:
             self._engine = Engine(self._adaptation(sensed.shape[1]), sensed.shape[1])
         if sensed.shape[1] != self._engine.references:
-            raise ValueError(f"there are {sensed.shape[1]} references, after {self._engine.references}. Call reset()")
+            raise ValueError(
+                f"there are {sensed.shape[1]} references, after {self._engine.references}. Call reset()"
+            )
         if buffers is None or len(buffers.state.drive) != len(sound):
             buffers = self._engine.buffers(len(sound))
         buffers.state.reference[...], buffers.state.disturbance[...] = sensed, sound
@@ -217,7 +226,9 @@ class Controller(Stateful):
         adaptation: Adaptation
         if self.filter is None:
             tones = self._oscillators.frequencies if self._oscillators and self._narrowband else None
-            path = signal_path(references * (tones is None), rebuilds or tones is not None, model, echo, self.limit)
+            path = signal_path(
+                references * (tones is None), rebuilds or tones is not None, model, echo, self.limit
+            )
             adaptation = Default(path, model, self.taps, self._objective, self._at_start[1], tones)
         else:
             path = signal_path(references, rebuilds, model, echo, self.limit)
@@ -245,7 +256,9 @@ class Controller(Stateful):
         return Block(engine, buffers, form_of(reference, error), shape, given)
 
 
-def _checked_model(model: ArrayLike | None, microphones: int | None, loudspeakers: int | None, taps: int) -> Samples:
+def _checked_model(
+    model: ArrayLike | None, microphones: int | None, loudspeakers: int | None, taps: int
+) -> Samples:
     """No model is one of zeros."""
     given = {"microphones": microphones, "loudspeakers": loudspeakers}
     counts = [whole(name, 1 if count is None else count, high=MAX_TRANSDUCERS) for name, count in given.items()]
@@ -253,7 +266,9 @@ def _checked_model(model: ArrayLike | None, microphones: int | None, loudspeaker
         return np.zeros((whole("model_taps", taps, high=MAX_PATH_TAPS), *counts))
     paths = as_paths("model", model)
     if not paths.any():
-        raise ValueError("model is all zeros. Give the response from the loudspeaker to the microphone, or None")
+        raise ValueError(
+            "model is all zeros. Give the response from the loudspeaker to the microphone, or None"
+        )
     for (name, count), size in zip(given.items(), paths.shape[1:], strict=True):
         if count not in (None, size):
             raise ValueError(f"{name} is {count}, but the model has {size}. Give only the model")

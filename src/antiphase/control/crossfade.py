@@ -39,7 +39,9 @@ class Crossfade(NamedTuple):
     biases: Samples  # (2, loudspeakers): what each makes of the inputs' offsets
     internal_model: Samples  # (microphones, loudspeakers, taps), with no microphones for feedforward control
     offsets: Samples  # of each row of the history
-    chips: Samples  # (loudspeakers, history): random gains, through which the last input is played while exploring
+    chips: (
+        Samples  # (loudspeakers, history): random gains, through which the last input is played while exploring
+    )
     span: int  # samples over which the alarm compares powers
     progress: _Progress
 
@@ -67,7 +69,11 @@ class Crossfade(NamedTuple):
             self.history[first + m, progress.end] = path.heard[m]
         for m in range(rebuilds):
             path.rebuilt[m] = path.heard[m] + self._output(self.internal_model, m, inputs)
-            if adapt and not progress.tripped and abs(path.heard[m] - self.offsets[first + m]) > progress.ceiling:
+            if (
+                adapt
+                and not progress.tripped
+                and abs(path.heard[m] - self.offsets[first + m]) > progress.ceiling
+            ):
                 progress.tripped = progress.alarm = True
         progress.heard += (self._power(first, path.heard.size) - progress.heard) / self.span
         progress.sensed += (self._power(0, inputs - rebuilds) - progress.sensed) / self.span
@@ -89,7 +95,9 @@ class Crossfade(NamedTuple):
         """One output of a matrix of filters, on the rows of the history from `first` on."""
         rows, taps, total = filters.shape[-2], filters.shape[-1], 0.0
         for row in range(rows):
-            past = view(self.history, (first + row) * self.history.shape[1] + self.progress.end + 1 - taps, taps)
+            past = view(
+                self.history, (first + row) * self.history.shape[1] + self.progress.end + 1 - taps, taps
+            )
             total += dot(view(filters, (number * rows + row) * taps, taps), past)
         return total
 

@@ -40,7 +40,13 @@ class _Result(NamedTuple):
 
 class Default:
     def __init__(
-        self, path: SignalPath, model: Samples, taps: int, objective: Objective, seed: int, tones: Samples | None
+        self,
+        path: SignalPath,
+        model: Samples,
+        taps: int,
+        objective: Objective,
+        seed: int,
+        tones: Samples | None,
     ) -> None:
         """`tones` are in cycles a sample, for narrowband control."""
         taps, rng = taps if tones is None else _TONAL_TAPS, np.random.default_rng(seed)
@@ -132,7 +138,9 @@ class Default:
         fresh, fader = self._fresh, self._fader
         self._calm += fresh
         self._delay = self._due = max(self._latency, (self._interval() - self._shortest) // 8)
-        self._update = self._updating(fader.latest(), fresh, self._played / fresh, self._samples, bool(fader.progress.tripped))
+        self._update = self._updating(
+            fader.latest(), fresh, self._played / fresh, self._samples, bool(fader.progress.tripped)
+        )
         self._fresh, self._played[:], self._pauses = 0, 0, 0
 
     def _work(self) -> None:
@@ -151,9 +159,15 @@ class Default:
     def _finish(self) -> None:
         deque(self._update, 0)
 
-    def _updating(self, signals: Samples, fresh: int, played: Samples, samples: int, tripped: bool) -> Iterator[None]:
+    def _updating(
+        self, signals: Samples, fresh: int, played: Samples, samples: int, tripped: bool
+    ) -> Iterator[None]:
         posterior, breaker, (loudspeakers, inputs, _) = self._posterior, self._breaker, played.shape
-        references, length, recorded = posterior.references, posterior.prior.length, min(samples, signals.shape[1])
+        references, length, recorded = (
+            posterior.references,
+            posterior.prior.length,
+            min(samples, signals.shape[1]),
+        )
         offsets = self._offsets.follow(signals[:, -fresh:])
         offsets[references:inputs] = offsets[inputs + loudspeakers :][: inputs - references]
         offsets[inputs : inputs + loudspeakers] = 0
@@ -179,7 +193,9 @@ class Default:
                 breaker.listen()
         elif kept and not (breaker and breaker.is_listening):
             self._age = int(self._age * kept) + fresh
-            self._result = _Result((yield from self._control.plan(frame)), offsets, fresh // 2 + 1, restarted=False)
+            self._result = _Result(
+                (yield from self._control.plan(frame)), offsets, fresh // 2 + 1, restarted=False
+            )
 
     def _play(self, plan: Plan, offsets: Samples, fade: int, restarted: bool) -> None:
         fader, self._weights, self._secondary = self._fader, plan.weights, self._posterior.secondary.copy()

@@ -8,7 +8,9 @@ from antiphase.checks import Samples
 from antiphase.signals.least_squares import Operator
 
 
-def descend(normal: Operator, gradient: Samples, precondition: Operator, steps: int) -> Generator[None, None, Samples]:
+def descend(
+    normal: Operator, gradient: Samples, precondition: Operator, steps: int
+) -> Generator[None, None, Samples]:
     """So many steps toward the solution of `normal(x) = gradient`."""
     solution, direction, previous = np.zeros_like(gradient), np.zeros_like(gradient), np.inf
     for _ in range(steps):

@@ -80,7 +80,9 @@ def signal_path(
 ) -> SignalPath:
     _, microphones, loudspeakers = model.shape
     if feedback_model is not None and feedback_model.shape[1:] != (references, loudspeakers):
-        raise ValueError(f"feedback_model has shape {feedback_model.shape}; expected (taps, {references}, {loudspeakers})")
+        raise ValueError(
+            f"feedback_model has shape {feedback_model.shape}; expected (taps, {references}, {loudspeakers})"
+        )
     widths = references + microphones * rebuilds, loudspeakers, loudspeakers, microphones, microphones
     echo = echoing(feedback_model), feedback_model is not None
     return SignalPath(references, *echo, limit or math.inf, *map(np.zeros, widths))

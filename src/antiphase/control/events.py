@@ -16,7 +16,9 @@ _LEARNT = Note("path-learnt", "learnt the secondary path")
 _UNPREDICTABLE = Note(
     "unpredictable", "muted: the reference does not predict the noise, or not early enough for the loudspeaker"
 )
-_UNHEARD = Note("loudspeaker-unheard", "muted: the microphone has not yet heard the loudspeaker above the noise")
+_UNHEARD = Note(
+    "loudspeaker-unheard", "muted: the microphone has not yet heard the loudspeaker above the noise"
+)
 
 _HEARD, _KNOWN = 0.7, 0.95  # shares of the secondary path's power that are not in doubt
 _USELESS = 0.98  # of the noise's power, left
@@ -52,7 +54,10 @@ class Log:
             self.is_settled = True
             if found := _difference(posterior) if posterior.prior.is_given else _LEARNT:
                 self.events.append(Event(sample, found))
-        is_heard, is_predicted = plan.known > _HEARD, posterior.inputs > posterior.references or posterior.trust.any()
+        is_heard, is_predicted = (
+            plan.known > _HEARD,
+            posterior.inputs > posterior.references or posterior.trust.any(),
+        )
         if not is_predicted or (is_heard and plan.residual > _USELESS):
             self.muted = _UNPREDICTABLE
         else:
@@ -63,7 +68,10 @@ def _difference(posterior: Posterior) -> Note | None:
     """How the secondary path differs from its model in the bins where it is known, unless it hardly does."""
     fft, length = posterior.fft, posterior.prior.length
     learnt, given = fft.forward(posterior.secondary), fft.forward(posterior.prior.model)
-    sizes, doubt = [np.sum(np.abs(each) ** 2, axis=(0, 1)) for each in (learnt, given)], len(learnt) * trace(posterior.doubt)
+    sizes, doubt = (
+        [np.sum(np.abs(each) ** 2, axis=(0, 1)) for each in (learnt, given)],
+        len(learnt) * trace(posterior.doubt),
+    )
     known = (sizes[0] / (sizes[0] + doubt)) ** 20
     energy, expected = (float(np.mean(size * known)) for size in sizes)
     lags = np.arange(1 - length, length)

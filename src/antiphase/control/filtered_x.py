@@ -164,5 +164,7 @@ def filtered_x(
     )
     paths = mixing(model), mixing(model[:1] if modified else model)
     foresight = min(recipe.foresight, _FORESIGHT) if sees_ahead else 1
-    law = FilteredX(path, regressors, learner, cast(FullExpander, layout.expansion), *paths, modified, foresight)
+    law = FilteredX(
+        path, regressors, learner, cast(FullExpander, layout.expansion), *paths, modified, foresight
+    )
     return law, recipe.cost(layout) + model.size * single.channels

@@ -50,14 +50,22 @@ def periodogram(fft: Spectral, spectra: Samples, weights: Samples, lag: int) -> 
 
 
 def solve(
-    fft: Spectral, window: Window, past: Information, on_inputs: Samples, priors: tuple[Samples, Samples], moved: Samples
+    fft: Spectral,
+    window: Window,
+    past: Information,
+    on_inputs: Samples,
+    priors: tuple[Samples, Samples],
+    moved: Samples,
 ) -> Generator[None, None, Samples]:
     """The step for both paths, stacked, which have `moved` since the window opened."""
     (inputs, reach), length, rows = priors[0].shape, priors[1].shape[1], len(window.variance)
     weights, anchor = past.retention / window.variance, fft.forward(past.anchor)
     precision, padded = np.zeros(moved.shape[1:]), np.zeros((len(moved), 1, fft.size))
     precision[:inputs], precision[inputs:, :length] = 1 / priors[0], 1 / priors[1]
-    predict, correlate = fft.operator(window.regressors[:, None], fft.size), fft.operator(window.regressors[None].conj(), reach)
+    predict, correlate = (
+        fft.operator(window.regressors[:, None], fft.size),
+        fft.operator(window.regressors[None].conj(), reach),
+    )
     yield
     recall = fft.toeplitz(past.joint(anchor), reach, reach) if past.on_inputs.any() else None
     share = weights / weights.sum()
@@ -72,15 +80,24 @@ def solve(
 
     yield
     departures = window.regressors[inputs:] + outputs(anchor, window.regressors[:inputs])
-    on_drives = smoothed(periodogram(fft, departures, weights, centroid(priors[1])), 2 * effective_taps(priors[1]))
+    on_drives = smoothed(
+        periodogram(fft, departures, weights, centroid(priors[1])), 2 * effective_taps(priors[1])
+    )
     # The more of any channel's information is new, the more steps it takes.
-    new, old = (np.append(powers(one), powers(other)) for one, other in ((on_inputs, on_drives), (past.on_inputs, past.on_drives)))
+    new, old = (
+        np.append(powers(one), powers(other))
+        for one, other in ((on_inputs, on_drives), (past.on_inputs, past.on_drives))
+    )
     novelty = float(np.max(new / (new + old + np.finfo(float).tiny)))
-    on_drives += past.on_drives + product(anchor * (effective_taps(priors[0]) / priors[0].sum(axis=1))[:, None], adjoint(anchor))
+    on_drives += past.on_drives + product(
+        anchor * (effective_taps(priors[0]) / priors[0].sum(axis=1))[:, None], adjoint(anchor)
+    )
     yield
     for_secondary = _rough_inverse(fft, on_drives, priors[1])
     yield
-    for_primary = _rough_inverse(fft, past.on_inputs + smoothed(on_inputs, effective_taps(priors[0])), priors[0])
+    for_primary = _rough_inverse(
+        fft, past.on_inputs + smoothed(on_inputs, effective_taps(priors[0])), priors[0]
+    )
     yield
     along, back = fft.toeplitz(anchor, length, reach), fft.toeplitz(adjoint(anchor), reach, length)
 

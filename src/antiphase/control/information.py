@@ -11,7 +11,6 @@ import numpy as np
 from antiphase.checks import Samples
 from antiphase.signals.spectral import Spectral, adjoint, outer, powers, product, smoothed
 
-
 _HELD = 0.3  # of the information on s that binds later windows, since the solver never uses all of it
 
 

@@ -39,11 +39,15 @@ class Narrowband(NamedTuple):
                 place = max(2 * bins * signals.reference[n, size + tone] - 0.5, 0.0)
                 low, total = min(int(place), bins - 2), 0j
                 for m in range(self.path.heard.size):
-                    gain = self.gains[k, m, low] + (place - low) * (self.gains[k, m, low + 1] - self.gains[k, m, low])
+                    gain = self.gains[k, m, low] + (place - low) * (
+                        self.gains[k, m, low + 1] - self.gains[k, m, low]
+                    )
                     total += gain * complex(self.amplitudes[m, tone], -self.amplitudes[m, tones + tone])
                 self.weights[k, tone] += (total.real - self.weights[k, tone]) / _SMOOTHING
                 self.weights[k, tones + tone] -= (total.imag + self.weights[k, tones + tone]) / _SMOOTHING
-            self.path.wanted[k] += self.base.progress.volume * dot(view(self.weights, k * size, size), self.oscillators)
+            self.path.wanted[k] += self.base.progress.volume * dot(
+                view(self.weights, k * size, size), self.oscillators
+            )
 
     def listen(self, adapt: bool) -> bool:
         alarm, size, ceiling = self.base.listen(adapt), self.oscillators.size, self.base.progress.ceiling
@@ -60,4 +64,12 @@ def narrowband(base: Crossfade, frequencies: Samples, bins: int) -> Narrowband:
     spacing = np.diff(np.unique(np.r_[0, frequencies, 0.5])).min()
     memory = max(_MEMORY, 4 * size, min(0.5 / spacing, 100 * _MEMORY))  # neighbours must be told apart
     gains = np.zeros((loudspeakers, microphones, bins), complex)
-    return Narrowband(base.path, base, np.zeros(size), np.zeros((microphones, size)), gains, np.zeros((loudspeakers, size)), 2 / memory)
+    return Narrowband(
+        base.path,
+        base,
+        np.zeros(size),
+        np.zeros((microphones, size)),
+        gains,
+        np.zeros((loudspeakers, size)),
+        2 / memory,
+    )

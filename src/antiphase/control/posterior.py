@@ -23,6 +23,7 @@ from antiphase.signals.spectral import Spectral, outputs, smoothed
 _ORDER, _FEEDBACK_ORDER = 24, 48  # of the whitener. Feedback control exploits whatever it leaves predictable
 _LOST = 0.05  # of the errors that it could have removed: a posterior that expects less starts again
 _RELEASE = 0.8  # of the signals' peak levels from one window to the next
+_WOKEN = 100.0  # times its greatest power so far: an input has only now begun to sound
 _NEGLIGIBLE = 1e-12
 _ROWS = 2  # in a window, at least, for each tap of the primary path
 
@@ -57,6 +58,7 @@ class Posterior:
         self.paths = np.zeros((microphones, inputs + loudspeakers, prior.reach))
         self.secondary[:] = prior.model
         self._whitener, self._peaks = Whitener(self.fft, order), np.zeros(inputs + 1)
+        self._loudest = np.zeros(inputs)
         self.restart(np.zeros((loudspeakers, inputs, prior.reach - length)))
 
     @property
@@ -94,8 +96,10 @@ class Posterior:
         """
         fft, inputs, fresh, information = self.fft, self.inputs, frame.fresh, self.information
         information.add(frame.played, fresh)
-        self._narrow()
-        regressors = fft.forward(np.vstack([frame.inputs, -np.clip(frame.drive, -self.clipping, self.clipping)]))
+        self._narrow(frame)
+        regressors = fft.forward(
+            np.vstack([frame.inputs, -np.clip(frame.drive, -self.clipping, self.clipping)])
+        )
         yield
         parts = fft.forward(self.paths) * regressors
         antinoise, explained = -parts[:, inputs:].sum(axis=1), parts[:, :inputs].sum(axis=1)
@@ -106,7 +110,9 @@ class Posterior:
         yield
         white = regressors * self._whitener.response
         sensed = fft.inverse(white[:inputs])
-        levels = np.append(np.mean(sensed[:, -self.rows :] ** 2, axis=1), np.mean(self._whitened(disturbance) ** 2))
+        levels = np.append(
+            np.mean(sensed[:, -self.rows :] ** 2, axis=1), np.mean(self._whitened(disturbance) ** 2)
+        )
         if not (frame.inputs[:, -self.rows :].any() and frame.heard[:, -self.rows :].any() and levels[-1]):
             self.drop_window()
             return None
@@ -122,11 +128,19 @@ class Posterior:
         if not kept:
             return 0.0
         yield
-        predicted = self._whitened(parts[:, :inputs])[..., -fresh:] * root
-        energy, surplus = np.sum(predicted**2, axis=(0, 2)), np.einsum("mjn,mn->j", predicted, window.errors[:, -fresh:] * root)
+        predicted = self._whitened(parts[:, :inputs])[..., -fresh:]
+        predicted = (predicted - predicted.mean(axis=2, keepdims=True)) * root  # an offset proves nothing
+        energy, surplus = (
+            np.sum(predicted**2, axis=(0, 2)),
+            np.einsum("mjn,mn->j", predicted, window.errors[:, -fresh:] * root),
+        )
         self._proof = kept * self._proof + [energy + surplus, energy]
-        stop = fft.size - centroid(self.prior.secondary(self.secondary, self._breadth))  # later ones are not heard yet
-        information.credit(window.excitation / window.variance, departures[:, stop - fresh : stop] * root * frame.explores)
+        stop = fft.size - centroid(
+            self.prior.secondary(self.secondary, self._breadth)
+        )  # later ones are not heard yet
+        information.credit(
+            window.excitation / window.variance, departures[:, stop - fresh : stop] * root * frame.explores
+        )
         secondary_prior = self._doubted()
         yield
         weights = information.retention / window.variance
@@ -151,23 +165,34 @@ class Posterior:
             self._centre, self._peaks = self.paths.copy(), _RELEASE * peaks
         return kept
 
-    def _narrow(self) -> None:
-        """Take back what a broader prior let chance put into s. A few steps of the solver would not."""
+    def _narrow(self, frame: Frame) -> None:
+        """Take back what a broader prior let chance put into the paths. A few steps of the solver would not."""
+        loudest = np.maximum(self._loudest, np.mean(frame.inputs[:, -frame.fresh :] ** 2, axis=1))
+        unheard = np.flatnonzero((loudest > _WOKEN * self._loudest) & (self.trust == 0))
+        self.paths[:, unheard] = self._centre[:, unheard] = self._course[:, unheard] = self._proof[
+            :, unheard
+        ] = 0
+        self._loudest = loudest
         pull = self._centre[:, self.inputs :, : self.prior.length] - self.secondary
         pull *= self._narrowing / (1 + np.mean(np.sum(pull**2, axis=2), axis=0)[:, None] / self._breadth)
         if pull.any():
-            self.paths = self.paths.copy()
             self.secondary[:] += pull
-            self.paths[:, : self.inputs] += self.fft.operator(self.fft.forward(self.information.anchor), self.prior.reach)(pull)
+            self.paths[:, : self.inputs] += self.fft.operator(
+                self.fft.forward(self.information.anchor), self.prior.reach
+            )(pull)
 
-    def _weighed(self, regressors: Samples, errors: Samples, sensed: Samples, prior: Samples, fresh: int) -> Window:
+    def _weighed(
+        self, regressors: Samples, errors: Samples, sensed: Samples, prior: Samples, fresh: int
+    ) -> Window:
         spread = self.fft.forward(sensed**2) * self.fft.forward(prior)
         excitation = self.fft.inverse(spread.sum(axis=0))[-self.rows :]
         excitation = np.maximum(excitation, _NEGLIGIBLE * excitation.max())
         errors = errors - np.median(some(errors), axis=1, keepdims=True)
         return Window(regressors, errors, variances(errors, excitation, fresh), excitation)
 
-    def _forget(self, window: Window, frame: Frame, antinoise: Samples, departures: Samples, prior: Samples) -> float:
+    def _forget(
+        self, window: Window, frame: Frame, antinoise: Samples, departures: Samples, prior: Samples
+    ) -> float:
         """Forget as much as makes the posterior expect the part of the fresh errors that it could have removed.
 
         That part is their regression on the antinoise, or on the course that the estimate has lately taken.
@@ -183,7 +208,11 @@ class Posterior:
         expected = unknowns(window.regressors[: self.inputs], effective_taps(prior)) * ratio
         expected = len(errors) * (expected + np.vdot(tried, outputs(self.doubt, tried)).real / tried.shape[1])
         is_loud = 2 * np.sum(frame.heard[:, -fresh:] ** 2) > np.sum(fft.inverse(antinoise)[:, -fresh:] ** 2)
-        if expected < _LOST * score**2 and is_loud and 2 * np.vdot(errors, errors) > np.vdot(played, played) > 0:
+        if (
+            expected < _LOST * score**2
+            and is_loud
+            and 2 * np.vdot(errors, errors) > np.vdot(played, played) > 0
+        ):
             return 0.0
         excess = (score - SIGNIFICANT) ** 2
         if expected >= excess:

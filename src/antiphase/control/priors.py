@@ -54,7 +54,10 @@ class Prior:
         """Of the path from each loudspeaker, (loudspeakers, 1)."""
         near = _envelope(self.model, 5) + _envelope(self.model, max(length // 8, 9))
         shape = near / self.energy + 2 * _ELSEWHERE * _decay(length, 4)
-        self._shape, self._primary_shape = shape / shape.sum(axis=1, keepdims=True), _decay(self.reach, 6, _ELSEWHERE)
+        self._shape, self._primary_shape = (
+            shape / shape.sum(axis=1, keepdims=True),
+            _decay(self.reach, 6, _ELSEWHERE),
+        )
         self._widest = WIDEST_GAIN**2 * (self.energy if self.is_given else 1.0)
         self._unnoticed = _UNNOTICED * effective_taps(self._shape) ** 0.5
 

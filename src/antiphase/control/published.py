@@ -1,7 +1,7 @@
 """The algorithms of the FxRMVC paper, each a recipe over a filter and a loss.
 
 "Maximum Versoria Criterion Algorithm with Adaptive Radius in Active Impulse Noise Control". All of them are
-classic filtered-x and unsupervised, as printed, so they can diverge. Below, x' is the reference through the
+classic filtered-x and trust the model, as printed, so they can diverge. Below, x' is the reference through the
 model and e is the microphone's signal. Other keywords go to `Controller`.
 """
 

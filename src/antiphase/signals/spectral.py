@@ -112,12 +112,16 @@ class Spectral:
     def operator(self, right: Samples, taps: int, left: Samples | None = None) -> Callable[[Samples], Samples]:
         """The function `left @ filters @ right`, cut to `taps`, of (rows, columns, taps) filters."""
         matrices = [
-            self._nothing if side is None else self._convert(np.ascontiguousarray(side, complex).view(float), _SORT)
+            self._nothing
+            if side is None
+            else self._convert(np.ascontiguousarray(side, complex).view(float), _SORT)
             for side in (left, right)
         ]
         return functools.partial(self._apply, *matrices, taps)
 
-    def toeplitz(self, right: Samples, given: int, taps: int, left: Samples | None = None) -> Callable[[Samples], Samples]:
+    def toeplitz(
+        self, right: Samples, given: int, taps: int, left: Samples | None = None
+    ) -> Callable[[Samples], Samples]:
         """`operator` for filters of `given` taps. Only some lags then matter, which a shorter transform can hold."""
         if left is not None and len(left) == 1:
             left, right = None, left * right
@@ -127,7 +131,9 @@ class Spectral:
         if size not in self._shorter:
             self._shorter[size] = Spectral(size)
         lags, shorter = self.inverse(right), self._shorter[size]
-        return shorter.operator(shorter.forward(np.concatenate([lags[..., :taps], lags[..., taps - size :]], axis=2)), taps)
+        return shorter.operator(
+            shorter.forward(np.concatenate([lags[..., :taps], lags[..., taps - size :]], axis=2)), taps
+        )
 
     def _apply(self, left: Samples, right: Samples, taps: int, filters: Samples) -> Samples:
         rows, columns, _ = filters.shape
@@ -149,7 +155,13 @@ _FORWARD, _INVERSE, _SORT = range(3)  # the last puts spectra in the transform's
 
 @Loop
 def _transform(
-    plan: Transform, out: Samples, source: Samples, order: Samples, signs: Samples, scratch: Samples, action: int
+    plan: Transform,
+    out: Samples,
+    source: Samples,
+    order: Samples,
+    signs: Samples,
+    scratch: Samples,
+    action: int,
 ) -> None:
     signal, bins = line(scratch, 0), order.size
     erase(signal)
@@ -172,7 +184,9 @@ def _transform(
 
 
 @Loop
-def _filter(plan: Transform, out: Samples, left: Samples, filters: Samples, right: Samples, scratch: Samples) -> None:
+def _filter(
+    plan: Transform, out: Samples, left: Samples, filters: Samples, right: Samples, scratch: Samples
+) -> None:
     (rows, inner, given), (_, columns, taps), size = filters.shape, out.shape, scratch.shape[1]
     signal, total, products = line(scratch, 0), line(scratch, 1), 2 + rows * inner
     erase(signal)
