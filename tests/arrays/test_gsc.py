@@ -2,7 +2,13 @@ import numpy as np
 import pytest
 from textbook import arrays as textbook
 
-from antiphase.arrays.gsc import BETA, Modes, bounded, sidelobe_weights
+from antiphase.arrays.gsc import BETA, Modes, bounded
+
+
+def sidelobe_weights(covariance, steering, snapshots):
+    """The default beam's weights toward each of the plane waves in `steering`, as (..., beams, sensors)."""
+    steered = steering.conj()[..., None] * covariance[..., None, :, :] * steering[..., None, :]
+    return steering * Modes.of(steered).guarded(np.asarray(snapshots)[..., None])
 
 
 def draw(seed):

@@ -80,7 +80,7 @@ def test_a_bad_condition_is_named(make, message):
 
 def test_the_radius_that_is_plotted_is_the_papers():
     task, rng = fxrmvc.AlphaTask(SHORT, 1.4, samples=1000, taps=8), np.random.default_rng
-    reading = fxrmvc.Reading(ap.Versoria("adaptive"), None)
+    reading = fxrmvc.PaperReading(ap.Versoria("adaptive"), None)
     errors = abs(ap.simulate(SHORT, reading(SHORT.secondary, 8), task.draw(rng(0))).residual)
     radii = [0.5]
     for n in range(len(errors)):

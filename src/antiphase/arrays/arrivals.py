@@ -13,7 +13,7 @@ from scipy import fft, ndimage
 
 from antiphase.arrays import cfar
 from antiphase.arrays.matched_filter import Template, between, envelope, impulses, main_lobe, vertex
-from antiphase.arrays.whitening import LEVEL_CELLS, Smoother, Whitener, noise_density
+from antiphase.arrays.whitening import LEVEL_CELLS, NoiseWhitener, Smoother, noise_density
 from antiphase.checks import Samples
 from antiphase.signals.stft import squared
 
@@ -64,7 +64,7 @@ class _Round:
         passed = template.baseband.gains(self.size) ** 2
         density = noise_density(residual, trusted, length, passed, smooth)
         middle = template.spectrum(len(template.dopplers) // 2, self.size)
-        self.whitener, white = Whitener.fit(residual, density, passed, squared(middle), limit=not first)
+        self.whitener, white = NoiseWhitener.fit(residual, density, passed, squared(middle), limit=not first)
         self._bins, self._density = smooth.bins, density + _TINY
         self.spectrum = fft.fft(white, self.size)
         self.middle = middle * self.whitener.colour

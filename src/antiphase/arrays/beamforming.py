@@ -13,7 +13,7 @@ from antiphase.arrays.geometry import Array, check_array, check_channels
 from antiphase.arrays.gsc import Modes
 from antiphase.arrays.guarded import guarded
 from antiphase.arrays.steering import Steered, Steering
-from antiphase.arrays.subbands import Subbands
+from antiphase.arrays.subbands import SubbandGrid
 from antiphase.arrays.superdirective import Superdirective
 from antiphase.arrays.track import Track
 from antiphase.checks import Samples, finite, floats, one_of, real_signal
@@ -131,7 +131,7 @@ class Beamformer(Stateful):
         gains = band.gains(size)
         bins = support(gains)
         passed = gains[bins].astype(spectra.real.dtype)
-        subbands = Subbands(len(passed), size * self._steering.subband_spacing(length))
+        subbands = SubbandGrid(len(passed), size * self._steering.subband_spacing(length))
         if self.method == "mvdr":
             blocks = subbands.split(spectra[:, bins] * passed)
             beam = subbands.combine(Modes.of(subbands.covariances(blocks)).mvdr(), blocks)

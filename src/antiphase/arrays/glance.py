@@ -7,7 +7,7 @@ from scipy import fft
 
 from antiphase.arrays import cfar
 from antiphase.arrays.matched_filter import Template
-from antiphase.arrays.whitening import Smoother, Whitener, noise_density
+from antiphase.arrays.whitening import NoiseWhitener, Smoother, noise_density
 from antiphase.checks import Samples
 from antiphase.signals.stft import squared
 
@@ -36,7 +36,7 @@ class Glance:
         """At each lag, the power over the noise's and the amplitude; and that amplitude's variance."""
         template, size = self._template, len(self._passed)
         density = noise_density(wave, np.ones(len(wave), bool), template.length, self._passed, self._smooth)
-        whitener, white = Whitener.fit(wave, density, self._passed, self._wanted)
+        whitener, white = NoiseWhitener.fit(wave, density, self._passed, self._wanted)
         spectra = fft.fft([white, white / (whitener.level + np.float32(_TINY))], size)
         shape = density * self._passed * whitener.colour**2 + _TINY
         best = np.zeros((2, self._lags), np.float32)

@@ -104,18 +104,3 @@ def bounded(cross: Samples, powers: Samples, beta: float) -> Samples:
             break
         loaded = loaded + (excess - 1) * norm / (terms / loaded).sum(axis=-1, keepdims=True)
     return np.asarray(cross / loaded / excess)
-
-
-def sidelobe_weights(covariance: Samples, steering: Samples, snapshots: Samples | float) -> Samples:
-    """The default beam's weights w toward many directions at once, as (..., beams, sensors). A beam is `w^H x`.
-
-    `covariance` is (..., sensors, sensors): the sum or mean of `x x^H` over `snapshots` independent snapshots,
-    which is a number or (...). `steering` is (..., beams, sensors): each plane wave's x, of unit magnitudes.
-
-    >>> waves = np.exp(1j * np.pi * np.outer([0, 0.5], np.arange(6)))  # the second lies in a sidelobe
-    >>> covariance = 1e4 * np.outer(waves[1], waves[1].conj()) + np.eye(6)
-    >>> abs(sidelobe_weights(covariance, waves[:1], 100).conj() @ waves.T).round(3)
-    array([[1., 0.]])
-    """
-    steered = steering.conj()[..., None] * covariance[..., None, :, :] * steering[..., None, :]
-    return np.asarray(steering * Modes.of(steered).guarded(np.asarray(snapshots)[..., None]))

@@ -9,7 +9,7 @@ from scipy import fft, ndimage
 
 from antiphase.arrays.distortion import without_distortion
 from antiphase.arrays.gsc import Modes
-from antiphase.arrays.subbands import Subbands
+from antiphase.arrays.subbands import SubbandGrid
 from antiphase.checks import Samples
 from antiphase.signals.segments import Segment
 from antiphase.signals.stft import squared
@@ -20,7 +20,7 @@ _STANDS_OUT = 4.0  # times the lower quartile of that power, which steady noise 
 _WORTHWHILE = 2.0  # the factor by which pulses must raise the segment's power for a second fit
 
 
-def guarded(spectra: Samples, passed: Samples, subbands: Subbands, segment: Segment, period: int) -> Samples:
+def guarded(spectra: Samples, passed: Samples, subbands: SubbandGrid, segment: Segment, period: int) -> Samples:
     """The beam's spectrum, from steered (sensors, bins) of a `period`-point FFT, band-passed by `passed`."""
     size = fft.next_fast_len(min(int(_OVERSAMPLING * subbands.bins), period // 2 + 1), real=True)
     first, filled = segment.margin / period, segment.length / period

@@ -5,7 +5,7 @@ import numpy as np
 from antiphase.checks import Samples
 
 
-class Subbands:
+class SubbandGrid:
     """FFT bins in blocks of about `spacing`. Each two neighbouring blocks make a subband."""
 
     def __init__(self, bins: int, spacing: float) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from antiphase.arrays.geometry import Array
 from antiphase.arrays.gsc import Modes, bounded
 from antiphase.arrays.steering import Steered, crossing_samples
-from antiphase.arrays.subbands import Subbands
+from antiphase.arrays.subbands import SubbandGrid
 from antiphase.checks import Samples, whole
 
 MAX_SENSORS = 128
@@ -31,7 +31,7 @@ class Superdirective:
 
     def spectrum(self, steered: Steered) -> Samples:
         bins = steered.spectra.shape[1]
-        subbands = Subbands(bins, max(1, bins / self._count))
+        subbands = SubbandGrid(bins, max(1, bins / self._count))
         key = steered.size, steered.live.tobytes(), steered.delays.tobytes()
         if key != self._key:
             places = self._places[steered.live]

@@ -44,7 +44,7 @@ class Smoother(NamedTuple):
         return np.asarray(np.interp(bins, np.append(bins[:: self.bins], len(bins)), [*medians, medians[0]]))
 
 
-class Whitener(NamedTuple):
+class NoiseWhitener(NamedTuple):
     colour: Samples
     """The gain at each frequency."""
     level: Samples

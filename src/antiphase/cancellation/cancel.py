@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from antiphase.cancellation.hum import TOLERANCE
 from antiphase.cancellation.job import Job
-from antiphase.cancellation.outcome import COPY, Outcome, labelled_notes, length_notes
+from antiphase.cancellation.outcome import COPY, ChannelOutcome, labelled_notes, length_notes
 from antiphase.cancellation.sections import Signal
 from antiphase.checks import Samples, floats, one_of, positive, real_signal
 from antiphase.filters.base import Filter
@@ -39,7 +39,7 @@ class Cancellation:
     method: str
     notes: tuple[Note, ...]
     """What was assumed, and why nothing was removed if that is so."""
-    channels: tuple[Outcome, ...]
+    channels: tuple[ChannelOutcome, ...]
     """More about each primary: the learnt response, the coherence, the hum."""
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.signal import fftconvolve
 
 from antiphase.cancellation.alignment import CONTINUED, SHORTEST_DRIFTING, Alignment
-from antiphase.cancellation.fixed import Fit, Model
+from antiphase.cancellation.fixed import FixedFit, Model
 from antiphase.cancellation.model_selection import CLEARLY
 from antiphase.cancellation.section import with_skirts
 from antiphase.signals.convolution import filtered
@@ -15,7 +15,7 @@ from antiphase.signals.delay import MAX_DRIFT, find_steps, whitened
 from antiphase.signals.segments import excerpt
 
 
-def refine_drift(current: Fit) -> Iterator[Alignment]:
+def refine_drift(current: FixedFit) -> Iterator[Alignment]:
     """A Gauss-Newton step: a small slip leaves the estimate's slope in the residual."""
     section, alignment, left = current.section, current.model.alignment, current.left
     frames, estimate = section.frames, section.untouched.spectra - left.spectra
@@ -31,7 +31,7 @@ def refine_drift(current: Fit) -> Iterator[Alignment]:
         yield replace(alignment.shifted(-along / curvature * middle), drift=alignment.drift + along / curvature)
 
 
-def refine_steps(current: Fit) -> Iterator[Alignment]:
+def refine_steps(current: FixedFit) -> Iterator[Alignment]:
     """Where the filter's output has to be shifted to match the primary."""
     section, alignment = current.section, current.model.alignment
     if not alignment.steps:
@@ -42,7 +42,7 @@ def refine_steps(current: Fit) -> Iterator[Alignment]:
         yield replace(alignment, steps=steps)
 
 
-def silence_ends(length: int, current: Fit) -> Iterator[Model]:
+def silence_ends(length: int, current: FixedFit) -> Iterator[Model]:
     """References of `length` samples are continued past their ends, but the noise may have been off there."""
     section, alignment, response = current.section, current.model.alignment, current.response
     residual, silent, inputs = (

@@ -14,7 +14,7 @@ _GLITCH = 30.0  # times as far above its usual peaks as any sample of the other 
 
 
 @dataclass(frozen=True)
-class Channel:
+class Conditioned:
     """A raw signal is `offset + scale * samples` where it is `present`. Elsewhere `samples` is 0."""
 
     samples: Samples
@@ -45,7 +45,7 @@ def muted(signal: Samples, shortest: int) -> Samples:
     return mask
 
 
-def _channel(signal: Samples, middle: float, usual: float, highest: float) -> Channel:
+def _channel(signal: Samples, middle: float, usual: float, highest: float) -> Conditioned:
     row = np.subtract(signal, middle, dtype=float)
     row /= usual
     present = np.abs(row) <= highest
@@ -58,10 +58,10 @@ def _channel(signal: Samples, middle: float, usual: float, highest: float) -> Ch
         mean = -middle / usual
     np.subtract(row, mean, out=row, where=present)
     level = float(np.sqrt(row @ row / count)) or 1.0
-    return Channel((row / level).astype(np.float32), present, middle + mean * usual, level * usual)
+    return Conditioned((row / level).astype(np.float32), present, middle + mean * usual, level * usual)
 
 
-def condition(primaries: Samples, references: Samples) -> tuple[list[Channel], list[Channel]]:
+def condition(primaries: Samples, references: Samples) -> tuple[list[Conditioned], list[Conditioned]]:
     """Both sides, from (channels, samples) in which NaN is missing. A glitch counts as missing too."""
     spreads = [[_spread(signal) for signal in side] for side in (primaries, references)]
     ours, theirs = (

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from antiphase.cancellation.alignment import Alignment, References
-from antiphase.cancellation.fixed import Fit
+from antiphase.cancellation.fixed import FixedFit
 from antiphase.cancellation.nonlinear import is_tonal
 from antiphase.cancellation.search import Problem, aligned, helps, linear
 from antiphase.cancellation.window import trimmed
@@ -47,13 +47,13 @@ def _blocked(problem: Problem, wanted: Samples, taps: int | None = None) -> tupl
 @dataclass(frozen=True)
 class _Separation:
     blocked: Problem
-    trial: Fit
+    trial: FixedFit
     nats: float
     minor: bool
     """Whether the references hear less of the wanted signal than of the noise."""
 
 
-def _separated(problem: Problem, usual: Fit, taps: int) -> _Separation | None:
+def _separated(problem: Problem, usual: FixedFit, taps: int) -> _Separation | None:
     """Both steps with a leak of so many taps, unless they exchange the wanted signal and the noise."""
     blocked, gained = _blocked(problem, problem.primary, taps)
     rows = blocked.references.rows
@@ -68,7 +68,7 @@ def _separated(problem: Problem, usual: Fit, taps: int) -> _Separation | None:
     return _Separation(blocked, trial, gained, leak < 1) if ordered else None
 
 
-def _loudest(problem: Problem, usual: Fit) -> Problem:
+def _loudest(problem: Problem, usual: FixedFit) -> Problem:
     """The excerpt in which the wanted signal seems loudest, for a quick look."""
     total = np.cumsum((problem.primary - usual.left.noise) ** 2, dtype=float)
     start = int(np.argmax(total[_EXCERPT:] - total[:-_EXCERPT]))
@@ -81,7 +81,7 @@ def _loudest(problem: Problem, usual: Fit) -> Problem:
     )
 
 
-def without_crosstalk(problem: Problem, usual: Fit, moving: bool) -> tuple[Problem, Fit] | None:
+def without_crosstalk(problem: Problem, usual: FixedFit, moving: bool) -> tuple[Problem, FixedFit] | None:
     """The problem with references that hold only the noise, and its fit, if that is better than `usual`.
 
     A path that is `moving` looks like a second source, so the other model then gets no benefit of the doubt.

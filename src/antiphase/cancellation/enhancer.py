@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.ndimage import uniform_filter
 
 from antiphase.cancellation.job import checked_filter
-from antiphase.cancellation.outcome import Ledger, Outcome
+from antiphase.cancellation.outcome import ChannelOutcome, Ledger
 from antiphase.cancellation.sections import SECTION, Progress, Signal, by_sections
 from antiphase.cancellation.tracking import forward
 from antiphase.checks import Samples, positive, real_signal, whole
@@ -59,7 +59,7 @@ class Enhancer:
         self._recipe = FrequencyKalman(taps) if filter is None else checked_filter(filter)
 
     @property
-    def outcomes(self) -> tuple[Outcome, ...]:
+    def outcomes(self) -> tuple[ChannelOutcome, ...]:
         return tuple(ledger.outcome() for ledger in self._ledgers)
 
     def blocks(self, progress: Progress = None) -> Iterator[tuple[Samples, Samples]]:

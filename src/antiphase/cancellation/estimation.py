@@ -6,7 +6,7 @@ import numpy as np
 
 from antiphase.cancellation.alignment import Alignment
 from antiphase.cancellation.crosstalk import without_crosstalk
-from antiphase.cancellation.fixed import Fit, fit, lagged
+from antiphase.cancellation.fixed import FixedFit, fit, lagged
 from antiphase.cancellation.model_selection import beats, nats
 from antiphase.cancellation.nonlinear import is_tonal
 from antiphase.cancellation.search import (
@@ -64,7 +64,7 @@ class Estimate:
     findings: tuple[Finding, ...] = ()
 
 
-def _finding(final: Fit, *methods: str) -> Finding:
+def _finding(final: FixedFit, *methods: str) -> Finding:
     section, alignment, response = final.section, final.model.alignment, final.response
     energy = np.square(whitened_taps(final)[0])
     reference, tap = np.unravel_index(np.argmax(energy), energy.shape)
@@ -74,7 +74,7 @@ def _finding(final: Fit, *methods: str) -> Finding:
     return Finding(0, len(section), alignment, trimmed(final), delay, methods, shared)
 
 
-def _methods(final: Fit) -> list[str]:
+def _methods(final: FixedFit) -> list[str]:
     model = final.model
     parts = {
         f"{'multi-kernel' if model.bent else 'weighted' if model.weighted else 'plain'} least squares": True,
@@ -84,7 +84,7 @@ def _methods(final: Fit) -> list[str]:
     return [name for name, used in parts.items() if used]
 
 
-def _fixed(best: Fit, *methods: str) -> Estimate:
+def _fixed(best: FixedFit, *methods: str) -> Estimate:
     if not helps(best):
         return Estimate(best.section.untouched.noise, best.section.untouched.noise)
     return Estimate(best.final.left.noise, best.left.noise, (_finding(best.final, *_methods(best), *methods),))

@@ -46,7 +46,7 @@ class Model:
     bent: bool = False
 
 
-class Path:
+class PathOperator:
     """The filter and the steps of the delay, as a linear map from weights to samples."""
 
     def __init__(self, section: Section, model: Model, first: int, taps: int) -> None:
@@ -76,7 +76,7 @@ def lagged(section: Section, model: Model, lag: int) -> Samples:
 
 
 @dataclass(frozen=True)
-class Fit:
+class FixedFit:
     section: Section
     model: Model
     weights: Samples
@@ -108,7 +108,7 @@ class Fit:
         return self.section.precision(self.left.variance, self.section.folds.frames)
 
     @cached_property
-    def final(self) -> "Fit":
+    def final(self) -> "FixedFit":
         """The same model, fitted to all of the section."""
         return self.refit(folds=self.section.whole)
 
@@ -123,7 +123,7 @@ class Fit:
 
     def refit(
         self, model: Model | None = None, window: Response | None = None, folds: Folds | None = None
-    ) -> "Fit":
+    ) -> "FixedFit":
         """Go on from here with another model, other lags or other folds."""
         window, folds = window or self.response, folds or self.section.folds
         start = window.first - self.first
@@ -135,16 +135,16 @@ class Fit:
         )
 
 
-def fit(section: Section, model: Model, first: int, taps: int) -> Fit:
+def fit(section: Section, model: Model, first: int, taps: int) -> FixedFit:
     """A fit from zero, with a filter for each fold."""
     zeros = np.zeros((2, len(model.inputs), taps))
-    return _solve(Fit(section, model, zeros, first, zeros + 1 / taps, zeros, zeros), section.folds)
+    return _solve(FixedFit(section, model, zeros, first, zeros + 1 / taps, zeros, zeros), section.folds)
 
 
-def _solve(start: Fit, folds: Folds) -> Fit:
+def _solve(start: FixedFit, folds: Folds) -> FixedFit:
     section, model, weights, prior = start.section, start.model, start.weights.copy(), start.prior
     frames, taps, peak = section.frames, start.response.taps, start.response.peak
-    path, gain = Path(section, model, start.first, taps), model.gain * section.present
+    path, gain = PathOperator(section, model, start.first, taps), model.gain * section.present
     inputs, masks = frames.analyse(lagged(section, model, peak) * gain), folds.masks * gain
     kind, shifts = Dense if weights[0].size <= MOST_DENSE else Circulant, start.first - peak + np.arange(taps)
 
@@ -182,4 +182,4 @@ def _solve(start: Fit, folds: Folds) -> Fit:
             _REWEIGH * chance + (not growing) * _NEGLIGIBLE * len(section)
         ):
             break
-    return Fit(section, model, weights, start.first, prior, weighted, heard)
+    return FixedFit(section, model, weights, start.first, prior, weighted, heard)

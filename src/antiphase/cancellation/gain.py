@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg import solveh_banded
 
-from antiphase.cancellation.fixed import Fit, Model
+from antiphase.cancellation.fixed import FixedFit, Model
 from antiphase.cancellation.model_selection import CLEARLY
 from antiphase.cancellation.section import with_skirts
 from antiphase.checks import Samples
@@ -36,7 +36,7 @@ def _walks(evidence: Samples, information: Samples) -> Iterator[Samples]:
         yield gain
 
 
-def fit_gain(current: Fit) -> Iterator[Model]:
+def fit_gain(current: FixedFit) -> Iterator[Model]:
     section, model = current.section, current.model
     output = section.present * (current.outputs.mean(axis=0) + model.added)  # the folds may differ in gain
     left = section.less(model.gain * output)

@@ -12,7 +12,7 @@ from antiphase.cancellation.alignment import Alignment
 from antiphase.cancellation.estimation import Finding
 from antiphase.cancellation.group import Group
 from antiphase.cancellation.hum import TOLERANCE, Mains, find_hum
-from antiphase.cancellation.outcome import COPY, TOO_SHORT, Ledger, Outcome
+from antiphase.cancellation.outcome import COPY, TOO_SHORT, ChannelOutcome, Ledger
 from antiphase.cancellation.section import MAX_TAPS
 from antiphase.cancellation.sections import SECTION, Progress, Signal, by_sections, squarable
 from antiphase.checks import Samples, positive, whole, within
@@ -64,7 +64,7 @@ class Job:
         self._unaligned = self._worked = 0
 
     @property
-    def outcomes(self) -> tuple[Outcome, ...]:
+    def outcomes(self) -> tuple[ChannelOutcome, ...]:
         return tuple(ledger.outcome() for ledger in self._ledgers)
 
     def blocks(self, progress: Progress = None) -> Iterator[tuple[Samples, Samples]]:

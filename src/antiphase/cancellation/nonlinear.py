@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import fft
 
-from antiphase.cancellation.fixed import Fit, Model, lagged
+from antiphase.cancellation.fixed import FixedFit, Model, lagged
 from antiphase.cancellation.model_selection import CLEARLY
 from antiphase.cancellation.window import strongest
 from antiphase.checks import Samples
@@ -26,7 +26,7 @@ _WORTHWHILE = (0.04, 0.002)  # of the weighted residual's power, for the first s
 _TONAL, _LINE_BINS = 0.95, 24  # of the power, in so many bins: half a dozen lines
 
 
-def _busiest(current: Fit) -> slice:
+def _busiest(current: FixedFit) -> slice:
     """The excerpt in which the references are strongest. It starts on a frame; a first look is short."""
     length, hop = len(current.section), current.section.frames.hop
     total, size = (
@@ -37,7 +37,7 @@ def _busiest(current: Fit) -> slice:
     return slice(start, min(length, start + size))
 
 
-def _regress(current: Fit, span: slice, features: Samples, linear: int = 1) -> Samples | None:
+def _regress(current: FixedFit, span: slice, features: Samples, linear: int = 1) -> Samples | None:
     """The weights with which features explain the residual, if on held-out data they beat the last `linear`."""
     section, frames = current.section, Frames(current.section.frames.size, span.stop - span.start)
     rows = slice(span.start // frames.hop + 1, span.start // frames.hop + frames.count - 1)
@@ -63,7 +63,7 @@ def _regress(current: Fit, span: slice, features: Samples, linear: int = 1) -> S
     )
 
 
-def hammerstein(references: Samples, current: Fit) -> Iterator[Model]:
+def hammerstein(references: Samples, current: FixedFit) -> Iterator[Model]:
     """Bend each of the aligned references before it is filtered."""
     span, response, margin = _busiest(current), current.response, current.section.margin
     reach = min(margin, abs(response.first) + response.taps)
@@ -80,7 +80,7 @@ def hammerstein(references: Samples, current: Fit) -> Iterator[Model]:
         yield replace(current.model, inputs=inputs, bent=True)
 
 
-def wiener(references: Samples, current: Fit) -> Iterator[Model]:
+def wiener(references: Samples, current: FixedFit) -> Iterator[Model]:
     """Bend the filter's output."""
     span, output = _busiest(current), current.outputs.mean(axis=0)
     knots, curves = curve_basis(output, _CURVE_KERNELS)
@@ -90,7 +90,7 @@ def wiener(references: Samples, current: Fit) -> Iterator[Model]:
         yield replace(current.model, added=added - added.mean(), bent=True)
 
 
-def surface(references: Samples, current: Fit) -> Iterator[Model]:
+def surface(references: Samples, current: FixedFit) -> Iterator[Model]:
     """Add kernels on the few taps that matter most, if they hold most of the response."""
     section, response, span = current.section, current.response, _busiest(current)
     window = strongest(current, min(max(1, _AXES // len(references)), max(response.taps, 3)))

@@ -27,7 +27,7 @@ _ALL = 40.0  # dB: so little is left that any wanted signal has gone too
 
 
 @dataclass(frozen=True)
-class Outcome:
+class ChannelOutcome:
     """The choices and the figures for one primary."""
 
     method: str
@@ -53,7 +53,7 @@ class Outcome:
         return len(self.response)
 
 
-def labelled_notes(outcomes: Sequence[Outcome], names: Sequence[str]) -> list[Note]:
+def labelled_notes(outcomes: Sequence[ChannelOutcome], names: Sequence[str]) -> list[Note]:
     """The notes of all primaries, each under its name if there are several."""
     pairs = zip(names, outcomes, strict=True)
     return [note.about(name) if len(names) > 1 else note for name, outcome in pairs for note in outcome.notes]
@@ -73,7 +73,7 @@ def _energy(signal: Samples) -> float:
 
 @dataclass
 class Ledger:
-    """Gathers an `Outcome` section by section, in little memory."""
+    """Gathers an `ChannelOutcome` section by section, in little memory."""
 
     references: int
     fs: float
@@ -110,7 +110,7 @@ class Ledger:
             self.methods["mains harmonics"] = None
             self._hum.append((frequency, harmonics))
 
-    def outcome(self) -> Outcome:
+    def outcome(self) -> ChannelOutcome:
         typical, removed = self._longest, reduction_db(self._before, self._after)
         near = " or ".join(f"{each:g}" for each in self.mains)
         told = {
@@ -123,7 +123,7 @@ class Ledger:
         if typical is not None:
             response = typical.response.weights.T
             lags = np.add.outer(typical.response.first + np.arange(len(response)), typical.alignment.delays)
-        return Outcome(
+        return ChannelOutcome(
             method=", ".join(self.methods) or "none",
             reduction_db=removed,
             coherence_limit_db=reduction_db(self._before, self._before - self._explained),

@@ -6,7 +6,7 @@ from functools import partial
 
 from antiphase.cancellation.alignment import Alignment, References, correlated, drifting, stepping
 from antiphase.cancellation.clock import refine_drift, refine_steps, silence_ends
-from antiphase.cancellation.fixed import Fit, Model, fit
+from antiphase.cancellation.fixed import FixedFit, Model, fit
 from antiphase.cancellation.gain import fit_gain
 from antiphase.cancellation.model_selection import SLIGHTLY, beats, is_real
 from antiphase.cancellation.nonlinear import hammerstein, is_tonal, surface, wiener
@@ -25,7 +25,7 @@ _PLAIN_TAPS = 16
 _SOMETHING = 50.0  # nats that a filter must gain for its gain to be looked at
 _REPEATS = 10  # of one kind of change
 
-Proposer = Callable[[Fit], Iterator[Model]]
+Proposer = Callable[[FixedFit], Iterator[Model]]
 
 
 @dataclass(frozen=True)
@@ -56,13 +56,13 @@ class Problem:
     def model(self, section: Section, alignment: Alignment) -> Model:
         return Model(alignment, self.references.aligned(alignment, len(section), section.margin))
 
-    def trial(self, section: Section, alignment: Alignment, taps: int) -> Fit:
+    def trial(self, section: Section, alignment: Alignment, taps: int) -> FixedFit:
         """A quarter of the taps lie ahead of the delay."""
         taps = max(1, min(taps, longest(section, len(alignment.delays)) // 2))
         return fit(section, self.model(section, alignment), -(taps // 4), taps)
 
 
-def improved(best: Fit, *proposers: Proposer) -> Fit:
+def improved(best: FixedFit, *proposers: Proposer) -> FixedFit:
     """Take each kind of change for as long as it wins."""
     for propose in proposers:
         for _ in range(_REPEATS):
@@ -73,8 +73,8 @@ def improved(best: Fit, *proposers: Proposer) -> Fit:
     return best
 
 
-def retimed(problem: Problem, best: Fit) -> Fit:
-    def realigned(propose: Callable[[Fit], Iterator[Alignment]]) -> Proposer:
+def retimed(problem: Problem, best: FixedFit) -> FixedFit:
+    def realigned(propose: Callable[[FixedFit], Iterator[Alignment]]) -> Proposer:
         return lambda now: (
             replace(problem.model(now.section, each), gain=now.model.gain) for each in propose(now)
         )
@@ -83,7 +83,7 @@ def retimed(problem: Problem, best: Fit) -> Fit:
     return improved(best, partial(silence_ends, problem.references.rows.shape[1]))
 
 
-def aligned(problem: Problem, taps: int, steady_only: bool = False) -> Fit:
+def aligned(problem: Problem, taps: int, steady_only: bool = False) -> FixedFit:
     """A trial fit under the best of the alignments that the correlations suggest."""
     references = problem.references
     white = whitened(problem.primary, references.frame)
@@ -97,13 +97,13 @@ def aligned(problem: Problem, taps: int, steady_only: bool = False) -> Fit:
     return best
 
 
-def uncancelled(problem: Problem, trial: Fit) -> Alignment | None:
+def uncancelled(problem: Problem, trial: FixedFit) -> Alignment | None:
     """The alignment at which what a fit leaves still correlates with the references, if there is one."""
     white = whitened((problem.primary - trial.left.noise) * problem.present, problem.references.frame)
     return correlated(white, problem.references, trial.model.alignment, thorough=False)[0]
 
 
-def linear(problem: Problem) -> Fit:
+def linear(problem: Problem) -> FixedFit:
     """The alignment and the lags, with no guess from elsewhere."""
     best = retimed(problem, choose_window(retimed(problem, aligned(problem, _TRIAL_TAPS))))
     # An echo may come after a gap. And tones, which fit at any delay, hide the true one until they are gone.
@@ -125,14 +125,14 @@ def linear(problem: Problem) -> Fit:
     return best if beats(best.section, best.left, plain.left, SLIGHTLY) else retimed(problem, plain)
 
 
-def _likelier(one: Fit, other: Fit) -> Fit:
+def _likelier(one: FixedFit, other: FixedFit) -> FixedFit:
     return one if one is other else max(one, other, key=lambda each: each.nats)
 
 
-def elaborated(problem: Problem, straight: Fit) -> Fit:
+def elaborated(problem: Problem, straight: FixedFit) -> FixedFit:
     """With a gain that varies and with kernels. Each can mimic the other, so the likelier goes first."""
 
-    def bent(start: Fit) -> Fit:
+    def bent(start: FixedFit) -> FixedFit:
         if is_tonal(problem.references.rows):
             return start
         early, late, beside = (partial(bend, start.model.inputs) for bend in (hammerstein, wiener, surface))
@@ -151,7 +151,7 @@ def elaborated(problem: Problem, straight: Fit) -> Fit:
     return improved(best, partial(silence_ends, problem.references.rows.shape[1]))
 
 
-def plain_if_better(best: Fit) -> Fit:
+def plain_if_better(best: FixedFit) -> FixedFit:
     """Plain least squares is best for a white wanted signal, and where loud moments follow another law."""
     section, variance = best.section, best.left.variance
     if not section.independent:
@@ -164,5 +164,5 @@ def plain_if_better(best: Fit) -> Fit:
     return plain if not close and beats(section, plain.left, best.left, SLIGHTLY) else best
 
 
-def helps(trial: Fit) -> bool:
+def helps(trial: FixedFit) -> bool:
     return is_real(trial.section, trial.left)

@@ -22,7 +22,7 @@ _SLACK = 8  # subbands can still predict from a reference that is late by a fram
 
 
 @dataclass(frozen=True)
-class Plan:
+class StreamPlan:
     """A stream's settings, in samples. `first` is the delay of a filter's first tap; below 0 it looks ahead."""
 
     fs: float
@@ -52,7 +52,7 @@ class Plan:
 
 
 class StreamChannel:
-    def __init__(self, plan: Plan, references: int) -> None:
+    def __init__(self, plan: StreamPlan, references: int) -> None:
         self.plan, self.references = plan, references
         self.buffer = stream_buffer(plan.fs, references, plan.latency, plan.reach, plan.taps)
         self._period = self.buffer.search_period()

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from antiphase.cancellation.stream_channel import Plan, StreamChannel
+from antiphase.cancellation.stream_channel import StreamChannel, StreamPlan
 from antiphase.checks import Samples, finite, floats, positive, real_signal, whole
 from antiphase.filters.base import MAX_WEIGHTS, Filter
 from antiphase.filters.subband.filter import SHORTEST_FRAME
@@ -141,7 +141,9 @@ class StreamingCanceller(Stateful):
             )
 
 
-def _plan(fs: float, taps: int | None, latency: int | None, recipe: Filter | None, suppress: bool) -> Plan:
+def _plan(
+    fs: float, taps: int | None, latency: int | None, recipe: Filter | None, suppress: bool
+) -> StreamPlan:
     frame = min(int(_FRAME * fs) // TAPS_A_FRAME * TAPS_A_FRAME, _LONGEST_FRAME)
     frame = max(frame, SHORTEST_FRAME) if suppress else frame
     if recipe is not None:
@@ -164,6 +166,6 @@ def _plan(fs: float, taps: int | None, latency: int | None, recipe: Filter | Non
     latency = whole("latency", latency, 0, _LONGEST_REACH, "Delay the primary yourself")
     if latency < kept:
         raise ValueError(f"suppress needs a latency of at least {kept} samples, not {latency}. Raise latency")
-    return Plan(
+    return StreamPlan(
         fs, taps, latency, frame, latency - kept, min(round(_REACH * fs), _LONGEST_REACH), suppress, recipe
     )

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.ndimage import convolve1d, uniform_filter1d
 from scipy.special import softmax
 
-from antiphase.cancellation.fixed import Fit, lagged
+from antiphase.cancellation.fixed import FixedFit, lagged
 from antiphase.cancellation.model_selection import CLEARLY, beats
 from antiphase.cancellation.section import Folds, Residual, Section, with_skirts
 from antiphase.cancellation.window import strongest
@@ -37,7 +37,7 @@ def forward(recipe: Filter, primary: Samples, references: Samples) -> Samples:
     return running.process(primary.astype(float), table).estimate.astype(primary.dtype)
 
 
-def find_change(fixed: Fit) -> int | None:
+def find_change(fixed: FixedFit) -> int | None:
     """The sample around which the path differs most, or None if it is steady.
 
     A fixed filter leaves a residual that is uncorrelated with the references on the whole. If the path
@@ -82,7 +82,7 @@ def _alike(cross: Samples) -> Samples:
     )
 
 
-def place_jump(fixed: Fit, guess: int) -> tuple[int, Residual]:
+def place_jump(fixed: FixedFit, guess: int) -> tuple[int, Residual]:
     """Where the filter of the time before `guess` gives way to that of the time after, and what both leave."""
     section, hop, model = fixed.section, fixed.section.frames.hop, fixed.model
     if len(model.alignment.steps) == 1:  # it may stand in for the jump, and in the wrong place
@@ -114,7 +114,7 @@ def mixed(section: Section, candidates: list[Samples]) -> Residual:
     return section.less(section.frames.synthesise((shares * spectra).sum(axis=0)) * section.present)
 
 
-def tracked(fixed: Fit, tonal: bool) -> Residual | None:
+def tracked(fixed: FixedFit, tonal: bool) -> Residual | None:
     """The fixed estimate, mixed with those of a subband Kalman filter that runs forward and backward.
 
     Its predictions are held out in time, but it could turn a line of the references into a wanted one near it.

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import fft
 from scipy.signal import fftconvolve
 
-from antiphase.cancellation.fixed import Fit
+from antiphase.cancellation.fixed import FixedFit
 from antiphase.cancellation.model_selection import beats
 from antiphase.cancellation.posterior import MOST_DENSE
 from antiphase.cancellation.section import MAX_TAPS, Section
@@ -29,7 +29,7 @@ def longest(section: Section, references: int) -> int:
     return min(MAX_TAPS, power_of_two_below(weights / references))
 
 
-def whitened_taps(trial: Fit) -> Samples:
+def whitened_taps(trial: FixedFit) -> Samples:
     """Each fold's taps, without the bands that the references leave undetermined."""
     taps, frames = trial.response.taps, trial.section.frames
     if (size := min(frames.size, power_of_two_below(taps / _SMEAR))) < 4:
@@ -41,7 +41,7 @@ def whitened_taps(trial: Fit) -> Samples:
     ]
 
 
-def strongest(trial: Fit, taps: int) -> Response:
+def strongest(trial: FixedFit, taps: int) -> Response:
     """The `taps` consecutive lags that hold the most of a response."""
     response = trial.response
     if taps >= response.taps:
@@ -50,7 +50,7 @@ def strongest(trial: Fit, taps: int) -> Response:
     return response.over(response.first + int(np.argmax(total[taps:] - total[:-taps])), taps)
 
 
-def _agreed(trial: Fit) -> Response:
+def _agreed(trial: FixedFit) -> Response:
     """The run of lags over which the two folds' taps agree by more than they differ."""
     one, other = whitened_taps(trial)
     total = np.concatenate([[0], np.cumsum((one * other - (one - other) ** 2 / 4).sum(axis=0))])
@@ -59,12 +59,12 @@ def _agreed(trial: Fit) -> Response:
     return trial.response.over(trial.first + start, stop - start)
 
 
-def _reach(trial: Fit) -> int:
+def _reach(trial: FixedFit) -> int:
     window = _agreed(trial)
     return window.first + window.taps - trial.first
 
 
-def choose_window(best: Fit, toward: int | None = None) -> Fit:
+def choose_window(best: FixedFit, toward: int | None = None) -> FixedFit:
     """Lengthen the filter until its end is empty, and to the lag `toward`; cut it to where the folds agree.
 
     Below `MOST_DENSE` weights, the prior sets the length.
@@ -86,7 +86,7 @@ def choose_window(best: Fit, toward: int | None = None) -> Fit:
     return reduce(lambda short, long: long if beats(section, long.left, short.left) else short, fits)
 
 
-def trimmed(final: Fit) -> Response:
+def trimmed(final: FixedFit) -> Response:
     """The response without the taps at its ends that the prior has switched off."""
     energy = np.square(final.response.weights).sum(axis=0)
     used = np.flatnonzero(energy >= _OFF * energy.max())

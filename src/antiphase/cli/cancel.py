@@ -9,7 +9,7 @@ from cyclopts import Parameter
 from antiphase.cli.common import Force, Json, Rate, Report, Seed, check_outputs, note, print_json, progress, say
 
 if TYPE_CHECKING:
-    from antiphase.cancellation.outcome import Outcome
+    from antiphase.cancellation.outcome import ChannelOutcome
     from antiphase.files.source import Source
 
 _JSON_FIELDS = (
@@ -153,7 +153,7 @@ def _among(source: "Source", indices: list[int]) -> "Source":
 
 
 def _print_json(
-    outcomes: tuple["Outcome", ...], noisy: "Source", heard: "Source", out: Path, notes: list[str]
+    outcomes: tuple["ChannelOutcome", ...], noisy: "Source", heard: "Source", out: Path, notes: list[str]
 ) -> None:
     """The first primary's figures stand at the top too, as there is usually no other."""
     figures = [{name: getattr(outcome, name) for name in _JSON_FIELDS} for outcome in outcomes]
@@ -162,7 +162,7 @@ def _print_json(
     print_json({**job, **figures[0], "channels": channels, "notes": notes})
 
 
-def _print_text(outcomes: tuple["Outcome", ...], noisy: "Source", out: Path) -> None:
+def _print_text(outcomes: tuple["ChannelOutcome", ...], noisy: "Source", out: Path) -> None:
     from antiphase.reports.cancel import summary
 
     for name, outcome in zip(noisy.names, outcomes, strict=True):

@@ -20,7 +20,7 @@ SUMMARY_SECONDS = 30  # the result covers the second half of the run, and at mos
 
 
 @dataclass(frozen=True)
-class Outcome:
+class LiveResult:
     figures: dict[str, Any]
     ending: Exception | SystemExit | None
     """The fault or the signal that ended the run. It is held back until the recording is safe."""
@@ -38,7 +38,7 @@ def tell(message: str) -> None:
     common.note(message)
 
 
-def run(settings: "Settings", readings: Callable[["Card"], Iterable["Reading"]]) -> Outcome:
+def run(settings: "Settings", readings: Callable[["Card"], Iterable["Reading"]]) -> LiveResult:
     """Open the card and show the levels, until the readings end or a signal or a fault does."""
     from antiphase.live.card import Card, tick_seconds
     from antiphase.metrics.decibels import decibels
@@ -74,10 +74,10 @@ def run(settings: "Settings", readings: Callable[["Card"], Iterable["Reading"]])
         "slowest_callback": card.slowest,
         "interrupted": ending is not None,
     }
-    return Outcome(figures, ending)
+    return LiveResult(figures, ending)
 
 
-def finish(outcome: Outcome, json: bool, **more: object) -> None:
+def finish(outcome: LiveResult, json: bool, **more: object) -> None:
     """Print the result, and then end as the run did."""
     result = outcome.figures
     if json:

@@ -37,7 +37,7 @@ _TIMED_SAMPLES, _TIMED_RUNS = 8000, 2
 
 
 @dataclass(frozen=True)
-class Reading:
+class PaperReading:
     """A recipe for FxRMVC that shows its loss, so that the radius can be followed."""
 
     loss: Versoria
@@ -52,7 +52,7 @@ class AlphaTask(ControlTask):
 
     def score(self, algorithm: Any, residual: Samples, disturbance: Samples, anr: Samples) -> dict[str, Any]:
         scores = super().score(algorithm, residual, disturbance, anr)
-        if isinstance(algorithm, Reading) and algorithm.loss.radius == "adaptive":
+        if isinstance(algorithm, PaperReading) and algorithm.loss.radius == "adaptive":
             radii = np.abs(residual).ravel()
             _follow(algorithm.loss.start().radius, radii)
             radii, settled = radii.reshape(len(anr), -1)[:, -1], min(_SETTLED, len(anr) // 2)
@@ -104,15 +104,15 @@ def conditions(
             "Arc-NLMS": "arc-nlms",
             "FxRLS": "fxrls",
             FIXED: "fxrmvc",
-            GRADIENT: Reading(Versoria(0.5, "gradient"), plant.feedback),
-            ADAPTIVE: Reading(Versoria("adaptive"), plant.feedback),
+            GRADIENT: PaperReading(Versoria(0.5, "gradient"), plant.feedback),
+            ADAPTIVE: PaperReading(Versoria("adaptive"), plant.feedback),
             DEFAULT: "default",
             BEST_FIXED: LIMIT,
         }
         return joined(own, extra)
 
     losses = sweep(WINDOW_NAME, Versoria, "adaptive", window=WINDOWS)
-    windows = {name: Reading(loss, plant.feedback) for name, loss in losses.items()}
+    windows = {name: PaperReading(loss, plant.feedback) for name, loss in losses.items()}
     return {
         **{name: Condition(tasks[alpha], algorithms(alpha)) for name, alpha in ALPHAS.items()},
         MIXED: Condition(MixedTask(plant, MIXED_ALPHA, **size), algorithms(MIXED_ALPHA)),
@@ -126,7 +126,7 @@ def steps_of(condition: Condition) -> dict[str, float]:
     return {name: recipe.keywords["step"] for name, recipe in recipes.items()}
 
 
-class Cost(NamedTuple):
+class Operations(NamedTuple):
     """Operations for one sample, as the paper's Table 2 counts them."""
 
     multiplications: int
@@ -134,16 +134,16 @@ class Cost(NamedTuple):
     divisions: int
 
 
-def operation_counts(taps: int, model_taps: int) -> dict[str, Cost]:
+def operation_counts(taps: int, model_taps: int) -> dict[str, Operations]:
     linear, square = 2 * taps + 2 * model_taps, 4 * taps**2 + 4 * taps + 2 * model_taps
     sums = 3 * taps**2 + taps + 2 * model_taps
     return {
-        "RFxLMS": Cost(linear + 5, linear - 1, 1),
-        "FxMCC": Cost(linear + 6, linear - 3, 0),
-        "Arc-NLMS": Cost(linear + 8, linear - 1, 2),
-        "FxRLS": Cost(square, sums - 2, 1),
-        FIXED: Cost(square + taps + 1, sums - 2, 2),
-        ADAPTIVE: Cost(square + taps + 5, sums - 1, 2),
+        "RFxLMS": Operations(linear + 5, linear - 1, 1),
+        "FxMCC": Operations(linear + 6, linear - 3, 0),
+        "Arc-NLMS": Operations(linear + 8, linear - 1, 2),
+        "FxRLS": Operations(square, sums - 2, 1),
+        FIXED: Operations(square + taps + 1, sums - 2, 2),
+        ADAPTIVE: Operations(square + taps + 5, sums - 1, 2),
     }
 
 
@@ -167,7 +167,7 @@ class Tables(NamedTuple):
     costs: Table
 
 
-def tables(study: Study, costs: Mapping[str, Cost], times: Mapping[str, float]) -> Tables:
+def tables(study: Study, costs: Mapping[str, Operations], times: Mapping[str, float]) -> Tables:
     names, shown = list(study.under(MIXED)), [*ALPHAS, MIXED]
 
     def entry(name: str, condition: str, figure: str) -> str:

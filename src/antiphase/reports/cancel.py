@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from antiphase.cancellation.outcome import Outcome
+from antiphase.cancellation.outcome import ChannelOutcome
 from antiphase.checks import Samples
 from antiphase.reports.page import Page
 from antiphase.reports.plots import frequency_response, spectrogram, spectrum, waveform
@@ -45,7 +45,7 @@ class Excerpt:
         self.total += length
 
 
-def summary(outcome: Outcome, fs: float) -> dict[str, str]:
+def summary(outcome: ChannelOutcome, fs: float) -> dict[str, str]:
     """The figures of one primary that apply to it, as people read them."""
     facts = {"Removed": f"{outcome.reduction_db:.1f} dB"}
     if outcome.taps:
@@ -61,7 +61,7 @@ def summary(outcome: Outcome, fs: float) -> dict[str, str]:
 
 def cancellation_report(
     title: str,
-    outcomes: Sequence[Outcome],
+    outcomes: Sequence[ChannelOutcome],
     excerpt: Excerpt,
     fs: float,
     primaries: Sequence[str],
@@ -122,7 +122,7 @@ def _spectra(page: Page, before: Samples, after: Samples, fs: float, start: int)
     page.figure(fig)
 
 
-def _path(page: Page, outcome: Outcome, fs: float, references: Sequence[str]) -> None:
+def _path(page: Page, outcome: ChannelOutcome, fs: float, references: Sequence[str]) -> None:
     fig, (shared, impulse, gain) = figure(rows=3)
     if outcome.coherence is not None:
         shared.plot(outcome.coherence.frequencies, outcome.coherence.coherence, color=AFTER, lw=0.7)

@@ -68,7 +68,8 @@ def cross_spectra(spectra: Samples) -> Samples:
 
 def hann_spectra(pieces: Samples) -> Samples:
     """The spectra of (..., size) pieces under a Hann window of unit energy."""
-    window = np.hanning(pieces.shape[-1] + 1)[:-1]
+    size = pieces.shape[-1]
+    window = np.hanning(size + 1)[:-1] if size > 1 else np.ones(1)  # its first sample is zero
     return fft.rfft(pieces * (window / np.linalg.norm(window)).astype(pieces.dtype))
 
 

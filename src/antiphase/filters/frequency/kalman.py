@@ -1,6 +1,6 @@
 """The step control of a frequency-domain Kalman filter: one variance for each bin of each piece.
 
-The textbook filter must be told the size of the path and how fast it changes. Here a `Prior` measures the
+The textbook filter must be told the size of the path and how fast it changes. Here a `PathPrior` measures the
 first, and `CrossCorrelation` notices when the weights have become wrong.
 """
 
@@ -27,7 +27,7 @@ _TINY = 1e-140  # added to powers, so that they can be squared and divided by
 _MOST_DOUBLINGS = 200
 
 
-class Prior(NamedTuple):
+class PathPrior(NamedTuple):
     """For each channel, the power that a piece would have if this channel alone made the primary.
 
     Blocks count by the reference's energy, so its silences say nothing. The prior follows the data until
@@ -55,14 +55,14 @@ class CrossCorrelation(NamedTuple):
     threshold: float
 
 
-class Kalman(NamedTuple):
+class KalmanControl(NamedTuple):
     """`K = P conj(X) / (sum of P |X|^2 + noise);  W += K E;  P = (1 - c K X) P + wander |W|^2`."""
 
     variances: Samples
     noise: Samples
     wander: float
     certainty: float  # c: a block shows only its share of a spectrum, as a rule half
-    prior: Prior
+    prior: PathPrior
     cross: CrossCorrelation
     misalignment: Samples  # the error's power that the variances account for
     precision: Samples  # the reciprocal of its whole power
@@ -92,7 +92,7 @@ class Kalman(NamedTuple):
 
 @routine
 def _follow_prior(
-    prior: Prior, all_variances: Samples, cross: CrossCorrelation, block: BlockSpectra, channel: int
+    prior: PathPrior, all_variances: Samples, cross: CrossCorrelation, block: BlockSpectra, channel: int
 ) -> bool:
     """Widen or narrow a channel's variances with its prior. True if its weights had to be dropped."""
     played = fitted = uncertain = 0.0
@@ -131,7 +131,7 @@ def _follow_prior(
 
 
 @routine
-def _correct(kalman: Kalman, block: BlockSpectra) -> None:
+def _correct(kalman: KalmanControl, block: BlockSpectra) -> None:
     misalignment = flat(kalman.misalignment)
     erase(misalignment)
     for row in range(block.rows):
@@ -156,7 +156,7 @@ def _correct(kalman: Kalman, block: BlockSpectra) -> None:
 
 
 @inline
-def _observe(kalman: Kalman, block: BlockSpectra, row: int, piece: int) -> None:
+def _observe(kalman: KalmanControl, block: BlockSpectra, row: int, piece: int) -> None:
     """Correct one piece by one row's errors, and add them to the evidence."""
     references, errors = block.reference(row, piece), line(block.errors, row)
     moves, response = line(block.moves, piece), line(block.responses, piece)
@@ -178,7 +178,7 @@ def _observe(kalman: Kalman, block: BlockSpectra, row: int, piece: int) -> None:
 
 
 @inline
-def _reopen(kalman: Kalman, block: BlockSpectra, piece: int) -> None:
+def _reopen(kalman: KalmanControl, block: BlockSpectra, piece: int) -> None:
     """If the error is correlated with this piece's reference, raise its variances to the misfit shown."""
     cross, coherence = kalman.cross, 0.0
     correlation, chance = line(cross.correlation, piece), line(cross.chance, piece)
@@ -195,12 +195,12 @@ def _reopen(kalman: Kalman, block: BlockSpectra, piece: int) -> None:
             variances[k] = max(variances[k], _REVIVAL * min(misfit, max(widest, bin_power(response, k))))
 
 
-def kalman(block: BlockSpectra, length: int, taps: int, wander: float) -> Kalman:
+def kalman(block: BlockSpectra, length: int, taps: int, wander: float) -> KalmanControl:
     """For blocks of `length` samples. `wander` is for one sample."""
     variances, chance, exposure = (zeros((block.pieces, block.bins)) for _ in range(3))
     noise, precision = (zeros((block.rows, block.bins)) for _ in range(2))
     threshold = 1 + _SIGNIFICANCE / math.sqrt(block.bins)
     cross = CrossCorrelation(zeros(block.moves.shape), chance, exposure, zeros(block.pieces), threshold)
-    prior = Prior(*(zeros(block.channels) for _ in Prior._fields))
+    prior = PathPrior(*(zeros(block.channels) for _ in PathPrior._fields))
     wander, certainty = wander * length / block.rows, _CERTAINTY * min(length, taps) / (2 * block.bins)
-    return Kalman(variances, noise, wander, certainty, prior, cross, zeros(block.bins), precision)
+    return KalmanControl(variances, noise, wander, certainty, prior, cross, zeros(block.bins), precision)

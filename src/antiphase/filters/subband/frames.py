@@ -24,7 +24,7 @@ from antiphase.filters.subband.kalman import (
     push,
 )
 from antiphase.filters.subband.pooling import Pool, apply, innovate, new_pool, weigh
-from antiphase.filters.subband.prior import Prior, bound_path, new_prior
+from antiphase.filters.subband.prior import SubbandPrior, bound_path, new_prior
 
 _FEWEST_LAGS = 8
 _RANGE = (1e-6, 1e5)  # of a signal's level over its unit, within which float32 holds every product
@@ -45,7 +45,7 @@ class SubbandState(NamedTuple):
     bank: Filterbank
     now: Subbands
     kalman: Kalman
-    prior: Prior
+    prior: SubbandPrior
     pool: Pool
     shrinkage: Shrinkage
     suppressor: Suppressor

@@ -18,7 +18,7 @@ _NEIGHBOURS = 8  # bins to each side, which reach well beyond a tone's main lobe
 _ROUGHNESS = 3.0  # times the path's power around a bin, which it may have in that bin
 
 
-class Prior(NamedTuple):
+class SubbandPrior(NamedTuple):
     heard: Samples  # for each channel and bin: the sum of products of its power with the primary's,
     played: Samples  # and of its power's squares
     weights: Samples  # the terms of a harmonic mean, with spare places at each end
@@ -30,7 +30,7 @@ class Prior(NamedTuple):
 
 
 @routine
-def bound_path(prior: Prior, kalman: Kalman, primary: Samples, keep: float) -> None:
+def bound_path(prior: SubbandPrior, kalman: Kalman, primary: Samples, keep: float) -> None:
     """The path that would explain the whole primary, from a regression of its power on each channel's.
 
     A wanted tone makes that far too large in a few bins. A path is smoother, so each bin is also bounded by the
@@ -64,6 +64,6 @@ def bound_path(prior: Prior, kalman: Kalman, primary: Samples, keep: float) -> N
             store(priors, k, bound)
 
 
-def new_prior(channels: int, count: int) -> Prior:
+def new_prior(channels: int, count: int) -> SubbandPrior:
     shapes = [(channels, count)] * 2 + [(count + 2 * _NEIGHBOURS,)] * 2
-    return Prior(*(zeros(shape, np.float32) for shape in shapes))
+    return SubbandPrior(*(zeros(shape, np.float32) for shape in shapes))
