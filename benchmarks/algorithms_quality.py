@@ -4,6 +4,7 @@ import numpy as np
 from scipy.signal import lfilter
 
 import antiphase as ap
+from antiphase.metrics.decibels import decibels
 
 SIZE, TRIALS = 30_000, 5
 EARLY, LATE = slice(1000, 3000), slice(-5000, None)
@@ -48,7 +49,7 @@ def left(example, problem, wanted=lambda rng: rng.normal(size=SIZE)):
         reference, noise = problem(rng.normal(size=SIZE), rng)
         noise /= noise.std()
         miss = noise - example.copy().process(noise + WANTED * wanted(rng), reference).estimate
-        scores.append([10 * np.log10(np.mean(miss[part] ** 2)) for part in (EARLY, LATE)])
+        scores.append([decibels(np.mean(miss[part] ** 2)) for part in (EARLY, LATE)])
     return "{:.0f} / {:.0f}".format(*np.median(scores, axis=0))
 
 

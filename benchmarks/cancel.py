@@ -22,6 +22,7 @@ from scipy import signal
 from timing import race, seconds, verdict
 
 import antiphase as ap
+from antiphase.metrics.decibels import decibels
 from antiphase.signals.resample import warp
 
 FS = 48_000
@@ -61,10 +62,6 @@ def write_scene(path, minutes, scene):
             file.write(np.column_stack([wanted(minute) + noise, reference]))
 
 
-def decibels(power, error):
-    return 10 * np.log10(power / error)
-
-
 def time_calls():
     """Each job is timed on its second run, when its code is compiled."""
     clean, source = wanted(0)[: 5 * FS], rumble(0)[: 5 * FS]
@@ -80,7 +77,7 @@ def time_calls():
         start = time.perf_counter()
         cleaned = job()
         taken, late = time.perf_counter() - start, slice(len(cleaned) // 2, len(cleaned))
-        quality = decibels(np.sum(clean[late] ** 2), np.sum((cleaned[late] - clean[late]) ** 2))
+        quality = decibels(np.sum(clean[late] ** 2) / np.sum((cleaned[late] - clean[late]) ** 2))
         print(f"{name}: {1000 * taken:.0f} ms, SNR {quality:.1f} dB")
         if quality < LEAST_SNR:
             sys.exit("that is not clean")
@@ -121,7 +118,7 @@ def snr(path, minutes):
     for minute, block in zip(range(minutes), soundfile.blocks(path, MINUTE, always_2d=True), strict=True):
         clean = wanted(minute)
         power, error = power + clean @ clean, error + np.sum((block[:, 0] - clean) ** 2)
-    return decibels(power, error)
+    return decibels(power / error)
 
 
 def run(*arguments):

@@ -14,7 +14,7 @@ import speex
 from scipy import io, linalg, signal
 
 import antiphase as ap
-from antiphase.metrics.decibels import change_db
+from antiphase.metrics.decibels import change_db, decibels
 
 DATA = Path(os.environ["ANTIPHASE_DATA"])
 FS = 16_000
@@ -89,7 +89,7 @@ def mains():
     def line(samples):
         frequencies, power = signal.welch(samples, 1000, nperseg=2000)
         away = np.abs(frequencies - 50)
-        return 10 * np.log10(power[away <= 0.5].max() / np.median(power[(away > 1.5) & (away <= 6)]))
+        return decibels(power[away <= 0.5].max() / np.median(power[(away > 1.5) & (away <= 6)]))
 
     # The true heights are not known. Hum does not follow the beats, so fit it where the heart is at rest.
     beats = signal.find_peaks(np.abs(cleaned - np.median(cleaned)), np.ptp(cleaned) / 2, distance=300)[0]
@@ -128,7 +128,7 @@ def unrelated():
             (one[rows], other[rows]) for one in sounds.values() for other in sounds.values() if other is not one
         ]
         changes = [np.sum(ap.cancel(*pair, FS).noise ** 2) / np.sum(pair[0] ** 2 + 1e-30) for pair in pairs]
-        worst = f"by {10 * np.log10(max(changes)):.1f} at most" if any(changes) else "not at all"
+        worst = f"by {decibels(max(changes)):.1f} at most" if any(changes) else "not at all"
         print(f"{len(pairs)} unrelated pairs of {len(pairs[0][0])} samples: changed {worst}")
 
 

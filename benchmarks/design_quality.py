@@ -22,7 +22,7 @@ import antiphase as ap
 from antiphase.cli import main
 from antiphase.control.plant import unsqueezed
 from antiphase.control.wiener import PERFECT_DB, filter_inputs
-from antiphase.metrics.decibels import change_db
+from antiphase.metrics.decibels import change_db, decibels
 from antiphase.signals.convolution import through
 
 CASES, SAMPLES, FS = 100, 16_000, 8000
@@ -172,7 +172,7 @@ def designs(rng):
                 np.array([outcome.disturbance, outcome.residual]), 48_000, nperseg=16_384
             )
             before, after = (np.add.reduceat(power, np.searchsorted(hertz, edges))[:-1] for power in powers)
-            boosts.append(10 * np.log10(np.max(after / before)))
+            boosts.append(decibels(np.max(after / before)))
         changes = ", ".join(f"{outcome.energy_db:.1f}" for outcome in made.outcomes)
         peaks = ", ".join(
             f"{outcome.margins.sensitivity_db:.1f}" for outcome in made.outcomes if outcome.margins

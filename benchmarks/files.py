@@ -19,6 +19,7 @@ import antiphase as ap
 from antiphase import style
 from antiphase.files.reading import read_signal
 from antiphase.files.writing import write_signal
+from antiphase.metrics.decibels import decibels
 from antiphase.reports import plots
 from antiphase.reports.page import Page
 from antiphase.signals.resample import resample
@@ -70,7 +71,7 @@ def resampling():
     for fs, rate in ((44_100, 48_000), (44_100, 8000)):
         ours, seconds = timed(resample, tone(fs), fs, rate, repeats=2)
         theirs, peer = timed(resample_poly, tone(fs), rate, fs)
-        errors = [20 * np.log10(np.abs(result - tone(rate))[999:-999].max()) for result in (ours, theirs)]
+        errors = [decibels(np.max((result - tone(rate))[999:-999] ** 2)) for result in (ours, theirs)]
         assert errors[0] < -90
         print(
             f"A minute from {fs:,} to {rate:,} Hz: {seconds:.2f} s, error {errors[0]:.0f} dB "
@@ -103,7 +104,7 @@ def identification(folder):
         recording = echo + 0.03 * echo.std() * ap.alpha_stable(len(echo), 1.3, rng=RNG)
         path, seconds = timed(ap.identify, recording, played, FS)
         error = np.polysub(path.response[::-1], true[::-1])
-        error_db = 10 * np.log10(error @ error / (true @ true))
+        error_db = decibels(error @ error / (true @ true))
         assert error_db < -35
         print(f"identify, {samples:,} samples and {taps:,} taps: {seconds:.2f} s, error {error_db:.0f} dB")
     files = folder / "take.wav", folder / "probe.wav"

@@ -8,10 +8,10 @@ import time
 
 import numpy as np
 import speex
-from measured import decibels
 from scipy import signal
 
 import antiphase as ap
+from antiphase.metrics.decibels import change_db
 
 SIZES = ((1024, 256), (256, 64), (8192, 1024))  # taps and block
 FS, SAMPLES, ROUNDS = 16_000, 1 << 19, 5
@@ -38,7 +38,7 @@ def timed(example, primary, reference, piece):
 def rate(primary, run, *arguments):
     """The best of several rounds, in millions of samples a second. The first may compile."""
     results = [run(*arguments) for _ in range(ROUNDS)]
-    left = decibels(results[-1][0][-FS:], primary[-FS:])
+    left = change_db(results[-1][0][-FS:], primary[-FS:])
     if not left < CONVERGED_DB:
         raise SystemExit(f"it did not converge: {left:.1f} dB")
     return SAMPLES / min(seconds for _, seconds in results) / 1e6

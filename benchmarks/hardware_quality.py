@@ -11,16 +11,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+import null_sink
 import numpy as np
 from scipy.linalg import solve_toeplitz
 from scipy.signal import fftconvolve
 
 import antiphase as ap
-from antiphase.metrics.decibels import change_db
+from antiphase.metrics.decibels import change_db, decibels
 from antiphase.signals.probes import probe
-
-sys.path.append(str(Path(__file__).parent.parent / "tests"))
-from live import null_sink
 
 DATA = Path(os.environ.get("ANTIPHASE_DATA", "data"))
 SAMPLES, LATENCY, ALPHA, TRIALS = 30_000, 300, 1.3, 10
@@ -71,7 +69,7 @@ def identify():
                 errors[level, trial] = error_db(found, true)
             cells = [f"{np.median(row):.1f} ({row.max():.1f})" for row in errors]
             print(f"| {name} | {method} |", " | ".join(cells), "|", flush=True)
-        bound = 10 * np.log10(len(path) / (SAMPLES * fisher_information()))
+        bound = decibels(len(path) / (SAMPLES * fisher_information()))
         print(
             f"| {name} | Cramér-Rao bound, if unbiased |",
             " | ".join(f"{bound + db:.1f}" for db in LEVELS_DB),

@@ -15,6 +15,7 @@ from kaftools.filters import KlmsFilter
 from kaftools.kernels import GaussianKernel
 
 import antiphase as ap
+from antiphase.metrics.decibels import decibels
 
 TAPS, STEP, REGULARIZATION, SIGMA, COHERENCE = 5, 0.1, 1e-3, 2.0, 0.95
 SIZES = (100, 300, 1000)
@@ -65,7 +66,7 @@ def rate(job, primary):
     start = time.process_time()
     errors = job()
     seconds, half = time.process_time() - start, len(errors) // 2
-    left = 10 * np.log10(np.mean(errors[half:] ** 2) / np.var(primary))
+    left = decibels(np.mean(errors[half:] ** 2) / np.var(primary))
     if not left < CONVERGED_DB:
         raise SystemExit(f"a contender only reached {left:.1f} dB")
     return len(errors) / seconds

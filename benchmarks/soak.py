@@ -10,6 +10,7 @@ import sys
 import numpy as np
 
 import antiphase as ap
+from antiphase.metrics.decibels import decibels
 
 STRETCH, FS = 125_000, 8000
 SETTLING = 16_384  # samples after a fall in level, in which the peak before it still counts
@@ -90,7 +91,7 @@ def soak(name, step, samples):
             ratios = np.abs(after[:SETTLING]).max() / max(now, last), np.abs(after[SETTLING:]).max() / now
             worst[place], last = np.max([worst[place], *ratios]), now
         memory.append(megabytes())
-    left = 20 * np.log10(after[STRETCH // 2 :].std() / before.std())
+    left = decibels(after[STRETCH // 2 :].var() / before.var())
     growth = memory[-1] - memory[2]
     passed = worst.max() <= BURST and left < CANCELLING_DB and growth < GROWTH_MB
     figures = (

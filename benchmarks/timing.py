@@ -9,6 +9,7 @@ import numpy as np
 
 from antiphase.compiled.loop import CompactLoop
 from antiphase.compiled.simd import lane_count, load, splat, store
+from antiphase.metrics.decibels import decibels
 
 ROUNDS = 5
 CONVERGED_DB = -5
@@ -29,7 +30,7 @@ def race(*jobs, rounds=ROUNDS):
             errors, primary = job()
             best[place] = max(best[place], len(errors) / (time.process_time() - start))
             last = slice(3 * len(errors) // 4, len(errors))
-            left = 20 * np.log10(np.abs(errors[last]).mean() / np.abs(primary[last]).mean())
+            left = 2 * decibels(np.abs(errors[last]).mean() / np.abs(primary[last]).mean())
             if not left < CONVERGED_DB:
                 raise SystemExit(f"job {place} only reached {left:.1f} dB, so its timing does not count")
     return best
