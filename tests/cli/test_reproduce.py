@@ -44,13 +44,14 @@ def test_fxrmvc_ends_in_its_claims_and_draws_every_figure(reproduce, tmp_path):
 
 
 def test_the_json_is_the_same_after_two_workers_were_killed_with_their_parent(reproduce, tmp_path):
-    arguments = [*SMALL, "--seed", "5", "--json"]
+    arguments = [*SMALL[:-1], "3", "--seed", "5", "--json"]
     expected = reproduce(*arguments, "--jobs", "1").out
     assert "microseconds" not in expected.lower()
     command = [sys.executable, "-m", "antiphase", "reproduce", *arguments, "--jobs", "2"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as first:
-        # The second journal to fill shows that the first holds a whole trial.
-        while first.poll() is None and sum(bool(f.stat().st_size) for f in tmp_path.rglob("*.trials")) < 2:
+    # Were it to finish, its JSON would fill a pipe that nobody is reading yet.
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as first:
+        # The second file to appear shows that the first holds a whole trial.
+        while first.poll() is None and len(list(tmp_path.rglob("*.npz"))) < 2:
             time.sleep(0.005)
         first.kill()
         assert b"Warning" not in first.communicate(timeout=60)[1]  # this waits for the workers too

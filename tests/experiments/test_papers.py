@@ -93,6 +93,8 @@ def test_the_verdict_on_30_db_depends_on_the_plant():
 
     def verdict(plant):
         conditions = fxrmvc.conditions(plant, {"Mine": "fxnlms"}, samples=9000, taps=8)
+        for condition in conditions.values():
+            condition.algorithms.pop(fxrmvc.DEFAULT, None)  # no claim is about it, and it is the slowest
         study = run_study(conditions, 6, jobs=1)
         assert (
             study["Mine", fxrmvc.MIXED].median["final_db"] == study["FxNLMS", fxrmvc.MIXED].median["final_db"]
