@@ -98,4 +98,5 @@ def test_a_limit_does_not_wind_up(kind):
     free, limited = kind(DUCT.secondary, 32), kind(DUCT.secondary, 32, limit=0.5)
     runs = [ap.simulate(DUCT, each, hum(TONES, 30_000)) for each in (free, limited)]
     assert np.abs(runs[1].drive).max() == 0.5 < np.abs(runs[0].drive).max() / 2
-    assert np.linalg.norm(limited.weights) < 1.5 * np.linalg.norm(free.weights)
+    wanted = [np.convolve(each.weights, hum(TONES, 2000), "valid").std() for each in (free, limited)]
+    assert wanted[1] < 1.5 * wanted[0]

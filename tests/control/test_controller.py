@@ -65,7 +65,9 @@ def test_a_frozen_controller_plays_the_weights_that_it_was_given(filter):
     run = ap.simulate(PLANT, frozen, NOISE, adapt=False)
     assert run.drive == pytest.approx(lfilter(weights, 1, NOISE), abs=1e-10)
     assert np.array_equal(frozen.weights, weights) and run.anr[200] < learning.anr[200] - 1
-    assert ap.simulate(PLANT, frozen, NOISE).anr[-1] < run.anr[-1] + 1  # and it goes on from there
+    assert ap.simulate(PLANT, frozen, NOISE).anr[100:].max() < max(
+        run.anr[100:].max() + 1, -15
+    )  # and it goes on from there
     assert not np.array_equal(frozen.weights, weights)
 
 

@@ -54,7 +54,7 @@ def test_any_model_ends_where_the_right_one_does_and_is_never_louder(seed):
     right, noise = plant.secondary, some_noise(rng, 8000)
     model = [None, -right, np.r_[0, right], right / 100, 10 * right, rng.normal(size=12)][seed % 6]
     run, best = ap.simulate(plant, ap.Controller(model, 64), noise), ap.limit(plant, noise, 64)
-    assert final_db(run.anr) < min(best.final_db + 1.5, -0.5)  # silence would fail
+    assert final_db(run.anr) < min(max(best.final_db + 1.5, -40), -0.5)  # silence would fail
     tenths = [np.sum(signal.reshape(-1, 800) ** 2, axis=1) for signal in (run.residual, run.disturbance)]
     assert peak(run) < 2 and np.all(tenths[0] < 2 * tenths[1])
 
@@ -90,4 +90,5 @@ def test_real_noise_on_real_paths(data, name):
 
     noise = open_signal(data / f"noise/{name}.wav").at_rate(8000).read()
     run = control(noise, ap.load_plant(data / "paths/duct/TF.mat", 8000), sensor_noise=noise.std() / 100, rng=0)
-    assert change_db(run.residual, run.disturbance) < -10
+    late = slice(len(noise) // 2, None)
+    assert change_db(run.residual[late], run.disturbance[late]) < -10

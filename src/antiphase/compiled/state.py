@@ -28,7 +28,21 @@ class Scalars:
 @functools.cache
 def _record_type(fields: type) -> np.dtype[Any]:
     layout = np.dtype(list(inspect.get_annotations(fields, eval_str=True).items()), align=True)
-    return np.dtype((np.record, layout))
+    return np.dtype((_Record, layout))
+
+
+class _Record(np.record):
+    """A record whose copies and pickles are views of an array too, or NumPy would drop what Python assigns."""
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
+        return _record, (self.tobytes(), self.dtype)
+
+    def __deepcopy__(self, memo: object) -> Any:
+        return _record(self.tobytes(), self.dtype)
+
+
+def _record(data: bytes, dtype: np.dtype[Any]) -> Any:
+    return np.frombuffer(data, dtype).copy()[0]
 
 
 class _Aligned(np.ndarray[Any, np.dtype[Any]]):

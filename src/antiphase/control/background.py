@@ -74,7 +74,7 @@ class Whitener:
         self.response: Samples = np.ones(fft.size // 2, complex)
 
     def fit(self, errors: Samples, floor: float) -> None:
-        """To (microphones, rows) errors and those of past windows, under white noise of `floor` times their power."""
+        """To (microphones, rows) errors and past windows', under white noise of `floor` times their power."""
         size = len(self._past)
         if errors.shape[1] < 2 * size:
             return

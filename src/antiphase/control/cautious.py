@@ -48,7 +48,7 @@ class Plan(NamedTuple):
 
 
 class _Problem(NamedTuple):
-    """In each bin, the cost of a filter W is `(T - S W) spectrum (T - S W)'`, with penalties on doubt and effort."""
+    """In each bin, a filter W costs `(T - S W) spectrum (T - S W)'`, and penalties on doubt and effort."""
 
     spectrum: Samples
     target: Samples
@@ -67,9 +67,13 @@ class CautiousControl:
     ) -> None:
         self._posterior, self._objective, self._is_tonal, self._rng = posterior, objective, is_tonal, rng
         self._loops = posterior.inputs > posterior.references
-        self.weights = posterior.information.anchor
+        self.assume(posterior.information.anchor)
         self._past = np.zeros_like(posterior.information.on_inputs)
         self._count = self._level = 0.0
+
+    def assume(self, weights: Samples) -> None:
+        """Play these on each reference until it has proved its predictions."""
+        self.weights = self._assumed = weights
 
     def plan(self, frame: Frame) -> Generator[None, None, Plan]:
         posterior, fft, taps = self._posterior, self._posterior.fft, self.weights.shape[2]
@@ -78,7 +82,7 @@ class CautiousControl:
         spectrum, target, secondary, sure, doubt, effort = problem = self._problem(spectrum)
         heard = trace(product(target, product(spectrum, adjoint(target))))
         if not heard.any():
-            self.weights = np.zeros_like(self.weights)
+            self.weights = self._assumed
             return Plan(self.weights, residual=1.0)
         yield
         ignorance = trace(doubt) / trace(doubt + sure)
@@ -101,10 +105,11 @@ class CautiousControl:
             self.weights = self.weights + (
                 yield from descend(normal, wanted - normal(self.weights), rough, STEPS)
             )
-            self.weights[:, : posterior.references] *= posterior.trust[: posterior.references, None] > 0
+            unproven = np.flatnonzero(posterior.trust[: posterior.references] == 0)
+            self.weights[:, unproven] = self._assumed[:, unproven]
             left = problem.power(identity(len(target)), target - product(secondary, fft.forward(self.weights)))
         yield
-        # Caution alone can stall where nothing is learnt, so it spends the risk allowed on what is still unknown.
+        # Caution alone can stall, and learn nothing. So the risk allowed is spent on what is still unknown.
         heard = heard - 0.999 * heard.min() * self._loops  # a loop's white floor is not worth a sound
         share = float(heard @ excess**2 / heard.sum())
         allowed = self._objective.risk * float(heard.mean())
@@ -131,16 +136,15 @@ class CautiousControl:
         target, secondary = objective.at_ears(target, secondary, posterior)
         emphasis, share = objective.weighting(fft.frequencies)
         sure, unit = product(adjoint(secondary), secondary), identity(secondary.shape[1])
-        faint = _UNPLAYABLE[self._loops and not self._is_tonal] * max(
-            powers(sure).mean(), _DEAD * posterior.prior.energy.mean()
-        )
+        faint = _UNPLAYABLE[self._loops and not self._is_tonal] * powers(sure).mean()
+        faint = max(faint, _UNPLAYABLE[0] / 10 * posterior.prior.energy.mean())
         effort = faint**2 * inverse(sure + faint * unit) + objective.effort / emphasis * unit
         return _Problem(
             spectrum * emphasis, target * share, secondary, sure, len(secondary) * posterior.doubt, effort
         )
 
     def _spectrum(self, frame: Frame) -> Samples:
-        """The inputs' cross-spectra. A loud window counts no more than a usual one, so that a click is forgotten."""
+        """The inputs' cross-spectra. A loud window counts as a usual one, so that a click is forgotten."""
         posterior, fft = self._posterior, self._posterior.fft
         span = min(frame.recorded, fft.size - posterior.prior.length)
         present = outer(fft.forward(frame.inputs[:, -span:] * hann(span))) / span

@@ -36,6 +36,11 @@ def clipping_level(
         )  # it must be of the size foretold
         return float(score), candidate, float(gain)
 
+    if np.any(played != drive):  # the distortion that is modelled must be heard
+        linear = np.vdot(played, drive) / np.vdot(drive, drive)
+        distortion = sound(played - linear * drive)
+        if -2 * np.vdot(distortion, errors) > np.vdot(distortion, distortion) > _SIGNIFICANT**2:
+            return math.inf, float(1 / linear)
     rms = math.sqrt(energy / played.size)
     if not rms or (level == math.inf and trial(rms)[0] < needed / 2):
         return level, 1.0

@@ -33,9 +33,10 @@ class Controller(Stateful):
         model: The secondary path as far as it is known, with all its latency: (taps,) or
             (taps, microphones, loudspeakers), or None.
         taps: The length of the filter, 192 unless given.
-        filter: Any filter instead of the default. Only its settings are used. It trusts the model, and can diverge.
-        structure: For `filter`. "modified" rebuilds the disturbance from the drive that was played and adapts on
-            that, which takes the path's delay out of the loop. "classic" adapts on the microphone's signal.
+        filter: Any filter instead of the default. Only its settings are used. It trusts the model, and can
+            diverge.
+        structure: For `filter`. "modified" rebuilds the disturbance from the drive that was played and adapts
+            on that, which takes the path's delay out of the loop. "classic" adapts on the microphone's signal.
         feedback_model: The path from the loudspeakers to the references, whose sound is then subtracted.
         arrangement: "feedforward" uses the reference. "feedback" has none, and predicts the rebuilt
             disturbance from its own past (internal model control). "hybrid" uses both.
@@ -129,8 +130,8 @@ class Controller(Stateful):
     def weights(self) -> Samples:
         """The filter from inputs to drives, in `lfilter` order: (taps,) or (taps, loudspeakers, inputs).
 
-        The inputs are the references, or a cosine for each tone and then a sine, and then any rebuilt disturbances.
-        It can be set, before a run or during one.
+        The inputs are the references, or a cosine for each tone and then a sine, and then any rebuilt
+        disturbances. It can be set, before a run or during one.
         """
         with self._lock:
             if self._engine is None:

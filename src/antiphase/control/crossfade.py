@@ -11,6 +11,7 @@ from antiphase.compiled.vectors import dot
 from antiphase.control.closed_loop import PlantState, SignalPath, Signals
 
 _ALARM = 3.0  # times the usual power at the microphones, for the references' power
+_ONSET = 30.0  # times their power now
 _BREAK = 8  # samples in which a loop is opened or closed, since a step would click
 _RELEASE = 0.7  # of that usual power in each span
 
@@ -26,6 +27,7 @@ class _Progress(Scalars):
     heard: float
     sensed: float
     usual: float
+    onset: float  # a power of the references that raises the alarm too
     until_review: int
     alarm: bool
 
@@ -81,13 +83,15 @@ class Crossfade(NamedTuple):
         return adapt and self._is_alarmed()
 
     def _is_alarmed(self) -> bool:
-        """Whether the microphones have just got louder than the references explain."""
+        """Whether the microphones have got louder than the references explain, or these have begun."""
         progress = self.progress
         ratio = progress.heard / progress.sensed if progress.sensed > 0 else progress.heard
         alarm = ratio > _ALARM * progress.usual
         progress.until_review -= 1
         if alarm or progress.until_review <= 0:
             progress.usual, progress.until_review = max(ratio, _RELEASE * progress.usual), self.span
+        if progress.sensed > progress.onset:
+            alarm, progress.onset = True, np.inf
         progress.alarm |= alarm
         return progress.alarm
 
@@ -114,15 +118,16 @@ class Crossfade(NamedTuple):
         size = self.history.shape[1] // 2
         if self.progress.end == 2 * size:
             self.history[:, :size], self.progress.end = self.history[:, size:], size
-        return 2 * size - int(self.progress.end)
+        return int(2 * size - self.progress.end)
 
     def latest(self) -> Samples:
         """A copy of the last frame of the history."""
         return np.array(self.history[:, self.progress.end - self.history.shape[1] // 2 : self.progress.end])
 
     def take_alarm(self) -> bool:
-        alarm, self.progress.alarm = self.progress.alarm, False
-        return bool(alarm)
+        if alarm := bool(self.progress.alarm):
+            self.progress.alarm = False
+        return alarm
 
     def load(self, weights: Samples, offsets: Samples, fade: int) -> None:
         """Go over to (loudspeakers, inputs, taps) weights in `fade` samples."""
@@ -131,6 +136,9 @@ class Crossfade(NamedTuple):
             table[1] = old * table[1] + (1 - old) * table[0]
             table[0] = new
         self.offsets[:], self.progress.old, self.progress.fade = offsets, 1.0, 1 / fade
+
+    def await_onset(self, awaits: bool) -> None:
+        self.progress.onset = _ONSET * self.progress.sensed if awaits else np.inf
 
     def close_loop(self, model: Samples, scrambled: float, ceiling: float) -> None:
         self.internal_model[:] = model[: len(self.internal_model), :, ::-1]
@@ -150,5 +158,5 @@ def crossfade(path: SignalPath, taps: int, model: Samples, frame: int, rng: np.r
         offsets=np.zeros(rows),
         chips=rng.choice([-1.0, 1.0], (loudspeakers, 2 * frame)),
         span=(taps + length) // 2,
-        progress=_Progress(end=frame, ceiling=np.inf, volume=1.0),
+        progress=_Progress(end=frame, ceiling=np.inf, onset=np.inf, volume=1.0),
     )

@@ -1,7 +1,7 @@
 """The default controller: when it renews its posterior and its filter.
 
-An update starts from a snapshot and takes effect a fixed number of samples later. So a real-time loop can spread
-its work over many blocks, and still gives the drive that a simulation does.
+An update starts from a snapshot and takes effect a fixed number of samples later. So a real-time loop can
+spread its work over many blocks, and still gives the drive that a simulation does.
 """
 
 from collections import deque
@@ -12,7 +12,6 @@ import numpy as np
 
 from antiphase.checks import Samples
 from antiphase.control import cautious, horizon
-from antiphase.control.background import Offsets
 from antiphase.control.breaker import Breaker
 from antiphase.control.cautious import CautiousControl, Plan
 from antiphase.control.closed_loop import ControlLaw, SignalPath
@@ -22,12 +21,15 @@ from antiphase.control.narrowband import narrowband
 from antiphase.control.objective import Objective
 from antiphase.control.posterior import Frame, Posterior
 from antiphase.control.priors import Prior
+from antiphase.control.recording import Conditioner
 
 _SHORTEST = 16  # samples between updates
 _GROWTH = 10  # at first the data grow by a tenth between updates, and later by half
 _SHORT_FILTER, _ASSUMED_RATE = 256, 48_000  # with no rate given, longer filters are paced for this one
 _SECONDS_A_NUMBER = 5e-7  # that an update is allowed in real time, for each number of its frame
 _PAUSES = 24 + 2 * (horizon.MOST_STEPS + cautious.STEPS)  # in one update, at most
+_LEARNING = 0.9  # of the secondary path's power that is known; below it, updates stay frequent
+_PATIENCE = 3  # lengths of the primary path, which the posterior's age then counts as at most
 _TONAL_TAPS = 32  # of the prediction of the background, for tones
 
 
@@ -57,7 +59,7 @@ class Default:
         self._tones = None if tones is None else narrowband(self._fader, tones, posterior.fft.size // 2)
         self.law: ControlLaw = self._tones or self._fader
         self._breaker = Breaker(prior.reach) if inputs > path.references else None
-        self._offsets, self._log = Offsets(len(self._fader.history), 16 * posterior.fft.size), Log()
+        self._conditioner, self._log = Conditioner(len(self._fader.history), posterior.fft.size), Log()
         rate = objective.fs or _ASSUMED_RATE * (taps > _SHORT_FILTER)
         numbers = posterior.fft.size * (path.heard.size + 1) * (inputs + path.sent.size)
         self._latency = min(int(rate * _SECONDS_A_NUMBER * numbers), posterior.capacity // 4)
@@ -66,7 +68,8 @@ class Default:
         self._samples = 0
         self._age = 0  # samples that the posterior rests on
         self._calm = 0  # samples from the last alarm to the last snapshot
-        self._fresh, self._played = 0, np.zeros_like(self._weights)  # since that snapshot
+        self._fresh = 0  # samples since that snapshot,
+        self._before, self._earlier = 0, self._weights  # and how many of those the filter before played
         self._was_frozen = False
         self._update: Iterator[None] = iter(())
         self._result: _Result | None = None
@@ -97,7 +100,8 @@ class Default:
         self._finish()
         self._result, self._due, self._age, self._was_frozen = None, 0, 0, True
         self._posterior.restart(weights)
-        self._weights = self._control.weights = weights
+        self._weights = weights
+        self._control.assume(weights)
         self._fader.load(weights, self._fader.offsets.copy(), 1)
 
     def room(self, adapt: bool) -> int:
@@ -112,9 +116,8 @@ class Default:
         if self._was_frozen:  # the window's rows no longer run up to the present
             self._finish()
             self._posterior.drop_window()
-            self._fresh, self._played[:], self._was_frozen = 0, 0, False
+            self._fresh, self._before, self._was_frozen = 0, 0, False
         self._fresh += samples
-        self._played += samples * self._weights
         if self._fader.take_alarm():
             self._calm = -self._fresh
         if self._due:
@@ -137,11 +140,12 @@ class Default:
     def _begin(self) -> None:
         fresh, fader = self._fresh, self._fader
         self._calm += fresh
+        played = self._weights + self._before / fresh * (self._earlier - self._weights)
         self._delay = self._due = max(self._latency, (self._interval() - self._shortest) // 8)
         self._update = self._updating(
-            fader.latest(), fresh, self._played / fresh, self._samples, bool(fader.progress.tripped)
+            fader.latest(), fresh, played, self._samples, bool(fader.progress.tripped)
         )
-        self._fresh, self._played[:], self._pauses = 0, 0, 0
+        self._fresh = self._before = self._pauses = 0
 
     def _work(self) -> None:
         """Do the share of the update that is due, and at its end play the new filter."""
@@ -168,7 +172,7 @@ class Default:
             posterior.prior.length,
             min(samples, signals.shape[1]),
         )
-        offsets = self._offsets.follow(signals[:, -fresh:])
+        offsets = self._conditioner.round(signals, fresh)
         offsets[references:inputs] = offsets[inputs + loudspeakers :][: inputs - references]
         offsets[inputs : inputs + loudspeakers] = 0
         signals[:, -recorded:] -= offsets[:, None]
@@ -180,14 +184,16 @@ class Default:
             sensed[references:, length:] = rebuilt[:, length - 1 : -1]
         yield
         closes = posterior.rows + fresh + max(self._shortest, self._delay) > posterior.capacity
+        settled = self._log.is_settled or posterior.clipping < np.inf
         explores = not breaker or self._fader.progress.scrambled > 0
-        frame = Frame(sensed, drive, heard, recorded, fresh, played, closes, explores)
+        frame = Frame(sensed, drive, heard, recorded, fresh, played, closes, settled, explores)
         trusted = sensed[references:] if self._log.is_settled else None
         if not breaker or breaker.holds(heard, sensed[:references], trusted, fresh, tripped):
             kept = yield from posterior.update(frame)
         if kept == 0:
             posterior.restart(silence := np.zeros_like(played))
-            self._age, self._control.weights = 0, silence
+            self._control.assume(silence)
+            self._age = 0
             self._result = _Result(Plan(silence), offsets, _SHORTEST, restarted=True)
             if breaker:
                 breaker.listen()
@@ -198,13 +204,20 @@ class Default:
             )
 
     def _play(self, plan: Plan, offsets: Samples, fade: int, restarted: bool) -> None:
+        self._before, self._earlier = self._fresh, self._weights
         fader, self._weights, self._secondary = self._fader, plan.weights, self._posterior.secondary.copy()
-        fader.load(plan.weights, offsets, fade)
-        fader.close_loop(self._secondary, plan.scrambled, self._breaker.ceiling if self._breaker else np.inf)
+        unit = self._conditioner.unit
+        fader.load(plan.weights, offsets * unit, fade)
+        fader.close_loop(
+            self._secondary, plan.scrambled, self._breaker.ceiling * unit if self._breaker and unit else np.inf
+        )
+        if plan.known < _LEARNING:  # there is more to learn, and soon, but only while there is noise
+            self._age = min(self._age, _PATIENCE * self._posterior.prior.reach)
+        fader.await_onset(plan.known < _LEARNING)
         if self._tones:
             self._tones.gains[:] = 0 if plan.gains is None else plan.gains
         if restarted:
-            self._fresh, self._played[:] = 0, 0  # what was played meanwhile is no anchor
+            self._fresh = self._before = 0  # what was played meanwhile is no anchor
             self._log.restarted(self._samples - 1)
         else:
             self._log.planned(self._samples - 1, plan, self._posterior, self._age)

@@ -1,4 +1,4 @@
-"""Evidence that the plant has moved: fresh errors that correlate with something that could have removed them."""
+"""Evidence that the plant has moved: fresh errors that correlate with what could have removed them."""
 
 import math
 
@@ -23,7 +23,7 @@ def t_statistic(errors: Samples, regressor: Samples) -> float:
     lags = np.arange(1, _COLOUR_LAGS)
     one, other = ([np.vdot(each[:, lag:], each[:, :-lag]) for lag in lags] for each in (errors, regressor))
     alike = np.multiply(one, other) / (energy * np.vdot(errors, errors))
-    return float(score / math.sqrt(max(1.0, 1 + 2 * (1 - lags / _COLOUR_LAGS) @ alike)))
+    return float(score / math.sqrt(max(1.0, 1 + 2 * float((1 - lags / _COLOUR_LAGS) @ alike))))
 
 
 def unknowns(spectra: Samples, taps: float) -> float:

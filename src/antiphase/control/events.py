@@ -20,7 +20,7 @@ _UNHEARD = Note(
     "loudspeaker-unheard", "muted: the microphone has not yet heard the loudspeaker above the noise"
 )
 
-_HEARD, _KNOWN = 0.7, 0.95  # shares of the secondary path's power that are not in doubt
+_HEARD, _KNOWN = 0.8, 0.95  # shares of the secondary path's power that are not in doubt
 _USELESS = 0.98  # of the noise's power, left
 _SAME_GAIN_DB, _SAME_SHAPE = 3.0, 0.8
 _EVENTS_KEPT = 1000

@@ -1,7 +1,7 @@
 """How much the data so far say about the two paths.
 
-While a filter w is played, only `p - s * w` shows. So information is kept on that, for the mean filter so far (the
-anchor), and apart from it on s, which only the drive's departures from the anchor reveal.
+While a filter w is played, only `p - s * w` shows. So information is kept on that, for the mean filter so far
+(the anchor), and apart from it on s, which only the drive's departures from the anchor reveal.
 """
 
 import math
@@ -45,9 +45,9 @@ class Information:
         self.retention = np.append(self.retention, np.ones(fresh))
 
     def credit(self, ratios: Samples, departures: Samples) -> None:
-        """Move the anchor, given each row's signal-to-noise ratio, and credit s with the fresh departures from it.
+        """Move the anchor by each row's signal-to-noise ratio, and credit s with the fresh departures from it.
 
-        These are in units of the error that they met when new, so s is trusted only as far as it has predicted.
+        These are in units of the error that they met when new, so s is trusted only as it has predicted.
         """
         weights = np.add.reduceat(ratios * self.retention, self._starts)
         self.weight = self._past_weight + float(weights.sum())

@@ -11,7 +11,7 @@ from antiphase.metrics.bands import a_weighting
 from antiphase.signals.spectral import product
 
 _SKIRT = 24  # the order of a band's edges, in power
-_FAINTEST = 0.01  # the weight on sound that is added where the A-weighting is lower still
+_FAINTEST = 1e-4  # the weight on sound that is added where the A-weighting is lower still
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ from antiphase.signals.spectral import Spectral, outputs, smoothed
 
 _ORDER, _FEEDBACK_ORDER = 24, 48  # of the whitener. Feedback control exploits whatever it leaves predictable
 _LOST = 0.05  # of the errors that it could have removed: a posterior that expects less starts again
-_RELEASE = 0.8  # of the signals' peak levels from one window to the next
+_RELEASE = 0.8  # of the peak levels and of the proof of p, from one window to the next
 _WOKEN = 100.0  # times its greatest power so far: an input has only now begun to sound
 _NEGLIGIBLE = 1e-12
 _ROWS = 2  # in a window, at least, for each tap of the primary path
@@ -38,6 +38,7 @@ class Frame(NamedTuple):
     fresh: int  # samples since the last update
     played: Samples  # the mean filter over those, (loudspeakers, inputs, taps)
     closes: bool  # the window, so that the next update opens another
+    settled: bool  # s has been known. Before that, a path that seems too strong would pass for clipping
     explores: bool  # in feedback control, only then is the drive any evidence of s
 
 
@@ -71,7 +72,7 @@ class Posterior:
 
     @property
     def trust(self) -> Samples:
-        """For each input, how much of its predictions has come true at the least, or 0 unless they beat silence."""
+        """How much of each input's predictions has come true at the least, or 0 unless they beat silence."""
         agreement, energy = self._proof
         share = (agreement - SIGNIFICANT * energy**0.5) / np.where(energy, energy, 1)
         return np.where(share > 1 / 2, np.minimum(share, 1), 0)
@@ -90,7 +91,7 @@ class Posterior:
         self._centre = self.paths.copy()
 
     def update(self, frame: Frame) -> Generator[None, None, float | None]:
-        """Take in a frame, pausing often. Return the share of its information that it kept, or None for silence.
+        """Take in a frame, pausing often. Return the share of its information that it kept; None in silence.
 
         That is less than 1 if the plant has moved, and 0 if the estimates are of no more use.
         """
@@ -152,7 +153,11 @@ class Posterior:
         self.paths, self._course = self.paths + step, self._course / 2 + step
         left = disturbance - explained - outputs(fft.forward(step), regressors)
         yield
-        if 2 * self.rows > self.prior.reach and not self._follows_clipping(frame, left, np.sqrt(weights)):
+        if (
+            frame.settled
+            and 2 * self.rows > self.prior.reach
+            and not self._follows_clipping(frame, left, np.sqrt(weights))
+        ):
             return 0.0
         yield
         if inputs == self.references:
@@ -162,7 +167,7 @@ class Posterior:
         if frame.closes:
             information.close_window(smoothed(on_inputs, self.prior.reach), effective_taps(secondary_prior))
             self._whitener.close_window()
-            self._centre, self._peaks = self.paths.copy(), _RELEASE * peaks
+            self._centre, self._peaks, self._proof = self.paths.copy(), _RELEASE * peaks, _RELEASE * self._proof
         return kept
 
     def _narrow(self, frame: Frame) -> None:
@@ -208,15 +213,13 @@ class Posterior:
         expected = unknowns(window.regressors[: self.inputs], effective_taps(prior)) * ratio
         expected = len(errors) * (expected + np.vdot(tried, outputs(self.doubt, tried)).real / tried.shape[1])
         is_loud = 2 * np.sum(frame.heard[:, -fresh:] ** 2) > np.sum(fft.inverse(antinoise)[:, -fresh:] ** 2)
-        if (
-            expected < _LOST * score**2
-            and is_loud
-            and 2 * np.vdot(errors, errors) > np.vdot(played, played) > 0
-        ):
+        excess, size = (score - SIGNIFICANT) ** 2, np.vdot(played, played)
+        is_large = 0 < _LOST * size < excess and size < 2 * np.vdot(errors, errors)
+        if is_loud and is_large and expected < _LOST * score**2:
             return 0.0
-        excess = (score - SIGNIFICANT) ** 2
         if expected >= excess:
             return 1.0
+        expected, excess = expected + 1, excess + 1  # so that a score just beyond chance costs little
         # Process noise for s: all of the error might have come from it.
         drive = np.sum((fft.inverse(window.regressors[self.inputs :])[:, -fresh:] * root) ** 2)
         room = len(errors) * effective_taps(self.prior.secondary(self.secondary, self._breadth)) * drive

@@ -152,7 +152,7 @@ def _plant_state(plant: Plant, controller: Controller, past_drive: Samples, ceil
     feedback = unsqueezed(plant.feedback) if plant.feedback is not None else None
     paths = mixing(unsqueezed(plant.secondary)), echoing(feedback)
     for path in paths[: 1 + echoes] if past_drive.any() else ():
-        _replay(StatePointer(path), past_drive)
+        _replay(StatePointer(path), past_drive)  # type: ignore[arg-type]
     return PlantState(*paths, echoes, plant.limit or math.inf, ceiling)
 
 

@@ -36,7 +36,7 @@ class Oscillators:
         self._schedule = schedule
 
     def take(self, count: int, with_frequencies: bool = False) -> Samples:
-        """The next `count` samples of the cosines and the sines, and if asked the frequencies in cycles a sample."""
+        """The next `count` samples of the cosines, the sines, and if asked the cycles a sample."""
         last = len(self._schedule) - 1
         steps = self._schedule[np.minimum(np.arange(count), last)] / self.fs
         turns = self._phase + np.cumsum(steps, axis=0)

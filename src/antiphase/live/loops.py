@@ -13,7 +13,7 @@ from antiphase.live.measurement import PROBE_SECONDS, Measured, latency_verdict,
 
 LOST = 0.5  # of the noise's power: above it, control has been lost
 PATIENCE = 4.0  # seconds of that after a dropout, before the path is measured again
-REHEARSED_TAPS = (2, 8192)  # short and long models may run through different compiled code
+REHEARSED_TAPS = (2, 1024)  # short and long models of acoustic feedback run through different compiled code
 
 
 @dataclass(frozen=True)

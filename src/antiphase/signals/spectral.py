@@ -117,12 +117,12 @@ class Spectral:
             else self._convert(np.ascontiguousarray(side, complex).view(float), _SORT)
             for side in (left, right)
         ]
-        return functools.partial(self._apply, *matrices, taps)
+        return functools.partial(self._apply, matrices[0], matrices[1], taps)
 
     def toeplitz(
         self, right: Samples, given: int, taps: int, left: Samples | None = None
     ) -> Callable[[Samples], Samples]:
-        """`operator` for filters of `given` taps. Only some lags then matter, which a shorter transform can hold."""
+        """`operator` for filters of `given` taps, by a shorter transform if one holds the lags that matter."""
         if left is not None and len(left) == 1:
             left, right = None, left * right
         size = max(power_of_two_above(given + taps), 64)
