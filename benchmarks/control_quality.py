@@ -5,13 +5,13 @@ Run `python benchmarks/control_quality.py [PART]...`. Levels are in dB, and lowe
 
 import sys
 from functools import partial
-from pathlib import Path
 
 import numpy as np
-from measured import NOISES, decibels, duct, earphone, four_by_four, recording
+from measured import FITS, NOISES, duct, earphone, four_by_four, recording
 
 import antiphase as ap
 from antiphase.metrics.anr import final_db, samples_to
+from antiphase.metrics.decibels import change_db
 
 ALPHAS = (1.2, 1.4, 1.6)
 SAMPLES = 35_000
@@ -39,26 +39,14 @@ def worst(runs):
     return f"ends at {max(final_db(run.anr) for run in runs):.2f}, peak {max(map(peak, runs)):.2f}"
 
 
-def textbook():
-    """The tests hold the plain NumPy recursions."""
-    sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
-    from textbook import control
-
-    plant, source = duct(), noise(1.6, 0, 6000)
-    paths = plant.primary, plant.secondary, plant.secondary
-    for name, (kind, options, update) in control.published(192, 0.01).items():
-        run = ap.simulate(plant, kind(plant.secondary, 192, **options), source)
-        difference = np.abs(run.residual - control.closed_loop(update(), source, *paths, 192)).max()
-        print(f"{name}: differs by {difference / np.abs(run.disturbance).max():.0e} of the peak")
-
-
 def speed():
     plant = duct()
     for alpha in ALPHAS:
-        for kind in (ap.Controller, ap.FxRMVC):
-            curves = [ap.simulate(plant, kind(plant.secondary), noise(alpha, t)).anr for t in range(20)]
+        right = plant.secondary
+        for name, kind, model in (("right model", ap.Controller, right), ("no model", ap.Controller, None), ("FxRMVC", ap.FxRMVC, right)):
+            curves = [ap.simulate(plant, kind(model), noise(alpha, t)).anr for t in range(20)]
             to_10, end = np.median([(samples_to(c) or np.inf, final_db(c)) for c in curves], axis=0)
-            print(f"alpha {alpha}, {kind.__name__}: -10 dB at {to_10:.0f}, ends at {end:.2f} (medians of 20)")
+            print(f"alpha {alpha}, {name}: -10 dB at {to_10:.0f}, ends at {end:.2f} (medians of 20)")
 
 
 def sizes():
@@ -78,7 +66,7 @@ def sign_flip():
     flipped = ap.Plant(-plant.primary, plant.secondary)
     for alpha in ALPHAS:
         times = []
-        for trial in range(20):
+        for trial in range(10):
             source, controller = noise(alpha, trial, 16_000), ap.Controller(plant.secondary)
             before = ap.simulate(plant, controller, source[:10_000])
             after = ap.simulate(flipped, controller, source[10_000:])
@@ -94,7 +82,7 @@ def silence():
     plant = duct()
     for hiss in (None, 1e-3):
         worst = []
-        for trial in range(5):
+        for trial in range(2):
             first, second = noise(1.4, trial, 20_000).reshape(2, -1)
             for source in (np.r_[first, np.zeros(80_000), second], np.r_[np.zeros(80_000), second]):
                 run = default(plant, source, sensor_noise=hiss)
@@ -120,7 +108,7 @@ def recordings():
         for name in NOISES:
             source = recording(name, int(plant.fs))
             run = default(plant, source, sensor_noise=np.convolve(source, plant.primary).std() / 100)
-            energy = decibels(run.residual, run.disturbance)
+            energy = change_db(run.residual, run.disturbance)
             print(f"{place}, {name}: {energy:.1f}, peak {peak(run):.2f}, highest ANR {run.anr.max():.1f}")
 
 
@@ -140,10 +128,10 @@ def wrong_models():
         "late": np.r_[0, s],
         "inverted": -s,
         "half": s / 2,
-        "a tenth": s / 10,
+        "a hundredth": s / 100,
         "tenfold": 10 * s,
     }.items():
-        runs = [default(plant, noise(alpha, t), model=model) for alpha in ALPHAS for t in range(5)]
+        runs = [default(plant, noise(alpha, t), model=model) for alpha in ALPHAS for t in range(3)]
         print(f"{name}: at worst {worst(runs)}")
 
 
@@ -188,21 +176,18 @@ def arrangements():
     print(f"3,000 to 9,000 rpm in 10 s, orders 2, 4 and 6: highest ANR {run.anr[FS:].max():.1f}")
 
 
-def online_identification():
-    plant = duct()
-    inverted = ap.Plant(plant.primary, -plant.secondary)
-    for alpha in ALPHAS:
-        runs = []
-        for trial in range(5):
-            source, controller = noise(alpha, trial, 60_000), ap.Controller(plant.secondary, probe=True)
-            ap.simulate(plant, controller, source[:15_000])
-            runs.append(ap.simulate(inverted, controller, source[15_000:]))
-        times = [samples_to(run.anr, -15) or np.inf for run in runs]
-        print(f"alpha {alpha}: -15 dB in {np.median(times):.0f}; at worst {max(times)}, {worst(runs)}")
+def earphone_fits():
+    """Each fit with the model of each, its own included, on six seconds of the helicopter."""
+    for fs, taps in ((FS, 192), (48_000, 1024)):
+        plants, source = [earphone(fs, 2048 * fs // 48_000, fit) for fit in FITS], np.resize(recording("helicopter", fs), 6 * fs)
+        for fit, plant in zip(FITS, plants, strict=True):
+            runs = [default(plant, source, taps, model=other.secondary) for other in plants]
+            ends = [f"{change_db(run.residual[3 * fs :], run.disturbance[3 * fs :]):.1f}" for run in runs]
+            print(f"{fs} Hz, fit {fit}, with the model of each fit: {' / '.join(ends)}")
 
 
-PARTS = [textbook, speed, sizes, sign_flip, silence, steady_tones, recordings, reverberant, wrong_models]
-PARTS += [multichannel, acoustic_feedback, arrangements, online_identification]
+PARTS = [speed, sizes, sign_flip, silence, steady_tones, recordings, reverberant, wrong_models]
+PARTS += [multichannel, acoustic_feedback, arrangements, earphone_fits]
 
 if __name__ == "__main__":
     for part in PARTS:

@@ -70,7 +70,7 @@ class Default:
         self._calm = 0  # samples from the last alarm to the last snapshot
         self._fresh = 0  # samples since that snapshot,
         self._before, self._earlier = 0, self._weights  # and how many of those the filter before played
-        self._was_frozen = False
+        self._was_frozen = self._was_known = False
         self._update: Iterator[None] = iter(())
         self._result: _Result | None = None
         self._delay = self._due = self._pauses = 0
@@ -184,7 +184,7 @@ class Default:
             sensed[references:, length:] = rebuilt[:, length - 1 : -1]
         yield
         closes = posterior.rows + fresh + max(self._shortest, self._delay) > posterior.capacity
-        settled = self._log.is_settled or posterior.clipping < np.inf
+        settled = self._was_known or posterior.clipping < np.inf
         explores = not breaker or self._fader.progress.scrambled > 0
         frame = Frame(sensed, drive, heard, recorded, fresh, played, closes, settled, explores)
         trusted = sensed[references:] if self._log.is_settled else None
@@ -213,6 +213,7 @@ class Default:
         )
         if plan.known < _LEARNING:  # there is more to learn, and soon, but only while there is noise
             self._age = min(self._age, _PATIENCE * self._posterior.prior.reach)
+        self._was_known = not restarted and (self._was_known or plan.known > _LEARNING)
         fader.await_onset(plan.known < _LEARNING)
         if self._tones:
             self._tones.gains[:] = 0 if plan.gains is None else plan.gains

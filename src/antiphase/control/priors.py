@@ -17,7 +17,7 @@ _ELSEWHERE = 0.02  # of a prior's variance, for taps where no energy is expected
 
 def effective_taps(variances: Samples) -> float:
     """How many taps of (channels, taps) are really in doubt."""
-    return float(np.mean(np.sqrt(variances).sum(axis=1) ** 2 / variances.sum(axis=1)))
+    return float((np.sqrt(variances).sum(axis=1) ** 2 / variances.sum(axis=1)).sum() / len(variances))
 
 
 def centroid(variances: Samples) -> int:
