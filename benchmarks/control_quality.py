@@ -43,7 +43,11 @@ def speed():
     plant = duct()
     for alpha in ALPHAS:
         right = plant.secondary
-        for name, kind, model in (("right model", ap.Controller, right), ("no model", ap.Controller, None), ("FxRMVC", ap.FxRMVC, right)):
+        for name, kind, model in (
+            ("right model", ap.Controller, right),
+            ("no model", ap.Controller, None),
+            ("FxRMVC", ap.FxRMVC, right),
+        ):
             curves = [ap.simulate(plant, kind(model), noise(alpha, t)).anr for t in range(20)]
             to_10, end = np.median([(samples_to(c) or np.inf, final_db(c)) for c in curves], axis=0)
             print(f"alpha {alpha}, {name}: -10 dB at {to_10:.0f}, ends at {end:.2f} (medians of 20)")
@@ -179,7 +183,10 @@ def arrangements():
 def earphone_fits():
     """Each fit with the model of each, its own included, on six seconds of the helicopter."""
     for fs, taps in ((FS, 192), (48_000, 1024)):
-        plants, source = [earphone(fs, 2048 * fs // 48_000, fit) for fit in FITS], np.resize(recording("helicopter", fs), 6 * fs)
+        plants, source = (
+            [earphone(fs, 2048 * fs // 48_000, fit) for fit in FITS],
+            np.resize(recording("helicopter", fs), 6 * fs),
+        )
         for fit, plant in zip(FITS, plants, strict=True):
             runs = [default(plant, source, taps, model=other.secondary) for other in plants]
             ends = [f"{change_db(run.residual[3 * fs :], run.disturbance[3 * fs :]):.1f}" for run in runs]

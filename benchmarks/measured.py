@@ -9,6 +9,7 @@ from scipy import io, signal
 
 import antiphase as ap
 
+FITS = ("001_person", "101_handling", "103_handling")
 NOISES = ("chainsaw", "clock", "fire", "fireworks", "helicopter", "knocks")
 
 
@@ -26,8 +27,8 @@ def duct():
     return ap.Plant(whole.primary[:256], whole.secondary[:128])
 
 
-def earphone(fs=48_000, taps=None):
-    file = folder() / "paths/earphone/PANDAR_TF_001_person_BoseQC20.ita"
+def earphone(fs=48_000, taps=None, fit=FITS[0]):
+    file = folder() / f"paths/earphone/PANDAR_TF_{fit}_BoseQC20.ita"
     paths = io.loadmat(file, simplify_cells=True)["ITA_TOOLBOX_AUDIO_OBJECT"]["data"]
     paths = signal.resample_poly(paths, fs, 48_000)[:taps] * (48_000 / fs)
     return ap.Plant(paths[:, 4], paths[:, 0], fs=fs)

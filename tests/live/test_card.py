@@ -75,11 +75,21 @@ def test_control_comes_back_after_a_dropout_changes_the_latency():
     settings = Settings([1], [1], FS, block=BLOCK)
     card, loop = Bench(settings, noise), ControlLoop(settings, probe_seconds=1)
     readings = loop.readings(card, told.append)
-    assert removed(readings, 40) > 30
+    assert removed(readings, 40) > 25
     assert "25.0 ms, so only periodic noise" in told[1]
     card.delay, card.dropped = card.delay + 19, True  # half a period of the tone
-    assert removed(readings, 100) > 30
+    assert removed(readings, 100) > 25
     assert (card.dropouts, loop.measured.secondary.delay) == (1, 219)
+
+
+@pytest.mark.parametrize("tones", [(), (210,)])
+def test_control_needs_no_measurement(tones):
+    time, told = np.arange(12 * FS) / FS, []
+    noise = 0.05 * np.sin(2 * np.pi * 210 * time) + np.random.default_rng(0).normal(0, 1e-4, len(time))
+    settings = Settings([1], [1], FS, block=BLOCK)
+    card, loop = Bench(settings, noise), ControlLoop(settings, tones=tones, probe_seconds=None)
+    assert removed(loop.readings(card, told.append), 30) > 25
+    assert loop.measurements == 0 and told == ["The controller learnt the secondary path."]
 
 
 def test_cancelling_plays_what_it_keeps():

@@ -16,6 +16,7 @@ def control(
     loudspeaker: Channels = (1,),
     tones: Annotated[tuple[float, ...], SEVERAL] = (),
     taps: int | None = None,
+    measure: bool = True,
     seconds: Seconds = None,
     card: CardOptions = DEFAULTS,
     json: Json = False,
@@ -35,12 +36,16 @@ def control(
         Cancel only these frequencies, in Hz.
     taps
         The length of the filter.
+    measure
+        With --no-measure there is no burst: the controller learns the path as it plays.
     """
     from antiphase.live.loops import ControlLoop
+    from antiphase.live.measurement import PROBE_SECONDS
 
     settings, count = card.settings(error + reference, loudspeaker), ticks_in(seconds, card.fs, card.block)
     with common.progress("Compiling"):
-        loop = ControlLoop(settings, len(error), taps=taps, tones=tones, rng=seed)
+        burst = PROBE_SECONDS if measure else None
+        loop = ControlLoop(settings, len(error), taps=taps, tones=tones, probe_seconds=burst, rng=seed)
     outcome = run(settings, lambda stream: islice(loop.readings(stream, tell), count))
     delay = 1e3 * loop.measured.secondary.delay / card.fs if loop.measured else None
     finish(outcome, json, delay_ms=delay, measurements=loop.measurements)

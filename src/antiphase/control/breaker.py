@@ -49,7 +49,7 @@ class Breaker:
             )
             self._crest = min(np.abs(heard[:, newest]).max() / level, _MOST_CREST) if level else 1.0
         if rebuilt is not None and level < self._silence / 2:  # a noise that swells under good control
-            self._silence = max(self._silence, _level(rebuilt[:, newest]))
+            self._silence = min(max(self._silence, _level(rebuilt[:, newest])), _LOUDER * self._silence)
         silence = self._silence * (max(1.0, sensed / self._sensed) if self._sensed else 1.0)
         self.ceiling, self._trips = (
             _HEADROOM * self._crest * silence,

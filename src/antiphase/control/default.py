@@ -30,6 +30,8 @@ _SECONDS_A_NUMBER = 5e-7  # that an update is allowed in real time, for each num
 _PAUSES = 24 + 2 * (horizon.MOST_STEPS + cautious.STEPS)  # in one update, at most
 _LEARNING = 0.9  # of the secondary path's power that is known; below it, updates stay frequent
 _PATIENCE = 3  # lengths of the primary path, which the posterior's age then counts as at most
+_SHALLOW = 0.1  # with more of the noise left than this, a change may raise no alarm,
+_WATCHFUL = 500  # so updates are at most this many samples apart
 _TONAL_TAPS = 32  # of the prediction of the background, for tones
 
 
@@ -65,7 +67,7 @@ class Default:
         self._latency = min(int(rate * _SECONDS_A_NUMBER * numbers), posterior.capacity // 4)
         self._shortest = max(_SHORTEST, taps // 12, self._latency)
         self._given, self._secondary, self._weights = model, prior.model, posterior.information.anchor
-        self._samples = 0
+        self._samples, self._longest = 0, posterior.capacity
         self._age = 0  # samples that the posterior rests on
         self._calm = 0  # samples from the last alarm to the last snapshot
         self._fresh = 0  # samples since that snapshot,
@@ -135,7 +137,10 @@ class Default:
         """From the last snapshot to the next. It reads nothing that a running update changes."""
         age = min(self._age, 4 * max(self._calm, 0))
         share = min(max(age / self._posterior.prior.reach, 1) / _GROWTH, 1 / 2)
-        return min(max(self._shortest, int(age * share)), self._posterior.capacity - self._posterior.rows)
+        return min(
+            max(self._shortest, min(int(age * share), self._longest)),
+            self._posterior.capacity - self._posterior.rows,
+        )
 
     def _begin(self) -> None:
         fresh, fader = self._fresh, self._fader
@@ -214,6 +219,8 @@ class Default:
         if plan.known < _LEARNING:  # there is more to learn, and soon, but only while there is noise
             self._age = min(self._age, _PATIENCE * self._posterior.prior.reach)
         self._was_known = not restarted and (self._was_known or plan.known > _LEARNING)
+        watchful = max(_WATCHFUL, 2 * plan.weights.shape[2])
+        self._longest = watchful if plan.residual > _SHALLOW else self._posterior.capacity
         fader.await_onset(plan.known < _LEARNING)
         if self._tones:
             self._tones.gains[:] = 0 if plan.gains is None else plan.gains

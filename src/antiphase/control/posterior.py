@@ -25,6 +25,7 @@ _LOST = 0.05  # of the errors that it could have removed: a posterior that expec
 _RELEASE = 0.8  # of the peak levels and of the proof of p, from one window to the next
 _WOKEN = 100.0  # times its greatest power so far: an input has only now begun to sound
 _NEGLIGIBLE = 1e-12
+_FEEDBACK_ROWS = 6  # a short window widens each tone, and a prediction of the widened tone misses the true one
 _SHORTEST_FRAME = 2048  # a shorter one costs nearly as much to update, and must be updated more often
 _ROWS = 1.5  # in a window, at least, for each tap of the primary path
 
@@ -54,8 +55,9 @@ class Posterior:
         microphones, loudspeakers, length = prior.model.shape
         self.prior, self.inputs, self.references = prior, inputs, references
         order = _FEEDBACK_ORDER if inputs > references else _ORDER
+        rows = _FEEDBACK_ROWS if inputs > references else _ROWS
         spoilt = prior.reach + order + length * (inputs > references)  # samples of a frame that lack their past
-        self.fft = Spectral(power_of_two_above(max(spoilt + int(_ROWS * prior.reach), _SHORTEST_FRAME)))
+        self.fft = Spectral(power_of_two_above(max(spoilt + int(rows * prior.reach), _SHORTEST_FRAME)))
         self.capacity, self.clipping = self.fft.size - spoilt, math.inf
         self.paths = np.zeros((microphones, inputs + loudspeakers, prior.reach))
         self.secondary[:] = prior.model

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from antiphase.live.measurement import PROBE_SECONDS, Measured, latency_verdict,
 
 LOST = 0.5  # of the noise's power: above it, control has been lost
 PATIENCE = 4.0  # seconds of that after a dropout, before the path is measured again
+ROOM_SECONDS = 0.03  # that a path which is not measured may last, after the card's latency
 REHEARSED_TAPS = (2, 1024)  # short and long models of acoustic feedback run through different compiled code
 
 
@@ -30,6 +32,7 @@ class ControlLoop:
 
     The first `microphones` inputs are error microphones and the rest are references. With no reference, it
     cancels `tones` if they are given, and otherwise whatever is periodic. Making it compiles all that it runs.
+    With no `probe_seconds` it measures nothing, and the controller learns the path as it plays.
     """
 
     def __init__(
@@ -39,7 +42,7 @@ class ControlLoop:
         *,
         taps: int | None = None,
         tones: Sequence[float] = (),
-        probe_seconds: float = PROBE_SECONDS,
+        probe_seconds: float | None = PROBE_SECONDS,
         rng: Seed = 0,
     ) -> None:
         self._settings, self._microphones, self._taps, self._tones = settings, microphones, taps, tones
@@ -57,26 +60,39 @@ class ControlLoop:
     def readings(self, card: Card, tell: Callable[[str], object]) -> Iterator[Reading]:
         """Run for as long as the readings are taken. `tell` is given what the user should know."""
         while True:
-            tell("Measuring the path from the loudspeaker, with a burst of noise.")
-            self.measured = measured = measure(card, self._microphones, self._probe_seconds, self._rng)
-            self.measurements += 1
-            tell(latency_verdict(measured.secondary, self._references > 0))
-            controller = self._controller(measured.secondary.response, measured.feedback_model)
+            controller, noise, dropouts = self._start(card, tell)
             job = self._job(controller)
             job(np.zeros((0, len(self._settings.inputs))))  # allocates here rather than in the callback
             card.job, told = job, None
             recent: deque[bool] = deque(maxlen=round(PATIENCE / TICK))
             for levels in card.ticks():
                 after = float(levels.inputs[: self._microphones].mean())
-                yield Reading(measured.noise, after, float(levels.outputs.mean()))
+                yield Reading(noise, after, float(levels.outputs.mean()))
                 if controller.events and controller.events[-1] is not told:
                     tell(f"The controller {(told := controller.events[-1]).message}.")
-                recent.append(card.dropouts > measured.dropouts and after > LOST * measured.noise)
+                recent.append(card.dropouts > dropouts and after > LOST * noise)
                 if sum(recent) == recent.maxlen:
                     tell("Control was lost after a dropout, which may have changed the latency.")
                     break
 
-    def _controller(self, model: Samples, feedback: Samples | None) -> Controller:
+    def _start(self, card: Card, tell: Callable[[str], object]) -> tuple[Controller, float, int]:
+        """A controller, the noise's power, and the dropouts so far."""
+        if self._probe_seconds is None:
+            card.job = None
+            *_, quiet = islice(card.ticks(), 2 + int(2 * card.latency / TICK))
+            fs, block = self._settings.fs, self._settings.block
+            controller = self._controller(None, None, round((card.latency + ROOM_SECONDS) * fs) + 2 * block)
+            return controller, float(quiet.inputs[: self._microphones].mean()), card.dropouts
+        tell("Measuring the path from the loudspeaker, with a burst of noise.")
+        self.measured = measured = measure(card, self._microphones, self._probe_seconds, self._rng)
+        self.measurements += 1
+        tell(latency_verdict(measured.secondary, self._references > 0))
+        controller = self._controller(measured.secondary.response, measured.feedback_model)
+        return controller, measured.noise, measured.dropouts
+
+    def _controller(
+        self, model: Samples | None, feedback: Samples | None, length: int | None = None
+    ) -> Controller:
         return Controller(
             model,
             self._taps,
@@ -85,6 +101,9 @@ class ControlLoop:
             frequencies=self._tones or None,
             fs=self._settings.fs,
             limit=self._settings.cap,
+            loudspeakers=len(self._settings.outputs),
+            microphones=self._microphones,
+            model_taps=length,
         )
 
     def _job(self, controller: Controller) -> Job:
