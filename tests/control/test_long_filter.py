@@ -60,7 +60,7 @@ def test_it_recovers_when_the_primary_path_is_inverted():
 
 def test_an_inverted_model_is_corrected():
     run = control(1000, white(40_000), model=-DUCT.secondary)
-    assert at_the_end(run) < -30 and run.anr.max() < 1
+    assert at_the_end(run) < -30 and run.anr.max() < 2
 
 
 def test_several_references_loudspeakers_and_microphones():

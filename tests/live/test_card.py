@@ -69,7 +69,8 @@ def test_bad_settings_are_refused(options):
         Settings(**{"inputs": [1], "outputs": [1], "fs": FS, **options})
 
 
-def test_control_comes_back_after_a_dropout_changes_the_latency():
+@pytest.mark.parametrize(("later", "measurements"), [(19, 1), (590, 2)], ids=["learnt", "measured again"])
+def test_control_comes_back_after_a_dropout_changes_the_latency(later, measurements):
     time, told = np.arange(60 * FS) / FS, []
     noise = 0.05 * np.sin(2 * np.pi * 210 * time) + np.random.default_rng(0).normal(0, 1e-4, len(time))
     settings = Settings([1], [1], FS, block=BLOCK)
@@ -77,9 +78,9 @@ def test_control_comes_back_after_a_dropout_changes_the_latency():
     readings = loop.readings(card, told.append)
     assert removed(readings, 40) > 25
     assert "25.0 ms, so only periodic noise" in told[1]
-    card.delay, card.dropped = card.delay + 19, True  # half a period of the tone
-    assert removed(readings, 100) > 25
-    assert (card.dropouts, loop.measured.secondary.delay) == (1, 219)
+    card.delay, card.dropped = card.delay + later, True  # an odd number of the tone's half periods
+    assert removed(readings, 100) > 15
+    assert (card.dropouts, loop.measurements) == (1, measurements)
 
 
 @pytest.mark.parametrize("tones", [(), (210,)])

@@ -86,12 +86,13 @@ class CautiousControl:
             return Plan(self.weights, residual=1.0)
         yield
         ignorance = trace(doubt) / trace(doubt + sure)
-        excess = np.maximum(ignorance - (_LOOP_GAIN if self._is_tonal else _KNOWN_ENOUGH[self._loops]), 0)
+        excess = np.maximum(ignorance - _KNOWN_ENOUGH[self._loops], 0)
         gains, left = None, 0.0
         if self._is_tonal:
-            gains = product(inverse(sure + 2 * doubt * excess + effort), adjoint(secondary)) * np.abs(
-                target[0, 0]
-            )
+            gains = product(
+                inverse(sure + 2 * doubt * np.maximum(ignorance - _LOOP_GAIN, 0) + effort),
+                adjoint(secondary),
+            ) * np.abs(target[0, 0])
         else:
             cost, pull = (
                 sure + _CAUTION * doubt + effort,

@@ -28,6 +28,7 @@ _GROWTH = 10  # at first the data grow by a tenth between updates, and later by 
 _SHORT_FILTER, _ASSUMED_RATE = 256, 48_000  # with no rate given, longer filters are paced for this one
 _SECONDS_A_NUMBER = 5e-7  # that an update is allowed in real time, for each number of its frame
 _PAUSES = 24 + 2 * (horizon.MOST_STEPS + cautious.STEPS)  # in one update, at most
+_HEARD = 0.7  # of the secondary path's power that is known, from which on clipping is looked for
 _LEARNING = 0.9  # of the secondary path's power that is known; below it, updates stay frequent
 _PATIENCE = 3  # lengths of the primary path, which the posterior's age then counts as at most
 _SHALLOW = 0.1  # with more of the noise left than this, a change may raise no alarm,
@@ -218,7 +219,7 @@ class Default:
         )
         if plan.known < _LEARNING:  # there is more to learn, and soon, but only while there is noise
             self._age = min(self._age, _PATIENCE * self._posterior.prior.reach)
-        self._was_known = not restarted and (self._was_known or plan.known > _LEARNING)
+        self._was_known = not restarted and (self._was_known or plan.known > _HEARD)
         watchful = max(_WATCHFUL, 2 * plan.weights.shape[2])
         self._longest = watchful if plan.residual > _SHALLOW else self._posterior.capacity
         fader.await_onset(plan.known < _LEARNING)
