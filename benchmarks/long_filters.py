@@ -7,9 +7,10 @@ Run it on one thread: OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 python benchmarks
 import time
 
 import numpy as np
-from measured import decibels, earphone, recording
+from measured import earphone, recording
 
 import antiphase as ap
+from antiphase.metrics.decibels import change_db
 
 FS, BLOCK, ROUNDS = 48_000, 64, 5
 CONVERGED_DB = {512: -8, 2048: -20, 8192: -25}  # for each number of taps
@@ -37,7 +38,7 @@ def main():
     late = slice(len(noise) // 2, None)
     for taps, bound in CONVERGED_DB.items():
         seconds, run = min((simulated(plant, noise, taps) for _ in range(ROUNDS)), key=lambda each: each[0])
-        left = decibels(run.residual[late], run.disturbance[late])
+        left = change_db(run.residual[late], run.disturbance[late])
         if not left < bound:
             raise SystemExit(f"{taps} taps did not converge: {left:.1f} dB")
         slowest = np.min([block_times(plant, noise, taps, run) for _ in range(3)], axis=0).max()

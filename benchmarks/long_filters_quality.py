@@ -7,12 +7,13 @@ import sys
 
 import numpy as np
 import soundfile
-from measured import NOISES, decibels, duct, earphone, folder, four_by_four, recording
+from measured import NOISES, duct, earphone, folder, four_by_four, recording
 from scipy import signal
 
 import antiphase as ap
 from antiphase.control.plant import unsqueezed
 from antiphase.control.wiener import best_filter
+from antiphase.metrics.decibels import change_db
 from antiphase.signals.convolution import through
 
 
@@ -26,8 +27,8 @@ def compare(name, plant, noise, taps, sensor_noise=None):
     )
     late = slice(len(noise) // 2, None)
     print(
-        f"{name:<36} {taps:>5} taps {decibels(left[late], sound[late]):6.1f}   best fixed "
-        f"{decibels(best[late], sound[late]):6.1f}   whole run {decibels(left, sound):6.1f}"
+        f"{name:<36} {taps:>5} taps {change_db(left[late], sound[late]):6.1f}   best fixed "
+        f"{change_db(best[late], sound[late]):6.1f}   whole run {change_db(left, sound):6.1f}"
         f"   peak ANR {run.anr.max():+5.1f}"
     )
 
@@ -81,7 +82,7 @@ def safety():
         }
         for name, (model, source, heard) in cases.items():
             run = ap.simulate(plant, ap.Controller(model, taps), source, heard, sensor_noise=0.003, rng=6)
-            end = decibels(run.residual[-10 * taps :], run.disturbance[-10 * taps :])
+            end = change_db(run.residual[-10 * taps :], run.disturbance[-10 * taps :])
             print(f"{name:<36} {taps:>5} taps {end:6.1f} at the end   peak ANR {run.anr.max():+5.1f}")
 
 
@@ -96,7 +97,7 @@ def speech():
             noise = signal.lfilter(path, 1, reference)
             wanted, subject = voice * noise.std() / voice.std(), kind(256)
             passes = (subject.process(wanted + noise, reference).error - wanted for _ in range(2))
-            scores.append(f"{name} " + "/".join(f"{decibels(wanted, left):.0f}" for left in passes))
+            scores.append(f"{name} " + "/".join(f"{change_db(wanted, left):.0f}" for left in passes))
         print(f"{kind.__name__:<16}", "  ".join(scores))
 
 

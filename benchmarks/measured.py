@@ -3,7 +3,6 @@
 import os
 from pathlib import Path
 
-import numpy as np
 import soundfile
 from scipy import io, signal
 
@@ -36,7 +35,3 @@ def earphone(fs=48_000, taps=None, fit=FITS[0]):
 
 def four_by_four():
     return ap.load_plant(folder() / "paths/four_by_four", fs=16_000)
-
-
-def decibels(left, before):
-    return 10 * np.log10(np.sum(left**2) / np.sum(before**2))

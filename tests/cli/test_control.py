@@ -53,7 +53,7 @@ def test_a_recording_gives_a_residual_a_filter_and_a_report(control, tmp_path):
     [
         ("--arrangement feedback --taps 64", -30, "feedback"),
         ("--frequencies 300,700 --snr 50", -30, "300, 700"),
-        ("--feedback duct --effort 0.001 --limit 100 --taps 128 --seconds 1", -10, "neutralised"),
+        ("--feedback duct --effort 0.001 --limit 100000 --taps 128 --seconds 1", -10, "neutralised"),
         ("--change inverted --seconds 3", -15, "The secondary path changes"),
         ("--model inverted --seconds 1", -15, "differs from the plant"),
         ("--model none --seconds 2", -15, "it is learnt"),

@@ -28,7 +28,7 @@ def test_the_step_is_the_mean_of_the_gaussian_posterior(monkeypatch):
     priors = rng.uniform(0.1, 1, (2, reach)), rng.uniform(0.1, 1, (1, length))
     past = Information(fft, rng.normal(size=(1, 2, reach - length)) / 4)
     past.add(past.anchor, rows)
-    window = horizon.Window(fft.forward(regressors), errors, variance, np.ones(rows))
+    window = horizon.Horizon(fft.forward(regressors), errors, variance, np.ones(rows))
     on_inputs = horizon.periodogram(fft, window.regressors[:2], 1 / variance, 0)
     step = finished(horizon.solve(fft, window, past, on_inputs, priors, np.zeros((2, 3, reach))))
 

@@ -76,7 +76,7 @@ def test_control_comes_back_after_a_dropout_changes_the_latency(later, measureme
     settings = Settings([1], [1], FS, block=BLOCK)
     card, loop = Bench(settings, noise), ControlLoop(settings, probe_seconds=1)
     readings = loop.readings(card, told.append)
-    assert removed(readings, 40) > 25
+    assert removed(readings, 40) > 30
     assert "25.0 ms, so only periodic noise" in told[1]
     card.delay, card.dropped = card.delay + later, True  # an odd number of the tone's half periods
     assert removed(readings, 100) > 15

@@ -1,17 +1,22 @@
 """The command on a real PortAudio stream. The buffers are long, so that a busy machine drops nothing."""
 
 import json
+import runpy
 import signal
 import subprocess
 import sys
+from operator import itemgetter
+from pathlib import Path
 
 import numpy as np
 import pytest
 import soundfile
-from live.null_sink import FS, available, null_sink, playing, running, tone
 
 import antiphase as ap
 
+FS, available, null_sink, playing, running, tone = itemgetter(
+    "FS", "available", "null_sink", "playing", "running", "tone"
+)(runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/null_sink.py")))
 LIVE = [sys.executable, "-m", "antiphase", "live"]
 ROOMY = ["--block", "512", "--latency", "0.4", "--json"]
 BUSY = "the machine was too busy to keep the stream fed"

@@ -31,7 +31,7 @@ def _record_type(fields: type) -> np.dtype[Any]:
     return np.dtype((_Record, layout))
 
 
-class _Record(np.record):
+class _Record(np.record):  # type: ignore[misc]
     """A record whose copies and pickles are views of an array too, or NumPy would drop what Python assigns."""
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:

@@ -10,6 +10,7 @@ from antiphase.checks import Samples
 from antiphase.control.descent import descend
 from antiphase.control.objective import Objective
 from antiphase.control.posterior import Frame, Posterior
+from antiphase.control.priors import centroid
 from antiphase.signals.spectral import (
     adjoint,
     diagonal,
@@ -77,9 +78,10 @@ class CautiousControl:
 
     def plan(self, frame: Frame) -> Generator[None, None, Plan]:
         posterior, fft, taps = self._posterior, self._posterior.fft, self.weights.shape[2]
-        spectrum = self._spectrum(frame)
+        span = min(frame.recorded, fft.size - posterior.prior.length)
+        spectrum = self._spectrum(frame, span)
         yield
-        spectrum, target, secondary, sure, doubt, effort = problem = self._problem(spectrum)
+        spectrum, target, secondary, sure, doubt, effort = problem = self._problem(spectrum, span)
         heard = trace(product(target, product(spectrum, adjoint(target))))
         if not heard.any():
             self.weights = self._assumed
@@ -126,12 +128,18 @@ class CautiousControl:
         scrambled = math.sqrt(allowed * share / (powers(spread).sum() * powers(spectrum)[-1]))
         return Plan(weights, scrambled * (share > _NOT_WORTH), gains, known, residual)
 
-    def _problem(self, spectrum: Samples) -> _Problem:
+    def _problem(self, spectrum: Samples, span: int) -> _Problem:
         posterior, objective, fft = self._posterior, self._objective, self._posterior.fft
         secondary, microphones = fft.forward(posterior.secondary), len(posterior.paths)
         if self._loops:  # the last inputs are the disturbance itself, a sample late
             target = np.zeros((microphones, *spectrum.shape[1:]), complex)
-            target[:, -microphones:] = identity(microphones) * np.exp(2j * np.pi * fft.frequencies)
+            # The taper weakens correlations across the path's delay, which would make the prediction too small.
+            taper, delay = hann(span), centroid(np.sum(posterior.secondary**2, axis=0) + np.finfo(float).tiny)
+            gain = min(taper @ taper / (taper[delay:] @ taper[: span - delay]), 2) if 2 * delay < span else 1.0
+            target[:, -microphones:] = (
+                identity(microphones) * np.exp(2j * np.pi * fft.frequencies)
+            target *= 1 if self._is_tonal else gain
+            )
         else:
             target = fft.forward(posterior.paths[:, : posterior.inputs] * posterior.trust[:, None])
         target, secondary = objective.at_ears(target, secondary, posterior)
@@ -144,10 +152,9 @@ class CautiousControl:
             spectrum * emphasis, target * share, secondary, sure, len(secondary) * posterior.doubt, effort
         )
 
-    def _spectrum(self, frame: Frame) -> Samples:
+    def _spectrum(self, frame: Frame, span: int) -> Samples:
         """The inputs' cross-spectra. A loud window counts as a usual one, so that a click is forgotten."""
         posterior, fft = self._posterior, self._posterior.fft
-        span = min(frame.recorded, fft.size - posterior.prior.length)
         present = outer(fft.forward(frame.inputs[:, -span:] * hann(span))) / span
         level = float(powers(present).sum())
         usual = self._level or level

@@ -16,7 +16,7 @@ _BREAK = 8  # samples in which a loop is opened or closed, since a step would cl
 _RELEASE = 0.7  # of that usual power in each span
 
 
-class _Progress(Scalars):
+class _FaderState(Scalars):
     end: int  # of the history
     old: float  # the share of the drive that still comes from the filter before
     fade: float  # how much that falls in a sample
@@ -45,7 +45,7 @@ class Crossfade(NamedTuple):
         Samples  # (loudspeakers, history): random gains, through which the last input is played while exploring
     )
     span: int  # samples over which the alarm compares powers
-    progress: _Progress
+    progress: _FaderState
 
     def drive(self, plant: PlantState, signals: Signals, n: int, stop: int, adapt: bool) -> None:
         path, progress = self.path, self.progress
@@ -158,5 +158,5 @@ def crossfade(path: SignalPath, taps: int, model: Samples, frame: int, rng: np.r
         offsets=np.zeros(rows),
         chips=rng.choice([-1.0, 1.0], (loudspeakers, 2 * frame)),
         span=(taps + length) // 2,
-        progress=_Progress(end=frame, ceiling=np.inf, onset=np.inf, volume=1.0),
+        progress=_FaderState(end=frame, ceiling=np.inf, onset=np.inf, volume=1.0),
     )

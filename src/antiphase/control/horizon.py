@@ -28,7 +28,7 @@ _FEWEST_STEPS = 2
 _LOADING = 1e-11  # of the mean information, against rounding
 
 
-class Window(NamedTuple):
+class Horizon(NamedTuple):
     """The rows of the open window, whitened. They end with the frame."""
 
     regressors: Samples  # the spectra of the frame's inputs, and then of minus its drives
@@ -51,7 +51,7 @@ def periodogram(fft: Spectral, spectra: Samples, weights: Samples, lag: int) -> 
 
 def solve(
     fft: Spectral,
-    window: Window,
+    window: Horizon,
     past: Information,
     on_inputs: Samples,
     priors: tuple[Samples, Samples],

@@ -15,7 +15,7 @@ from antiphase.compiled.fft import power_of_two_above
 from antiphase.control.background import DEEPEST_NOTCH, Whitener, misfit_floor, some, variances
 from antiphase.control.clipping import clipping_level
 from antiphase.control.drift import SIGNIFICANT, t_statistic, unknowns
-from antiphase.control.horizon import Window, covariance, periodogram, solve
+from antiphase.control.horizon import Horizon, covariance, periodogram, solve
 from antiphase.control.information import Information
 from antiphase.control.priors import Prior, centroid, effective_taps
 from antiphase.signals.spectral import Spectral, outputs, smoothed
@@ -191,15 +191,15 @@ class Posterior:
 
     def _weighed(
         self, regressors: Samples, errors: Samples, sensed: Samples, prior: Samples, fresh: int
-    ) -> Window:
+    ) -> Horizon:
         spread = self.fft.forward(sensed**2) * self.fft.forward(prior)
         excitation = self.fft.inverse(spread.sum(axis=0))[-self.rows :]
         excitation = np.maximum(excitation, _NEGLIGIBLE * excitation.max())
         errors = errors - np.median(some(errors), axis=1, keepdims=True)
-        return Window(regressors, errors, variances(errors, excitation, fresh), excitation)
+        return Horizon(regressors, errors, variances(errors, excitation, fresh), excitation)
 
     def _forget(
-        self, window: Window, frame: Frame, antinoise: Samples, departures: Samples, prior: Samples
+        self, window: Horizon, frame: Frame, antinoise: Samples, departures: Samples, prior: Samples
     ) -> float:
         """Forget as much as makes the posterior expect the part of the fresh errors that it could have removed.
 
@@ -232,7 +232,10 @@ class Posterior:
 
     def _doubted(self) -> Samples:
         """Renew `doubt`, and return the prior variances of the taps of s."""
-        breadth = self.prior.breadth(self.information.on_each_drive())
+        known = self.information.on_each_drive()
+        if self.inputs > self.references:  # a deep whitener can put nearly all of that where s is dead
+            known = np.quantile(self.information.tested(_FEEDBACK_ORDER / 4).diagonal().real, 1 / 4, axis=0)
+        breadth = self.prior.breadth(known)
         self._breadth, self._narrowing = breadth, np.maximum(1 - breadth / self._breadth, 0)
         prior = self.prior.secondary(self.secondary, breadth)
         taps = effective_taps(prior)
