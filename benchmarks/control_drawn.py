@@ -7,6 +7,8 @@ ANTIPHASE_DATA, measured paths and recorded noise are drawn too.
 import functools
 import os
 import sys
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 
 import measured
@@ -209,6 +211,11 @@ def score(case):
     return figures
 
 
+def scored(seed):
+    case = draw(seed)
+    return case.name, score(case)
+
+
 BOUNDS = {
     "end, dB": 0.5,
     "loudest 100 ms, dB": 3,
@@ -219,13 +226,15 @@ BOUNDS = {
 
 
 def main(first=10_000, count=500, worst=4):
-    scores = {case.name: score(case) for case in map(draw, range(first, first + count))}
+    with ProcessPoolExecutor() as pool:
+        scores = dict(pool.map(scored, range(first, first + count)))
     print(f"{'':28}cases  bound  beyond it   median      95%    worst")
     for figure, bound in BOUNDS.items():
         found = sorted(((each[figure], name) for name, each in scores.items() if figure in each), reverse=True)
         values = np.array([value for value, _ in found])
+        beyond = Counter(name.split(", ")[1] for value, name in found if not value <= bound)
         quantiles = "".join(f"{value:9.2f}" for value in np.quantile(values, [0.5, 0.95, 1]))
-        print(f"{figure:28}{len(values):5}{bound:7}{np.sum(~(values <= bound)):11}{quantiles}")
+        print(f"{figure:28}{len(values):5}{bound:7}{np.sum(~(values <= bound)):11}{quantiles}  {dict(beyond)}")
         print(
             *(f"    {value:7.2f}  {name}\n" for value, name in found[:worst] if value > bound), sep="", end=""
         )

@@ -14,9 +14,9 @@ import soundfile
 
 import antiphase as ap
 
-FS, available, null_sink, playing, running, tone = itemgetter(
-    "FS", "available", "null_sink", "playing", "running", "tone"
-)(runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/null_sink.py")))
+SINK = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/null_sink.py"))
+FS, available, null_sink = itemgetter("FS", "available", "null_sink")(SINK)
+playing, running, tone = itemgetter("playing", "running", "tone")(SINK)
 LIVE = [sys.executable, "-m", "antiphase", "live"]
 ROOMY = ["--block", "512", "--latency", "0.4", "--json"]
 BUSY = "the machine was too busy to keep the stream fed"

@@ -136,10 +136,8 @@ class CautiousControl:
             # The taper weakens correlations across the path's delay, which would make the prediction too small.
             taper, delay = hann(span), centroid(np.sum(posterior.secondary**2, axis=0) + np.finfo(float).tiny)
             gain = min(taper @ taper / (taper[delay:] @ taper[: span - delay]), 2) if 2 * delay < span else 1.0
-            target[:, -microphones:] = (
-                identity(microphones) * np.exp(2j * np.pi * fft.frequencies)
+            target[:, -microphones:] = identity(microphones) * np.exp(2j * np.pi * fft.frequencies)
             target *= 1 if self._is_tonal else gain
-            )
         else:
             target = fft.forward(posterior.paths[:, : posterior.inputs] * posterior.trust[:, None])
         target, secondary = objective.at_ears(target, secondary, posterior)
