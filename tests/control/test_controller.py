@@ -122,6 +122,7 @@ def test_bad_input_leaves_the_state_alone():
         (lambda: ap.Controller(None, filter=ap.NLMS(4)), "needs a model"),
         (lambda: ap.Controller([1], loudspeakers=2), "the model has 1"),
         (lambda: setattr(ap.Controller([1], 8), "weights", np.ones(7)), "weights has shape"),
+        (lambda: ap.Controller(None, 60_000, loudspeakers=32).process([1.0], [1.0]), "fewer taps or channels"),
         (lambda: ap.Controller([1]).process(None, [1.0]), "reference is None"),
         (lambda: ap.Plant(np.ones((9, 2, 1)), np.ones((9, 3, 1))), "2 microphones"),
         (lambda: ap.Plant([1], np.ones((2, 2, 256))), "transposed"),

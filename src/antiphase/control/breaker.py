@@ -12,6 +12,7 @@ _LOUDER = 1.7  # times the level in silence, at which control starts again
 _HEADROOM, _MOST_CREST = 1.5, 4.0  # a peak this far above those in silence opens the loop at once
 _TRIPS = 3  # in a row, after which control starts again
 _RELEASE = 0.7  # of the level in one silence, which the next keeps
+_MOST_SWELL = 10.0
 _SHORTEST_SPAN = 64
 
 
@@ -27,7 +28,7 @@ class Breaker:
         self.listen()
 
     def listen(self) -> None:
-        self._listened, self._trips, self.ceiling = 0, 0.0, math.inf
+        self._listened, self._trips, self._swollen, self.ceiling = 0, 0.0, 0.0, math.inf
 
     @property
     def is_listening(self) -> bool:
@@ -48,9 +49,10 @@ class Breaker:
                 max(sensed, _RELEASE * self._sensed),
             )
             self._crest = min(np.abs(heard[:, newest]).max() / level, _MOST_CREST) if level else 1.0
-        if rebuilt is not None and level < self._silence / 2:  # a noise that swells under good control
-            self._silence = min(max(self._silence, _level(rebuilt[:, newest])), _LOUDER * self._silence)
-        silence = self._silence * (max(1.0, sensed / self._sensed) if self._sensed else 1.0)
+        if rebuilt is not None and not len(references) and level < self._silence:
+            # A noise that swells under good control. The bound keeps a wrong model from raising it without end.
+            self._swollen = min(max(self._swollen, _level(rebuilt[:, newest])), _MOST_SWELL * self._silence)
+        silence = max(self._silence, self._swollen) * (max(1.0, sensed / self._sensed) if self._sensed else 1.0)
         self.ceiling, self._trips = (
             _HEADROOM * self._crest * silence,
             self._trips + 1 if tripped else _RELEASE * self._trips,

@@ -110,7 +110,10 @@ class CautiousControl:
             )
             unproven = np.flatnonzero(posterior.trust[: posterior.references] == 0)
             self.weights[:, unproven] = self._assumed[:, unproven]
-            left = problem.power(identity(len(target)), target - product(secondary, fft.forward(self.weights)))
+            sound, unit = product(secondary, fft.forward(self.weights)), identity(len(target))
+            left, played = problem.power(unit, target - sound), problem.power(unit, sound)
+            if left > heard.mean() and played:  # the noise has changed by more than a few steps can follow
+                self.weights = self.weights * max((heard.mean() + played - left) / (2 * played), 0)
         yield
         # Caution alone can stall, and learn nothing. So the risk allowed is spent on what is still unknown.
         heard = heard - 0.999 * heard.min() * self._loops  # a loop's white floor is not worth a sound

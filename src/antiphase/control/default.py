@@ -33,6 +33,7 @@ _LEARNING = 0.9  # of the secondary path's power that is known; below it, update
 _PATIENCE = 3  # lengths of the primary path, which the posterior's age then counts as at most
 _SHALLOW = 0.1  # with more of the noise left than this, a change may raise no alarm,
 _WATCHFUL = 500  # so updates are at most this many samples apart
+_SLOWEST_STOP = 256  # samples. After an alarm the drive stops at once, and otherwise gently, lest it click
 _TONAL_TAPS = 32  # of the prediction of the background, for tones
 
 
@@ -200,7 +201,9 @@ class Default:
             posterior.restart(silence := np.zeros_like(played))
             self._control.assume(silence)
             self._age = 0
-            self._result = _Result(Plan(silence), offsets, _SHORTEST, restarted=True)
+            self._result = _Result(
+                Plan(silence), offsets, min(max(fresh, _SHORTEST), _SLOWEST_STOP), restarted=True
+            )
             if breaker:
                 breaker.listen()
         elif kept and not (breaker and breaker.is_listening):
@@ -227,6 +230,7 @@ class Default:
             self._tones.gains[:] = 0 if plan.gains is None else plan.gains
         if restarted:
             self._fresh = self._before = 0  # what was played meanwhile is no anchor
+            self._delay = self._due = fade  # the next filter waits for the silence
             self._log.restarted(self._samples - 1)
         else:
             self._log.planned(self._samples - 1, plan, self._posterior, self._age)

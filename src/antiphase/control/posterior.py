@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from antiphase.checks import Samples
+from antiphase.checks import Samples, whole
 from antiphase.compiled.fft import power_of_two_above
 from antiphase.control.background import DEEPEST_NOTCH, Whitener, misfit_floor, some, variances
 from antiphase.control.clipping import clipping_level
@@ -20,8 +20,12 @@ from antiphase.control.information import Information
 from antiphase.control.priors import Prior, centroid, effective_taps
 from antiphase.signals.spectral import Spectral, outputs, smoothed
 
+MAX_NUMBERS = 1 << 25  # in a matrix of spectra
+
 _ORDER, _FEEDBACK_ORDER = 24, 48  # of the whitener. Feedback control exploits whatever it leaves predictable
-_LOST = 0.05  # of the errors that it could have removed: a posterior that expects less starts again
+_EVIDENCE = 200  # samples over which evidence of a change is pooled
+_LARGE = 0.05  # of the antinoise's power: a smaller change is only followed
+_LOST = 0.25  # of the errors that it could have removed: a posterior that expects less starts again
 _RELEASE = 0.8  # of the peak levels and of the proof of p, from one window to the next
 _WOKEN = 100.0  # times its greatest power so far: an input has only now begun to sound
 _NEGLIGIBLE = 1e-12
@@ -57,7 +61,18 @@ class Posterior:
         order = _FEEDBACK_ORDER if inputs > references else _ORDER
         rows = _FEEDBACK_ROWS if inputs > references else _ROWS
         spoilt = prior.reach + order + length * (inputs > references)  # samples of a frame that lack their past
-        self.fft = Spectral(power_of_two_above(max(spoilt + int(rows * prior.reach), _SHORTEST_FRAME)))
+        size, channels = (
+            power_of_two_above(max(spoilt + int(rows * prior.reach), _SHORTEST_FRAME)),
+            inputs + loudspeakers,
+        )
+        numbers = size * channels * max(channels, microphones)
+        whole(
+            "the size of the controller's spectra",
+            numbers,
+            high=MAX_NUMBERS,
+            instead="Use fewer taps or channels",
+        )
+        self.fft = Spectral(size)
         self.capacity, self.clipping = self.fft.size - spoilt, math.inf
         self.paths = np.zeros((microphones, inputs + loudspeakers, prior.reach))
         self.secondary[:] = prior.model
@@ -86,6 +101,7 @@ class Posterior:
         self.doubt = np.zeros_like(self.information.on_drives)
         """The covariance of the secondary path to one microphone, in each bin."""
         self._proof, self._course = np.zeros((2, self.inputs)), np.zeros_like(self.paths)
+        self._score = 0.0
         self._breadth, self._narrowing = self.prior.breadth(np.zeros(len(weights))), np.zeros((len(weights), 1))
         self._centre = self.paths.copy()
 
@@ -209,7 +225,9 @@ class Posterior:
         root = 1 / np.sqrt(window.variance[-fresh:])
         errors, played = window.errors[:, -fresh:] * root, self._whitened(antinoise)[:, -fresh:] * root
         course = fft.inverse(outputs(fft.forward(self._course), window.regressors))[:, -fresh:] * root
-        score = max(abs(t_statistic(errors, played)), t_statistic(errors, course))
+        keep = math.exp(-fresh / _EVIDENCE)  # a few samples of a tone prove nothing, so their scores are pooled
+        self._score = keep * self._score + math.sqrt(1 - keep**2) * t_statistic(errors, played)
+        score = max(abs(self._score), t_statistic(errors, course))
         if score <= SIGNIFICANT:
             return 1.0
         tried, ratio = fft.forward(departures), window.excitation[-fresh:] @ root**2 / (information.weight + 1)
@@ -217,7 +235,7 @@ class Posterior:
         expected = len(errors) * (expected + np.vdot(tried, outputs(self.doubt, tried)).real / tried.shape[1])
         is_loud = 2 * np.sum(frame.heard[:, -fresh:] ** 2) > np.sum(fft.inverse(antinoise)[:, -fresh:] ** 2)
         excess, size = (score - SIGNIFICANT) ** 2, np.vdot(played, played)
-        is_large = 0 < _LOST * size < excess and size < 2 * np.vdot(errors, errors)
+        is_large = 0 < _LARGE * size < excess and size < 2 * np.vdot(errors, errors)
         if is_loud and is_large and expected < _LOST * score**2:
             return 0.0
         if expected >= excess:

@@ -8,7 +8,8 @@ from typing import Any
 
 import joblib
 
-from antiphase.experiments.payload import ByValue, is_installed, source_digest
+from antiphase.compiled.source import source_digest
+from antiphase.experiments.payload import ByValue, is_installed
 
 _NUMERICS = ("numpy", "scipy", "numba", "llvmlite")
 

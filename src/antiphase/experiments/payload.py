@@ -1,7 +1,6 @@
 """A plan on its way to other processes."""
 
 import contextlib
-import functools
 import hashlib
 import io
 import pickle
@@ -15,14 +14,13 @@ import cloudpickle
 import numpy as np
 
 from antiphase.checks import Samples
+from antiphase.compiled.source import PACKAGE, source_digest
 from antiphase.experiments.plan import Outcomes, StudyPlan, Unit
 
 Finished: TypeAlias = tuple[Unit, Outcomes]
 
 KEPT = "Where resume applies, finished trials are kept: run it again to carry on"
 
-_PACKAGE = Path(__file__).parent.parent
-_PRESENTATION = {"cli", "files", "live", "reports"}  # these cannot change a trial
 _INSTALLED = {"site-packages", "dist-packages"}
 _KNOWN = {"antiphase", "numpy", "scipy", *sys.stdlib_module_names}  # their versions are in a fingerprint
 
@@ -34,14 +32,6 @@ class Label(NamedTuple):
 
     plan: str
     source: str
-
-
-@functools.cache
-def source_digest() -> str:
-    """Of this package's source."""
-    files = {file.relative_to(_PACKAGE).parts: file for file in _PACKAGE.rglob("*.py")}
-    sources = [files[parts].read_text("utf-8") for parts in sorted(files) if parts[0] not in _PRESENTATION]
-    return hashlib.sha256("".join(sources).encode()).hexdigest()
 
 
 def pack(plan: StudyPlan) -> tuple[Label, Samples]:
@@ -97,5 +87,5 @@ def is_installed(name: str) -> bool:
     file = getattr(sys.modules[name], "__file__", None)
     if file is None:
         return name.partition(".")[0] in sys.stdlib_module_names
-    path, homes = Path(file), (_PACKAGE, Path(sysconfig.get_path("stdlib")))
+    path, homes = Path(file), (PACKAGE, Path(sysconfig.get_path("stdlib")))
     return bool(_INSTALLED & set(path.parts)) or any(map(path.is_relative_to, homes))
