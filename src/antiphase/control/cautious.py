@@ -89,7 +89,7 @@ class CautiousControl:
         yield
         ignorance = trace(doubt) / trace(doubt + sure)
         excess = np.maximum(ignorance - _KNOWN_ENOUGH[self._loops], 0)
-        gains, left = None, 0.0
+        gains, left, noise = None, 0.0, float(heard.mean())
         if self._is_tonal:
             gains = product(
                 inverse(sure + 2 * doubt * np.maximum(ignorance - _LOOP_GAIN, 0) + effort),
@@ -112,15 +112,16 @@ class CautiousControl:
             self.weights[:, unproven] = self._assumed[:, unproven]
             sound, unit = product(secondary, fft.forward(self.weights)), identity(len(target))
             left, played = problem.power(unit, target - sound), problem.power(unit, sound)
-            if left > heard.mean() and played:  # the noise has changed by more than a few steps can follow
-                self.weights = self.weights * max((heard.mean() + played - left) / (2 * played), 0)
+            if left > noise and played:  # the noise has changed by more than a few steps can follow
+                self.weights = self.weights * max((noise + played - left) / (2 * played), 0)
         yield
         # Caution alone can stall, and learn nothing. So the risk allowed is spent on what is still unknown.
-        heard = heard - 0.999 * heard.min() * self._loops  # a loop's white floor is not worth a sound
+        floor = 0.999 * spectrum.diagonal().real.min(axis=0)  # noise that has not come is not worth a sound
+        heard = heard - np.einsum("j,mjf->f", floor, np.abs(target) ** 2)
         share = float(heard @ excess**2 / heard.sum())
         allowed = self._objective.risk * float(heard.mean())
         spread = sure + doubt + _DEAD * len(secondary) * diagonal(posterior.prior.energy[:, 0])
-        known, residual = 1 - float(heard @ ignorance / heard.sum()), left / float(heard.mean())
+        known, residual = 1 - float(heard @ ignorance / heard.sum()), left / noise
         if not self._loops:
             return Plan(
                 self.weights + self._dither(problem, spread, allowed * share), 0.0, None, known, residual

@@ -144,7 +144,9 @@ class Posterior:
         root = 1 / np.sqrt(window.variance[-fresh:])
         yield
         departures = fft.inverse(white[inputs:] + outputs(fft.forward(information.anchor), white[:inputs]))
-        kept = self._forget(window, frame, antinoise, departures[:, -fresh:] * root, primary_prior)
+        kept = self._forget(
+            window, frame, np.array([antinoise, explained]), departures[:, -fresh:] * root, primary_prior
+        )
         if not kept:
             return 0.0
         yield
@@ -215,15 +217,16 @@ class Posterior:
         return Horizon(regressors, errors, variances(errors, excitation, fresh), excitation)
 
     def _forget(
-        self, window: Horizon, frame: Frame, antinoise: Samples, departures: Samples, prior: Samples
+        self, window: Horizon, frame: Frame, sounds: Samples, departures: Samples, prior: Samples
     ) -> float:
         """Forget as much as makes the posterior expect the part of the fresh errors that it could have removed.
 
         That part is their regression on the antinoise, or on the course that the estimate has lately taken.
+        `sounds` holds the predicted spectra of the antinoise and of the noise.
         """
         fft, fresh, information = self.fft, frame.fresh, self.information
         root = 1 / np.sqrt(window.variance[-fresh:])
-        errors, played = window.errors[:, -fresh:] * root, self._whitened(antinoise)[:, -fresh:] * root
+        errors, played = window.errors[:, -fresh:] * root, self._whitened(sounds[0])[:, -fresh:] * root
         course = fft.inverse(outputs(fft.forward(self._course), window.regressors))[:, -fresh:] * root
         keep = math.exp(-fresh / _EVIDENCE)  # a few samples of a tone prove nothing, so their scores are pooled
         self._score = keep * self._score + math.sqrt(1 - keep**2) * t_statistic(errors, played)
@@ -233,7 +236,13 @@ class Posterior:
         tried, ratio = fft.forward(departures), window.excitation[-fresh:] @ root**2 / (information.weight + 1)
         expected = unknowns(window.regressors[: self.inputs], effective_taps(prior)) * ratio
         expected = len(errors) * (expected + np.vdot(tried, outputs(self.doubt, tried)).real / tried.shape[1])
-        is_loud = 2 * np.sum(frame.heard[:, -fresh:] ** 2) > np.sum(fft.inverse(antinoise)[:, -fresh:] ** 2)
+        heard, (removed, noise) = (
+            np.sum(frame.heard[:, -fresh:] ** 2),
+            np.sum(fft.inverse(sounds)[..., -fresh:] ** 2, axis=(1, 2)),
+        )
+        is_loud = 2 * heard > removed and (
+            4 * removed > noise or heard > 1.5 * noise
+        )  # or stopping gains little
         excess, size = (score - SIGNIFICANT) ** 2, np.vdot(played, played)
         is_large = 0 < _LARGE * size < excess and size < 2 * np.vdot(errors, errors)
         if is_loud and is_large and expected < _LOST * score**2:
