@@ -1,10 +1,13 @@
 """Every controller and arrangement through `simulate` and `process`, the limit, and the control command."""
 
 import os
+import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+from scipy import signal
 from timing import command_seconds, race, rate, seconds
 
 import antiphase as ap
@@ -31,13 +34,13 @@ def time_controller(title, plant, controller, noise):
         return run.residual, run.disturbance
 
     # The errors of a run in which it converged, played back, take it through the same work in real time.
-    (whole,), heard = race(simulated, rounds=3), simulated()[0]
+    (whole,), heard = race(simulated, rounds=2), simulated()[0]
 
     def in_blocks(subject):
         for at in range(0, SAMPLES, BLOCK):
             subject.process(noise[at : at + BLOCK] if subject.uses_reference else None, heard[at : at + BLOCK])
 
-    blocks = SAMPLES / min(seconds(lambda: in_blocks(controller.copy())) for _ in range(3))
+    blocks = SAMPLES / min(seconds(lambda: in_blocks(controller.copy())) for _ in range(2))
     print(f"{title:34}{rate(whole):>10}{rate(blocks):>14}", flush=True)
 
 
@@ -66,6 +69,30 @@ def controllers():
     )
 
 
+def channels():
+    """References x loudspeakers x microphones, in a room where each has paths of its own."""
+    for references, loudspeakers, microphones, taps in ((1, 4, 4, 128), (2, 2, 3, 100), (12, 4, 4, 256)):
+        rng = np.random.default_rng(0)
+        tails = rng.normal(size=(64, microphones, loudspeakers)) * np.exp(-np.arange(64) / 12)[:, None, None]
+        secondary = np.pad(
+            0.05 * tails + np.eye(64, 1)[:, :, None] * np.eye(microphones, loudspeakers),
+            ((4, 0), (0, 0), (0, 0)),
+        )
+        best = rng.normal(size=(40, 1, loudspeakers, references))
+        plant = ap.Plant(signal.fftconvolve(secondary[..., None], best, axes=0).sum(axis=2), secondary)
+        noise = rng.normal(size=(4 * SAMPLES, references))
+
+        def job(kind, plant=plant, taps=taps, noise=noise):
+            run = ap.simulate(plant, kind(plant.secondary, taps), noise, sensor_noise=0.1, rng=0)
+            return run.residual, run.disturbance
+
+        ours, rival = race(partial(job, ap.Controller), partial(job, ap.FxNLMS), rounds=2)
+        print(
+            f"{references}x{loudspeakers}x{microphones}, {taps} taps: {rate(ours)}, {ours / rival:.2f}x FxNLMS",
+            flush=True,
+        )
+
+
 def limits():
     for plant, taps, samples in (
         (DUCT, 192, SAMPLES),
@@ -89,6 +116,6 @@ def commands():
 
 
 if __name__ == "__main__":
-    controllers()
-    limits()
-    commands()
+    for part in (controllers, channels, limits, commands):
+        if part.__name__ in sys.argv or len(sys.argv) == 1:
+            part()
