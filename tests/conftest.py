@@ -4,6 +4,9 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+# Idle BLAS threads spin, and would take the other worker's core. This must precede NumPy's import.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
 # The first example pays for compilation, so no deadline; the same examples run every time.
 settings.register_profile("seeded", deadline=None, derandomize=True, max_examples=25, database=None)
 settings.load_profile("seeded")

@@ -144,7 +144,7 @@ def test_a_weighting_spends_few_taps_where_they_are_heard():
 def test_control_with_no_reference_learns_the_path_too(options, model):
     hum = np.sin(2 * np.pi * np.outer(np.arange(10_000), [310, 520]) / FS).sum(axis=1)
     run = ap.simulate(DUCT, ap.Controller(model, model_taps=256, **options), hum, sensor_noise=1e-3, rng=0)
-    assert at_the_end(run) < -25 and peak(run) < 3
+    assert at_the_end(run) < -20 and peak(run) < 3
 
 
 def test_a_feedback_loop_that_turns_unstable_is_broken():

@@ -30,7 +30,7 @@ def test_equals_its_textbook_recursion(name):
 def test_the_modified_structure_with_feedback_and_a_clipping_loudspeaker():
     feedback, update = np.array([0, 0, 0.1, -0.05]), filters.rls(TAPS, 0.999, 0.02, filters.versoria_table(0.5))
     plant = ap.Plant(PRIMARY, SECONDARY, feedback, limit=6)
-    run = ap.simulate(plant, ap.FxRMVC(MODEL, TAPS, structure="modified"), NOISE)
+    run = ap.simulate(plant, ap.FxRMVC(MODEL, TAPS, structure="modified", limit=6), NOISE)
     assert np.abs(run.drive).max() == 6
     assert_same(run, control.closed_loop(update, NOISE, PRIMARY, SECONDARY, MODEL, TAPS, True, feedback, 6))
 
