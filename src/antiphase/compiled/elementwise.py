@@ -1,13 +1,11 @@
-"""Division, roots and bounds in every lane of a register, and sums of complex products."""
+"""Division, roots, rounding and bounds in every lane of a register, and sums of complex products."""
 
+from collections.abc import Callable
 from typing import Any
-
-from llvmlite import ir
-from numba.core import cgutils
 
 from antiphase.compiled.fft import Bins
 from antiphase.compiled.jit import inline
-from antiphase.compiled.simd import primitive
+from antiphase.compiled.simd import call, primitive
 
 
 @primitive
@@ -15,22 +13,29 @@ def divide(typing: Any, left: Any, right: Any) -> Any:
     return left(left, left), lambda context, builder, _, args: builder.fdiv(*args)
 
 
-@primitive
-def minimum(typing: Any, left: Any, right: Any) -> Any:
-    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        return builder.select(builder.fcmp_ordered("<", *args), *args)
+def _choosing(comparison: str) -> Callable[..., Any]:
+    """In each lane, the left number if it compares so with the right one, and otherwise the right."""
 
-    return left(left, left), emit
+    @primitive
+    def choose(typing: Any, left: Any, right: Any) -> Any:
+        return left(left, left), lambda context, builder, _, args: builder.select(
+            builder.fcmp_ordered(comparison, *args), *args
+        )
+
+    return choose
 
 
-@primitive
-def sqrt(typing: Any, lanes: Any) -> Any:
-    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        signature = ir.FunctionType(args[0].type, [args[0].type])
-        name = f"llvm.sqrt.v{lanes.count}f{lanes.dtype.bitwidth}"
-        return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args)
+def _in_each_lane(intrinsic: str) -> Callable[..., Any]:
+    @primitive
+    def apply(typing: Any, lanes: Any) -> Any:
+        name = f"llvm.{intrinsic}.v{lanes.count}f{lanes.dtype.bitwidth}"
+        return lanes(lanes), lambda context, builder, _, args: call(builder, name, args[0].type, args)
 
-    return lanes(lanes), emit
+    return apply
+
+
+minimum, maximum = _choosing("<"), _choosing(">")
+sqrt, rint = _in_each_lane("sqrt"), _in_each_lane("rint")
 
 
 @inline

@@ -4,8 +4,8 @@ import math
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils
 
+from antiphase.compiled.elementwise import rint
 from antiphase.compiled.jit import inline
 from antiphase.compiled.simd import Register, primitive
 
@@ -13,26 +13,6 @@ _MANTISSA_BITS = 52
 _EXPONENT_BIAS = 1023
 _DEGREE = 12  # on [-1/2, 1/2], the first term left out is below the rounding error
 _SERIES = tuple(math.log(2) ** order / math.factorial(order) for order in range(_DEGREE + 1))
-
-
-@primitive
-def maximum(typing: Any, left: Any, right: Any) -> Any:
-    """The larger number in each lane of two registers."""
-
-    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        return builder.select(builder.fcmp_ordered(">", *args), *args)
-
-    return left(left, left), emit
-
-
-@primitive
-def _rounded(typing: Any, lanes: Any) -> Any:
-    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        signature = ir.FunctionType(args[0].type, [args[0].type])
-        name = f"llvm.rint.v{lanes.count}f64"
-        return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args)
-
-    return lanes(lanes), emit
 
 
 @primitive
@@ -50,7 +30,7 @@ def _whole_power_of_two(typing: Any, lanes: Any) -> Any:
 @inline
 def exp2(exponents: Register) -> Register:
     """Two to the power of each lane, to full precision. The exponents must lie between -1022 and 1023."""
-    whole = _rounded(exponents)
+    whole = rint(exponents)
     x = exponents - whole
     square, c = x * x, _SERIES
     # Two short chains, since each step of a chain waits for the one before.

@@ -51,6 +51,12 @@ def primitive(definition: Callable[..., Any]) -> Callable[..., Any]:
     return cast(Callable[..., Any], intrinsic(definition))
 
 
+def call(builder: Any, name: str, result: Any, arguments: Any) -> Any:
+    """Emit a call to one of LLVM's own functions."""
+    signature = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
+
+
 def _register_for(array: Any) -> Any:
     return Lanes(array.dtype) if isinstance(array.dtype, types.Float) else array.dtype
 
@@ -81,8 +87,7 @@ def _masked(builder: Any, action: str, lanes: Lanes, count: Any, result: Any, *o
     mask = builder.icmp_signed("<", positions, _repeat(builder, builder.trunc(count, _INT32), lanes.count))
     arguments = [*operands, _INT32(1), mask, *([ir.Constant(result, None)] if action == "load" else [])]
     name = f"llvm.masked.{action}.v{lanes.count}f{lanes.dtype.bitwidth}.p0"
-    signature = ir.FunctionType(result, [argument.type for argument in arguments])
-    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
+    return call(builder, name, result, arguments)
 
 
 @primitive

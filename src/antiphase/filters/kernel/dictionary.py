@@ -4,7 +4,8 @@ import math
 from typing import NamedTuple, cast
 
 from antiphase.checks import Samples
-from antiphase.compiled.exponential import exp2, maximum
+from antiphase.compiled.elementwise import maximum
+from antiphase.compiled.exponential import exp2
 from antiphase.compiled.simd import (
     element,
     lane_count,

@@ -3,8 +3,7 @@
 from typing import NamedTuple
 
 from antiphase.checks import Samples
-from antiphase.compiled.elementwise import minimum, minus, plus_times, scaled, sqrt
-from antiphase.compiled.exponential import maximum
+from antiphase.compiled.elementwise import maximum, minimum, minus, plus_times, scaled, sqrt
 from antiphase.compiled.fft import bins, conjugate_times, plus, put, squared
 from antiphase.compiled.jit import inline
 from antiphase.compiled.simd import Register, lane_count, load, splat, store, total

@@ -13,6 +13,7 @@ import numpy as np
 from antiphase.checks import Samples
 from antiphase.compiled.elementwise import (
     divide,
+    maximum,
     minimum,
     minus_times,
     plus_conjugate_times,
@@ -20,7 +21,6 @@ from antiphase.compiled.elementwise import (
     scaled,
     sqrt,
 )
-from antiphase.compiled.exponential import maximum
 from antiphase.compiled.fft import bins, plus, put, squared, times
 from antiphase.compiled.jit import inline
 from antiphase.compiled.simd import (

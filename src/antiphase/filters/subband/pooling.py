@@ -12,6 +12,7 @@ import numpy as np
 from antiphase.checks import Samples
 from antiphase.compiled.elementwise import (
     divide,
+    maximum,
     minimum,
     minus,
     minus_times,
@@ -19,7 +20,6 @@ from antiphase.compiled.elementwise import (
     scaled,
     sqrt,
 )
-from antiphase.compiled.exponential import maximum
 from antiphase.compiled.fft import Bins, bins, conjugate_times, put, squared, times
 from antiphase.compiled.jit import inline
 from antiphase.compiled.simd import Register, lane_count, load, splat, store, total

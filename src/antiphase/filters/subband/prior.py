@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from antiphase.checks import Samples
-from antiphase.compiled.elementwise import divide, minimum, sqrt
-from antiphase.compiled.exponential import maximum
+from antiphase.compiled.elementwise import divide, maximum, minimum, sqrt
 from antiphase.compiled.fft import bins, squared
 from antiphase.compiled.simd import lane_count, load, splat, store
 from antiphase.compiled.state import zeros
