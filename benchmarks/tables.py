@@ -1,0 +1,10 @@
+"""Results as Markdown tables, printed a row at a time and ready to paste into docs/results."""
+
+
+def row(*cells):
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def heading(*names):
+    row(*names)
+    print("|" + "---|" * len(names))
