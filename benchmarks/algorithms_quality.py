@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy.signal import lfilter
+from tables import heading, row
 
 import antiphase as ap
 from antiphase.metrics.decibels import decibels
@@ -53,18 +54,14 @@ def left(example, problem, wanted=lambda rng: rng.normal(size=SIZE)):
     return "{:.0f} / {:.0f}".format(*np.median(scores, axis=0))
 
 
-def row(*cells):
-    print("|", " | ".join(cells), "|", flush=True)
-
-
 def main():
-    row("256 taps", "white", "coloured", "sparse")
+    heading("256 taps", "white", "coloured", "sparse")
     for kind in LINEAR:
         row(f"`{kind.__name__}`", *(left(kind(256), problem) for problem in (room, coloured, sparse)))
-    row("filter", "saturating", "products")
+    heading("filter", "saturating", "products")
     for example in NONLINEAR:
         row(f"`{example!r}`", *(left(example, problem) for problem in (saturating, products)))
-    row("loss", "Gaussian", "impulsive")
+    heading("loss", "Gaussian", "impulsive")
     for loss in LOSSES:
         example = ap.NLMS(256, loss=loss())
         row(

@@ -1,19 +1,18 @@
-"""Speed of the reader, the writer, resampling, reports and identification, each with its result checked.
+"""Speed of the reader, the writer, reports and identification, each with its result checked.
 
 python benchmarks/files.py
 """
 
 import json
-import subprocess
-import sys
 import tempfile
-import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import soundfile
 from scipy.io import loadmat
-from scipy.signal import fftconvolve, resample_poly
+from scipy.signal import fftconvolve
+from timing import WALL, command, timed
 
 import antiphase as ap
 from antiphase import style
@@ -22,7 +21,6 @@ from antiphase.files.writing import write_signal
 from antiphase.metrics.decibels import decibels
 from antiphase.reports import plots
 from antiphase.reports.page import Page
-from antiphase.signals.resample import resample
 
 FS = 48_000
 RNG = np.random.default_rng(0)
@@ -35,48 +33,18 @@ PLAIN_READERS = {
 }
 
 
-def timed(function, *arguments, repeats=1):
-    """The result, and the least of the seconds that it took."""
-    seconds = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        result = function(*arguments)
-        seconds.append(time.perf_counter() - start)
-    return result, min(seconds)
-
-
-def command(*arguments):
-    line = [sys.executable, "-m", "antiphase", *map(str, arguments)]
-    return subprocess.run(line, check=True, capture_output=True, text=True).stdout
-
-
 def reading_and_writing(folder):
     print("Two channels           write, ms   read, ms   the format's plain reader, ms")
     for suffix, plain in PLAIN_READERS.items():
         for length, repeats in ((1500, 5), (10 * FS if suffix == ".csv" else 60 * FS, 1)):
             path, signal = folder / f"signal{suffix}", RNG.uniform(-0.5, 0.5, (length, 2))
-            _, writing = timed(write_signal, path, signal, FS, repeats=repeats)
-            back, reading = timed(read_signal, path, FS, repeats=repeats)
-            _, plainly = timed(plain, path, repeats=repeats)
+            _, writing = timed(partial(write_signal, path, signal, FS), repeats, WALL)
+            back, reading = timed(partial(read_signal, path, FS), repeats, WALL)
+            _, plainly = timed(partial(plain, path), repeats, WALL)
             assert np.abs(back.samples - signal).max() < 1e-6
             print(
                 f"{suffix:6}{length:10,} rows {1e3 * writing:10.1f} {1e3 * reading:10.1f} {1e3 * plainly:10.1f}"
             )
-
-
-def resampling():
-    def tone(fs):
-        return np.sin(2 * np.pi * 3000 * np.arange(60 * fs) / fs)
-
-    for fs, rate in ((44_100, 48_000), (44_100, 8000)):
-        ours, seconds = timed(resample, tone(fs), fs, rate, repeats=2)
-        theirs, peer = timed(resample_poly, tone(fs), rate, fs)
-        errors = [decibels(np.max((result - tone(rate))[999:-999] ** 2)) for result in (ours, theirs)]
-        assert errors[0] < -90
-        print(
-            f"A minute from {fs:,} to {rate:,} Hz: {seconds:.2f} s, error {errors[0]:.0f} dB "
-            f"(scipy's resample_poly {peer:.2f} s, error {errors[1]:.0f} dB)"
-        )
 
 
 def report(signal, path):
@@ -91,7 +59,7 @@ def report(signal, path):
 
 def reports(folder):
     for seconds in (1, 300):
-        _, taken = timed(report, RNG.normal(size=seconds * FS), folder / "r.html", repeats=2)
+        _, taken = timed(partial(report, RNG.normal(size=seconds * FS), folder / "r.html"), 2)
         assert (folder / "r.html").read_text().count(";base64,") == 2
         print(f"Three plots and a clip of {seconds} s of sound: {taken:.2f} s")
 
@@ -102,7 +70,7 @@ def identification(folder):
         played = RNG.uniform(-0.5, 0.5, samples)
         echo = fftconvolve(played, true)
         recording = echo + 0.03 * echo.std() * ap.alpha_stable(len(echo), 1.3, rng=RNG)
-        path, seconds = timed(ap.identify, recording, played, FS)
+        path, seconds = timed(partial(ap.identify, recording, played, FS))
         error = np.polysub(path.response[::-1], true[::-1])
         error_db = decibels(error @ error / (true @ true))
         assert error_db < -35
@@ -111,18 +79,17 @@ def identification(folder):
     write_signal(files[0], recording, FS)
     write_signal(files[1], played, FS)
     for options in ([], ["--report", folder / "identified.html"]):
-        printed, seconds = timed(command, "identify", *files, "--json", *options)
+        printed, seconds = timed(partial(command, "identify", *files, "--json", *options), clock=WALL)
         assert json.loads(printed)["paths"]["secondary"]["delay"] == path.delay
         print(f"antiphase identify on the last of those{', with a report' * bool(options)}: {seconds:.2f} s")
 
 
 def main():
-    printed, seconds = timed(command, "--help", repeats=5)
+    printed, seconds = timed(partial(command, "--help"), 5, WALL)
     assert "identify" in printed
     print(f"antiphase --help: {seconds:.2f} s")
     with tempfile.TemporaryDirectory() as name:
         reading_and_writing(Path(name))
-        resampling()
         reports(Path(name))
         identification(Path(name))
 

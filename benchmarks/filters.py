@@ -1,9 +1,13 @@
 """Every filter's speed: small and large, in each number type, on one channel and four, whole and in blocks."""
 
+import functools
+
 import numpy as np
-from timing import peak_flops, race, rate
+from timing import ROUNDS, race, rate, seconds
 
 import antiphase as ap
+from antiphase.compiled.loop import CompactLoop
+from antiphase.compiled.simd import lane_count, load, splat, store
 
 BLOCK, SECONDS = 64, 0.05
 # For n weights, the fewest operations a sample that the method needs; None where the cost is not arithmetic.
@@ -26,6 +30,32 @@ CASES = {  # number type, channels, and the samples in a call
     "4 channels": (np.float64, 4, None),
     "blocks of 64": (np.float64, 1, BLOCK),
 }
+
+
+@CompactLoop
+def _multiply_add(values, repeats):
+    """Eight sums that do not wait for each other, which keeps every multiplier busy."""
+    lanes, factor = lane_count(values), splat(values, values[-1])
+    a, b, c, d = load(values, 0), load(values, lanes), load(values, 2 * lanes), load(values, 3 * lanes)
+    e, f, g, h = (
+        load(values, 4 * lanes),
+        load(values, 5 * lanes),
+        load(values, 6 * lanes),
+        load(values, 7 * lanes),
+    )
+    for _ in range(repeats):
+        a, b, c, d = a * factor + factor, b * factor + factor, c * factor + factor, d * factor + factor
+        e, f, g, h = e * factor + factor, f * factor + factor, g * factor + factor, h * factor + factor
+    store(values, 0, a + b + c + d + e + f + g + h)
+    return 2 * 8 * lanes * repeats
+
+
+@functools.cache
+def peak_flops(dtype):
+    """The most floating-point operations a second that one core can do."""
+    values, repeats = np.random.default_rng(0).random(128).astype(dtype), 10**7
+    flops = _multiply_add(values, repeats)
+    return flops / seconds(lambda: _multiply_add(values, repeats), ROUNDS)
 
 
 def signals(samples, channels, dtype):

@@ -1,26 +1,23 @@
 """Samples a second of KNLMS and MKNLMS, beside kaftools' KLMS and a plain compiled loop.
 
 Every contender has the same dictionary size and the same kernel, and must converge for its timing to count.
-Run it on one thread: OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 python benchmarks/kernels.py
 """
 
 import contextlib
 import io
 import math
-import time
 
 import numba
 import numpy as np
 from kaftools.filters import KlmsFilter
 from kaftools.kernels import GaussianKernel
+from timing import race
 
 import antiphase as ap
-from antiphase.metrics.decibels import decibels
 
 TAPS, STEP, REGULARIZATION, SIGMA, COHERENCE = 5, 0.1, 1e-3, 2.0, 0.95
 SIZES = (100, 300, 1000)
 SAMPLES, PEER_SAMPLES, ROUNDS = 40_000, 4000, 7
-CONVERGED_DB = -5
 
 
 @numba.njit(fastmath={"reassoc", "contract"})
@@ -62,27 +59,17 @@ def kaftools_errors(primary, reference, centres):
     return primary - peer.estimate
 
 
-def rate(job, primary):
-    start = time.process_time()
-    errors = job()
-    seconds, half = time.process_time() - start, len(errors) // 2
-    left = decibels(np.mean(errors[half:] ** 2) / np.var(primary))
-    if not left < CONVERGED_DB:
-        raise SystemExit(f"a contender only reached {left:.1f} dB")
-    return len(errors) / seconds
-
-
 def compare(kind, entries, primary, reference):
     ours = kind(TAPS, STEP, REGULARIZATION, SIGMA, COHERENCE, budget=entries)
     ours.process(primary, reference)
     assert ours.entries == entries
     centres, padded, weights = ours.centres.copy(), np.pad(reference, (TAPS - 1, 0)), np.zeros(2 * entries)
     jobs = (
-        lambda: ours.process(primary, reference).error,
-        lambda: plain_loop(primary, padded, centres, weights, *ours.mix)[0],
-        lambda: kaftools_errors(primary[:PEER_SAMPLES], reference[:PEER_SAMPLES], centres),
+        lambda: (ours.process(primary, reference).error, primary),
+        lambda: (plain_loop(primary, padded, centres, weights, *ours.mix)[0], primary),
+        lambda: (kaftools_errors(primary[:PEER_SAMPLES], reference[:PEER_SAMPLES], centres), primary),
     )
-    mine, plain, peer = np.max([[rate(job, primary) for job in jobs] for _ in range(ROUNDS)], axis=0)
+    mine, plain, peer = race(*jobs, rounds=ROUNDS)
     print(
         f"{kind.__name__:7}{entries:5} entries: {mine / 1e6:5.2f} M a second, "
         f"{mine / peer:5.1f}x kaftools (target 20), {mine / plain:4.1f}x the plain loop (target 2.5)"

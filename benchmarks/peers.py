@@ -1,14 +1,13 @@
 """NLMS, RLS and the closed loop beside their fastest peers. Run `python benchmarks/peers.py [PART]...`."""
 
 import sys
-import time
 
 import adafilt
 import cmsisdsp
 import numba
 import numpy as np
 from pyroomacoustics import adaptive
-from timing import race, verdict
+from timing import race, seconds, verdict
 
 import antiphase as ap
 
@@ -120,16 +119,13 @@ def closed_loop():
 
 def one_call():
     primary, reference = identification(64 * 2000, 32)
-    blocks, subject, best = (
-        list(zip(primary.reshape(-1, 64), reference.reshape(-1, 64), strict=True)),
-        ap.NLMS(32),
-        1,
-    )
-    for _ in range(9):
-        start = time.process_time()
+    blocks, subject = list(zip(primary.reshape(-1, 64), reference.reshape(-1, 64), strict=True)), ap.NLMS(32)
+
+    def stream():
         for block in blocks:
             subject.process(*block)
-        best = min(best, (time.process_time() - start) / len(blocks))
+
+    best = seconds(stream, rounds=9) / len(blocks)
     print(f"One call of 64 samples, NLMS(32): {1e6 * best:.1f} microseconds, target 8")
 
 

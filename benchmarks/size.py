@@ -54,7 +54,7 @@ def sizes(revision):
 if __name__ == "__main__":
     revisions = sys.argv[1:] or ["HEAD"]
     counts = [sizes(revision) for revision in revisions]
-    print(" / ".join(revisions), end="\n\n")
+    print(" / ".join(revisions))
     heading("package", "lines", "constants", "literals")
     table = {name: np.array([count[name] for count in counts]) for name in sorted(set().union(*counts))}
     for name, figures in {**table, "all": sum(table.values())}.items():

@@ -7,11 +7,11 @@ python benchmarks/studies.py [--full]
 
 import argparse
 import json
-import subprocess
 import sys
 import tempfile
-import time
 from concurrent.futures import ThreadPoolExecutor
+
+from timing import WALL, command, timed
 
 SMALL = {"fxrmvc": 2, "mknlms": 10}
 FULL = {"fxrmvc": 100, "mknlms": 100}
@@ -23,11 +23,7 @@ NEAR_DB = 3
 def reproduce(paper, trials, *options):
     """The command's JSON. It gets an empty folder, so that it cannot resume an earlier run."""
     with tempfile.TemporaryDirectory() as folder:
-        command = ["antiphase", "reproduce", paper, "--trials", trials, "--keep", folder, "--json", *options]
-        done = subprocess.run([sys.executable, "-m", *map(str, command)], capture_output=True, text=True)
-    if done.returncode:
-        sys.exit(done.stderr)
-    return json.loads(done.stdout)
+        return json.loads(command("reproduce", paper, "--trials", trials, "--keep", folder, "--json", *options))
 
 
 def is_right(paper, study):
@@ -40,12 +36,12 @@ def is_right(paper, study):
 
 def seconds(paper, trials, *options, processes=1):
     """Until every one of so many commands, with seeds of their own, has ended."""
-    start = time.perf_counter()
+
+    def run(seed):
+        return reproduce(paper, trials, "--seed", seed, *options)
+
     with ThreadPoolExecutor(processes) as pool:
-        studies = list(
-            pool.map(lambda seed: reproduce(paper, trials, "--seed", seed, *options), range(processes))
-        )
-    elapsed = time.perf_counter() - start
+        studies, elapsed = timed(lambda: list(pool.map(run, range(processes))), clock=WALL)
     if not all(is_right(paper, study) for study in studies):
         sys.exit(f"{paper} gave a wrong result")
     return elapsed

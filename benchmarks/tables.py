@@ -6,5 +6,6 @@ def row(*cells):
 
 
 def heading(*names):
+    print()
     row(*names)
     print("|" + "---|" * len(names))
