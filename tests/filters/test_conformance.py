@@ -21,8 +21,12 @@ FILTERS = sorted(
 @pytest.mark.parametrize("kind", FILTERS, ids=lambda kind: kind.__name__)
 def test_every_filter_conforms(kind, check):
     # That check runs ten million samples, and two dimensions need a third of the dictionary.
-    is_slow = check == "stays_converged_on_white_noise" and issubclass(kind, ap.MKNLMS)
+    is_slow = check == "stays_converged_on_white_noise" and not kind.linear
     CHECKS[check](kind(16 if kind.linear else 2 if is_slow else 3))
+
+
+def test_kernel_rls_follows_steps_in_level_with_too_few_taps_for_the_path():
+    CHECKS["follows_steps_in_level"](ap.KRLS(2))
 
 
 @pytest.mark.parametrize(

@@ -34,8 +34,9 @@ _CHANNEL = np.dtype(
 )
 
 
-class _Mode(Scalars):
+class ScaleMode(Scalars):
     frozen: bool
+    jumped: bool  # a settled scale has halved or doubled. Whoever heeds this clears it
 
 
 class InputScale(NamedTuple):
@@ -46,7 +47,7 @@ class InputScale(NamedTuple):
 
     channels: Samples
     centred: bool
-    mode: _Mode
+    mode: ScaleMode
 
     def measure(self, index: int, value: Number) -> Number:
         """Take note of a channel's next sample, and return it in scales."""
@@ -81,19 +82,21 @@ class InputScale(NamedTuple):
 
     def _rescale(self, index: int, reading: float, count: int) -> None:
         channel = self.channels[index]
-        settling = channel["heard"] <= _SETTLING
+        settling, before = channel["heard"] <= _SETTLING, channel["scale"]
         margin = 1 + _SCATTER / math.sqrt(count) if settling else _LOUDER
         if reading > margin * channel["scale"] or (settling and margin * reading < channel["scale"]):
             channel["scale"] = reading
         if reading >= _QUIETER * channel["scale"]:
             channel["quiet"], channel["loudest"] = 0, 0.0
-            return
-        channel["quiet"] += 1
-        channel["loudest"] = max(channel["loudest"], reading)
+        else:
+            channel["quiet"] += 1
+            channel["loudest"] = max(channel["loudest"], reading)
         if channel["quiet"] >= _PATIENCE << min(channel["falls"], _MOST_DOUBLINGS):
             channel["scale"], channel["quiet"], channel["loudest"] = channel["loudest"], 0, 0.0
             channel["falls"] += 1
+        if not settling and min(before, channel["scale"]) < _QUIETER * max(before, channel["scale"]):
+            self.mode.jumped = True
 
 
 def input_scale(inputs: int, centred: bool = False) -> InputScale:
-    return InputScale(np.zeros(inputs, _CHANNEL), centred, _Mode())
+    return InputScale(np.zeros(inputs, _CHANNEL), centred, ScaleMode())

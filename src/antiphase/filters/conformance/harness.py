@@ -6,6 +6,7 @@ import numpy as np
 
 from antiphase.checks import Samples
 from antiphase.filters.base import Filter
+from antiphase.metrics.decibels import change_db
 
 Check = Callable[[Filter], None]
 
@@ -50,17 +51,18 @@ def has_a_response(subject: Filter) -> bool:
 
 
 def expect_converged(subject: Filter, error: Samples, primary: Samples, where: str = "") -> None:
-    left = 10 * np.log10(np.sum(np.abs(error[-SCORED:]) ** 2) / np.sum(np.abs(primary[-SCORED:]) ** 2))
+    left = change_db(np.abs(error[-SCORED:]), np.abs(primary[-SCORED:]))
     bound = _CONVERGED_DB if has_a_response(subject) else _CONVERGED_NONLINEAR_DB
     expect(left < bound, f"the output is at {left:.1f} dB{where}, not below {bound:.0f} dB")
 
 
-def expect_no_burst(subject: Filter, reference: Samples) -> Samples:
+def expect_no_burst(subject: Filter, reference: Samples, passes: int = 1) -> Samples:
     primary = heard(reference)
-    error = subject.process(primary, reference).error
-    ratio = np.abs(error).max() / np.abs(primary).max()
-    expect(ratio <= 1, f"the output peaks at {ratio:.2f} times the input's peak")
-    expect_converged(subject, error, primary)
+    for _ in range(passes):
+        error = subject.process(primary, reference).error
+        ratio = np.abs(error).max() / np.abs(primary).max()
+        expect(ratio <= 1, f"the output peaks at {ratio:.2f} times the input's peak")
+        expect_converged(subject, error, primary)
     return error
 
 

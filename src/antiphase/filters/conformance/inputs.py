@@ -48,9 +48,7 @@ def converges_on_tones_across_the_band(subject: Filter) -> None:
 
 @check
 def stays_converged_on_white_noise(subject: Filter) -> None:
-    reference = white(1_000_000)
-    for _ in range(10):
-        expect_no_burst(subject, reference)
+    expect_no_burst(subject, white(1_000_000), passes=10)
 
 
 @check
@@ -88,7 +86,9 @@ def holds_while_the_reference_is_quiet(subject: Filter) -> None:
 def follows_steps_in_level(subject: Filter) -> None:
     reference = white(40_000) * np.repeat([1, 1e3, 1, 1], 10_000)
     primary = heard(reference)
-    expect_converged(subject, subject.process(primary, reference).error, primary)
+    error = subject.process(primary, reference).error
+    expect_converged(subject, error[:20_000], primary[:20_000], " after a rise")
+    expect_converged(subject, error, primary, " after a fall")
 
 
 @check

@@ -7,6 +7,7 @@ from antiphase.compiled.fields import replaced
 from antiphase.compiled.simd import Number, view
 from antiphase.compiled.vectors import descend, dot
 from antiphase.filters.delay_line import DelayLine
+from antiphase.filters.input_scale import ScaleMode
 from antiphase.filters.kernel.base import KernelFilter
 from antiphase.filters.kernel.dictionary import Dictionary, Extent, dictionary_of
 from antiphase.filters.normalisers import Unscaled, level
@@ -40,6 +41,7 @@ class KernelLeastSquares(NamedTuple):
     whole: LeastSquares
     channels: int  # features for one loudspeaker
     extent: Extent
+    scale: ScaleMode
 
     def predict(self, regressor: Samples) -> Number:
         return dot(self.weights, view(regressor, 0, min(self.extent.span, regressor.size)))
@@ -55,6 +57,9 @@ class KernelLeastSquares(NamedTuple):
         rule = replaced(rule, "covariance", replaced(rule.covariance, "size", span))
         rule = replaced(rule, "weights", view(self.weights, 0, span))
         rule.adapt(replaced(sample, "regressor", view(sample.regressor, 0, span)))
+        if self.scale.jumped:  # the features mean something else, and forgetting that would take many memories
+            self.scale.jumped = False
+            self.restart()
 
     def restart(self) -> None:
         self.whole.restart()
@@ -92,7 +97,8 @@ class KRLS(KernelFilter):
 
     It converges much sooner than `MKNLMS`, and a sample costs the square of the number of entries. After Engel,
     Mannor and Meir, "The kernel recursive least-squares algorithm", 2004, but with the dictionary of `MKNLMS`.
-    An entry joins with a weight of zero and the initial covariance.
+    An entry joins with a weight of zero and the initial covariance. The recursion starts afresh when the
+    reference's measured level halves or doubles.
 
     Args:
         taps: The frames of the reference in u.
@@ -131,8 +137,8 @@ class KRLS(KernelFilter):
     def rule(self, layout: Layout) -> Rule:
         given = self.initial_covariance
         rule = least_squares(layout, self.forgetting, given or _INITIAL_VARIANCE, textbook=given is not None)
-        extent = Extent(span=layout.size - self.budget)
-        return KernelLeastSquares(rule.weights, rule, dictionary_of(layout).channels, extent)
+        dictionary, extent = dictionary_of(layout), Extent(span=layout.size - self.budget)
+        return KernelLeastSquares(rule.weights, rule, dictionary.channels, extent, dictionary.input_scale.mode)
 
     def normaliser(self, layout: Layout) -> Normaliser:
         return level(layout, share=1.0) if self.initial_covariance is None else Unscaled()
