@@ -98,9 +98,6 @@ class Level(NamedTuple):
         held.harmful = 0 if is_junk or not harms else held.harmful + 1
         return misled or is_junk
 
-    def forget_level(self) -> None:
-        self.held.level, self.held.floor, self.held.best_miss = 0.0, 0.0, 1.0
-
 
 def negligible_energy(layout: Layout) -> float:
     """The energy below which a reciprocal could overflow."""

@@ -76,10 +76,6 @@ class FullNormaliser(Normaliser, Protocol):
         """Take stock, given the newest regressor's energy. True asks for the rule to restart."""
         return False
 
-    @optional
-    def forget_level(self) -> None:
-        """Drop what is known of the reference, because the wiring has restarted the rule."""
-
 
 class Rule(Protocol):
     @property

@@ -137,7 +137,7 @@ def covariance(layout: Layout, variance: float) -> Covariance:
     matrix[range(size), range(size)] = variance
     return Covariance(
         matrix=matrix,
-        updates=padded_rows(PANEL + 2 * PSEUDO_MEASUREMENTS, size, dtype),
+        updates=padded_rows(PANEL + PSEUDO_MEASUREMENTS, size, dtype),
         regressors=zeros((padded, PANEL), dtype),
         products=zeros((padded, PANEL), dtype),
         scratch=zeros(padded, dtype),

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from antiphase.checks import Samples, positive, whole
-from antiphase.compiled.simd import Number, view
+from antiphase.compiled.simd import view
 from antiphase.compiled.state import Scalars
 from antiphase.compiled.vectors import clear, descend, inner
 from antiphase.filters.base import Filter
@@ -27,11 +27,8 @@ _ACTIVE = 0.1  # a regressor with this share of the usual energy causes full for
 
 class Forgetting(Scalars):
     loss_rate: float  # 1 - forgetting
-    ridge: float  # information a sample that pulls each weight toward zero
     excitation: float  # the mean diagonal of the correlation matrix
     peak_excitation: float
-    elapsed: float  # active samples in this block
-    next_ridge: int
     paused: bool
     idle: float  # what has been forgotten, in nepers, since the input was last not zero
 
@@ -64,10 +61,9 @@ class LeastSquares(NamedTuple):
             forgetting = 1 - memory.loss_rate * activity
             covariance.progress.scale /= forgetting
             memory.excitation *= forgetting
-            memory.elapsed += activity
         memory.excitation += information * sample.energy / covariance.size
         gain = covariance.absorb(information, inner(covariance.direction, sample.regressor))
-        self._move(gain * sample.error)
+        descend(self.weights, gain * sample.error, view(covariance.direction, 0, self.weights.size))
         if covariance.is_block_complete():
             self._close_block()
 
@@ -75,13 +71,10 @@ class LeastSquares(NamedTuple):
         clear(self.weights)
         self.covariance.restart(self.initial_variance)
 
-    def _move(self, distance: Number) -> None:
-        descend(self.weights, distance, view(self.covariance.direction, 0, self.weights.size))
-
-    def _observe_weight(self, index: int, information: float, error: Number) -> None:
-        """Observe one weight, and find it wrong by `error`."""
+    def _pin(self, index: int, information: float) -> None:
+        """Observe one weight at its present value."""
         self.covariance.aim_at(index)
-        self._move(self.covariance.absorb(information, self.covariance.direction[index].real) * error)
+        self.covariance.absorb(information, self.covariance.direction[index].real)
 
     def _close_block(self) -> None:
         covariance, memory = self.covariance, self.memory
@@ -93,17 +86,8 @@ class LeastSquares(NamedTuple):
             if covariance.variance(index) > ceiling:
                 excessive += 1
                 if excessive <= PSEUDO_MEASUREMENTS:
-                    self._observe_weight(index, _RELIEF / ceiling, 0.0 * self.weights[index])
+                    self._pin(index, _RELIEF / ceiling)
         memory.paused = excessive > PSEUDO_MEASUREMENTS
-        for _ in range(PSEUDO_MEASUREMENTS if memory.ridge > 0 else 0):
-            index = memory.next_ridge
-            self._observe_weight(
-                index,
-                memory.ridge * memory.elapsed * covariance.size / PSEUDO_MEASUREMENTS,
-                -self.weights[index],
-            )
-            memory.next_ridge = (index + 1) % covariance.size
-        memory.elapsed = 0.0
         covariance.close_block()
 
 
