@@ -13,6 +13,19 @@ from numba.core.compiler_machinery import register_pass
 from numba.core.lowering import Lower
 from numba.core.typed_passes import NativeLowering
 
+# Passes for syntax that the library's own functions never use. They take a tenth of the time.
+_UNUSED = {
+    "WithLifting",
+    "InlineClosureLikes",
+    "MakeFunctionToJitFunction",
+    "RewriteDynamicRaises",
+    "InlineInlinables",
+    "FindLiterallyCalls",
+    "LiteralUnroll",
+    "LiteralPropagationSubPipelinePass",
+    "NopythonRewrites",
+}
+
 
 class _Lower(Lower):  # type: ignore[misc]
     def pre_lower(self) -> None:
@@ -53,13 +66,15 @@ class Compiler(CompilerBase):  # type: ignore[misc]
     lowering: ClassVar[type] = NativeLowering
 
     def define_pipelines(self) -> list[Any]:
-        state = self.state
+        state, is_ours = self.state, self.state.func_id.modname.startswith("antiphase.")
         # A user's function may `print`, which needs the environment that the engine holds.
-        if state.flags.no_cpython_wrapper and state.func_id.modname.startswith("antiphase."):
+        if state.flags.no_cpython_wrapper and is_ours:
             state.library = _LinkOnly(state.targetctx.codegen(), state.func_id.func_qualname)
         manager = DefaultPassBuilder.define_nopython_pipeline(state)
         manager.passes = [
-            (self.lowering if step is NativeLowering else step, note) for step, note in manager.passes
+            (self.lowering if step is NativeLowering else step, note)
+            for step, note in manager.passes
+            if not (is_ours and step.__name__ in _UNUSED)
         ]
         manager.finalize()
         return [manager]

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import gc
 import hashlib
 import pickle
 import re
@@ -13,7 +14,7 @@ from typing import Any, ClassVar, Generic, ParamSpec, TypeVar, cast
 
 import numba
 
-from antiphase.compiled.compact import CompactCompiler
+from antiphase.compiled.compact import CompactCompiler, Compiler
 from antiphase.compiled.jit import OPTIONS
 from antiphase.compiled.mistakes import explained
 from antiphase.compiled.state_pointer import StatePointer
@@ -31,7 +32,7 @@ _compiling = threading.Lock()
 class Loop(Generic[P, R]):
     """A function that Python calls and that runs compiled, without the GIL. It cannot allocate."""
 
-    options: ClassVar[dict[str, Any]] = OPTIONS
+    compiler: ClassVar[type] = Compiler
 
     def __init__(self, function: Callable[P, R]) -> None:
         self._function = function
@@ -45,7 +46,7 @@ class Loop(Generic[P, R]):
         """The compiled code for arguments like these. It checks nothing: later ones must match in type."""
         signature = tuple(numba.typeof(example) for example in examples)
         if signature not in self._entries:
-            with _compiling, _jit_enabled():
+            with _compiling, _ready_to_compile():
                 self._entries[signature] = self._compile(signature, set(_modules(examples)))
         return self._entries[signature]
 
@@ -53,7 +54,7 @@ class Loop(Generic[P, R]):
         # A clone with a cache file of its own: Numba notices only edits to the loop's own file.
         function = self._function
         clone = FunctionType(function.__code__, function.__globals__, function.__name__)
-        dispatcher = numba.njit(clone, nogil=True, **self.options)
+        dispatcher = numba.njit(clone, nogil=True, pipeline_class=self.compiler, **OPTIONS)
         modules.add(function.__module__)
         # Only our own source can be watched for changes, so nothing else is kept on disk.
         if not all(module.startswith("antiphase.") for module in modules):
@@ -64,12 +65,7 @@ class Loop(Generic[P, R]):
             dispatcher.enable_caching()
         try:
             return cast(Callable[P, R], dispatcher.compile(signature))
-        except (
-            EOFError,
-            OSError,
-            ValueError,
-            pickle.UnpicklingError,
-        ):  # the cache is damaged, or the disk full
+        except (EOFError, OSError, ValueError, pickle.UnpicklingError):  # a damaged cache, or a full disk
             with contextlib.suppress(OSError):
                 dispatcher.recompile()  # empties the index
                 dispatcher.compile(signature)
@@ -79,17 +75,23 @@ class Loop(Generic[P, R]):
 class CompactLoop(Loop[P, R]):
     """A `Loop` that compiles much faster, because plain loops in it are neither unrolled nor vectorised."""
 
-    options: ClassVar[dict[str, Any]] = OPTIONS | {"pipeline_class": CompactCompiler}
+    compiler = CompactCompiler
 
 
 @contextlib.contextmanager
-def _jit_enabled() -> Iterator[None]:
-    """NUMBA_DISABLE_JIT is for a user's own functions. Ours emit SIMD instructions, and have no Python form."""
-    disabled, numba.config.DISABLE_JIT = numba.config.DISABLE_JIT, False
+def _ready_to_compile() -> Iterator[None]:
+    """NUMBA_DISABLE_JIT is for a user's own functions. Ours emit SIMD instructions, and have no Python form.
+
+    The garbage collector waits, or it would walk the compiler's growing heap again and again.
+    """
+    disabled, numba.config.DISABLE_JIT, collects = numba.config.DISABLE_JIT, False, gc.isenabled()
+    gc.disable()
     try:
         yield
     finally:
         numba.config.DISABLE_JIT = disabled
+        if collects:
+            gc.enable()
 
 
 def _modules(state: object) -> Iterator[str]:

@@ -13,6 +13,7 @@ from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.np.numpy_support import as_dtype
 
 REGISTER_BYTES = 64 if binding.get_host_cpu_features().get("avx512f") else 32
 _INT32 = ir.IntType(32)
@@ -172,7 +173,7 @@ def view(typing: Any, array: Any, start: Any, size: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
         source = context.make_array(array)(context, builder, args[0])
         result = context.make_array(vector)(context, builder)
-        step = context.get_constant(types.intp, context.get_abi_sizeof(context.get_data_type(array.dtype)))
+        step = context.get_constant(types.intp, as_dtype(array.dtype).itemsize)
         data = builder.gep(source.data, [args[1]])
         context.populate_array(result, data=data, shape=[args[2]], strides=[step], itemsize=step, meminfo=None)
         return result._getvalue()

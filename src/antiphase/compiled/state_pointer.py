@@ -15,6 +15,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import NativeValue, lower_getattr_generic, models, register_model, typeof_impl, unbox
+from numba.np.numpy_support import as_dtype
 
 T = TypeVar("T")
 
@@ -113,7 +114,7 @@ def _read(context: Any, builder: Any, kind: Any, place: Any) -> Any:
         shape, strides = (
             cgutils.pack_array(builder, half, _WORD) for half in (extent[: kind.ndim], extent[kind.ndim :])
         )
-        data, size = constant(number.as_pointer()), context.get_abi_sizeof(number)
+        data, size = constant(number.as_pointer()), as_dtype(kind.dtype).itemsize
         context.populate_array(array, data=data, shape=shape, strides=strides, itemsize=size, meminfo=None)
         return array._getvalue()
     if isinstance(kind, types.Record):

@@ -15,7 +15,7 @@ from antiphase.compiled.state_pointer import StatePointer
 from antiphase.filters.delay_line import delay_line
 from antiphase.filters.losses import Squared, loss_state
 from antiphase.filters.normalisers import Level, Unscaled
-from antiphase.filters.open_loop import EPOCH, FINISHED, NOT_FINITE, FilterState, PeakMeter, open_loop
+from antiphase.filters.open_loop import EPOCH, FINISHED, NOT_FINITE, FilterState, Guard, PeakMeter, open_loop
 from antiphase.filters.parts import (
     NEVER,
     Expansion,
@@ -203,10 +203,10 @@ class Filter(Stateful):
         if self._preloaded is not None:
             load_weights(learner.rule, self._preloaded, layout.channels)
         history = delay_line(layout.taps, layout.channels, layout.dtype, stride=stride)
-        guard = self.guarded(learner), rounded_up(EPOCH, stride), PeakMeter()
+        guard = Guard(self.guarded(learner), layout.taps, rounded_up(EPOCH, stride), PeakMeter())
         self._chunk = stride * max(1, WORK_BETWEEN_SIGNALS // (self.cost(layout) * stride))
         self._state = FilterState(
-            learner, cast(FullExpander, layout.expansion), history, inputs, self.foresight, *guard
+            learner, cast(FullExpander, layout.expansion), history, inputs, self.foresight, guard
         )
         self._dtype, self._preloaded = dtype, None
         return self._state
@@ -217,7 +217,7 @@ class Filter(Stateful):
         error, estimate, flat = np.empty(size, self._dtype), np.empty(size, self._dtype), reference.ravel()
         start, stop = 0, size
         if size > self._chunk:  # chunks end where the rule's blocks do, since it can leap only over whole ones
-            stop = self._chunk - int(state.state.meter.samples) % self.stride()
+            stop = self._chunk - int(state.state.guard.meter.samples) % self.stride()
         while (status := loop(state, primary, flat, error, estimate, start, stop, adapt)) == FINISHED:
             if stop == size:
                 return Output(error, estimate)

@@ -22,10 +22,53 @@ _GRACE = 64  # samples of runaway output, beyond those that one spike in the ref
 
 
 class PeakMeter(Scalars):
-    peak: float  # the largest power of any primary sample; for a guarded filter, of late
+    peak: float  # the largest power of any primary sample; under an active guard, of late
     loud: int  # samples in this epoch that came near it
     runaway: int
     samples: int
+
+
+class Guard(NamedTuple):
+    """Watches the output for divergence. An `active` one keeps bursts out of it instead."""
+
+    active: bool
+    taps: int
+    epoch: int
+    meter: PeakMeter
+
+    def inspect(self, desired: Samples, errors: Samples) -> int:
+        """Return where the filter diverged, or FINISHED."""
+        meter, suspects, loud, peak = self.meter, 0, 0, self.meter.peak
+        for n in range(desired.size):  # in one vector pass: as a rule there is nothing to do
+            suspects += not (power(errors[n]) <= _BURST * peak and power(desired[n]) <= peak)
+            loud += power(desired[n]) > _FALL * peak
+        meter.loud += loud
+        if not suspects:
+            meter.runaway = max(0, meter.runaway - desired.size)
+            return FINISHED
+        for n in range(desired.size):
+            meter.peak = max(meter.peak, power(desired[n]))
+            size = power(errors[n])
+            wild = size > (_BURST if self.active else _RUNAWAY) * meter.peak
+            meter.runaway = max(0, meter.runaway + (1 if wild else -1))
+            has_run_away = wild and (math.isinf(size) or meter.runaway > self.taps + _GRACE)
+            if math.isnan(size) or (has_run_away and not self.active):
+                return n
+            if wild and self.active:
+                errors[n] = desired[n]
+        return FINISHED
+
+    def pass_time(self, samples: int) -> bool:
+        """True asks for the rule to restart: it has given only bursts, for longer than a spike explains."""
+        meter = self.meter
+        meter.samples += samples
+        if meter.samples % self.epoch:
+            return False
+        is_lost = self.active and meter.loud > 0 and meter.runaway > self.taps + self.epoch
+        if self.active and not meter.loud:
+            meter.peak *= _FALL
+        meter.loud, meter.runaway = 0, 0 if is_lost else meter.runaway
+        return is_lost
 
 
 class FilterState(NamedTuple):
@@ -36,9 +79,7 @@ class FilterState(NamedTuple):
     delay_line: DelayLine
     inputs: int
     foresight: int
-    guarded: bool
-    epoch: int
-    meter: PeakMeter
+    guard: Guard
 
     def adapt_over(self, desired: Samples, errors: Samples) -> None:
         learner, delay_line, done = self.learner, self.delay_line, 0
@@ -67,41 +108,8 @@ class FilterState(NamedTuple):
             errors[n] = desired[n] - estimate
             self.learner.rule.hold(regressor, estimate, 0)
             self.delay_line.advance(1)
-        self.meter.samples += desired.size
+        self.guard.meter.samples += desired.size
         return FINISHED if math.isfinite(energy(estimates)) else 0
-
-    def inspect(self, desired: Samples, errors: Samples) -> int:
-        """Keep bursts out of a guarded filter's output. Return where the filter diverged, if it did."""
-        meter, suspects, loud, peak = self.meter, 0, 0, self.meter.peak
-        for n in range(desired.size):  # in one vector pass: as a rule there is nothing to do
-            suspects += not (power(errors[n]) <= _BURST * peak and power(desired[n]) <= peak)
-            loud += power(desired[n]) > _FALL * peak
-        meter.loud += loud
-        if not suspects:
-            meter.runaway = max(0, meter.runaway - desired.size)
-            return FINISHED
-        for n in range(desired.size):
-            meter.peak = max(meter.peak, power(desired[n]))
-            size = power(errors[n])
-            wild = size > (_BURST if self.guarded else _RUNAWAY) * meter.peak
-            meter.runaway = max(0, meter.runaway + (1 if wild else -1))
-            has_run_away = wild and (math.isinf(size) or meter.runaway > self.delay_line.taps + _GRACE)
-            if math.isnan(size) or (has_run_away and not self.guarded):
-                return n
-            if wild and self.guarded:
-                errors[n] = desired[n]
-        return FINISHED
-
-    def pass_time(self, samples: int) -> None:
-        meter = self.meter
-        meter.samples += samples
-        if meter.samples % self.epoch == 0:
-            if self.guarded and not meter.loud:
-                meter.peak *= _FALL
-            if self.guarded and meter.runaway > self.delay_line.taps + self.epoch and meter.loud:
-                self.learner.rule.restart()  # it has given nothing but bursts, for longer than a spike explains
-                meter.runaway = 0
-            meter.loud = 0
 
 
 @Loop
@@ -120,7 +128,7 @@ def open_loop(
         return NOT_FINITE
     state.expansion.freeze(not adapt)
     while start < stop:
-        left = min(stop - start, state.epoch - state.meter.samples % state.epoch)
+        left = min(stop - start, state.guard.epoch - state.guard.meter.samples % state.guard.epoch)
         count = min(left, state.delay_line.room(), state.foresight)
         frames = view(reference, start * state.inputs, count * state.inputs)
         state.expansion.record(state.delay_line, frames, state.inputs, state.learner.rule)
@@ -128,10 +136,11 @@ def open_loop(
         error, estimate = view(errors, start, count), view(estimates, start, count)
         if adapt:
             state.adapt_over(desired, error)
-            failure = state.inspect(desired, error)
+            failure = state.guard.inspect(desired, error)
             for n in range(count):
                 estimate[n] = desired[n] - error[n]
-            state.pass_time(count)
+            if state.guard.pass_time(count):
+                state.learner.rule.restart()
         else:
             failure = state.apply_over(desired, error, estimate)
         if failure != FINISHED:
