@@ -37,7 +37,7 @@ def nlms():
             return ap.NLMS(taps).process(primary, reference).error, primary
 
         mine, theirs = race(ours, peer, rounds=9)
-        verdict(f"NLMS, {taps} taps, float32", mine, "cmsisdsp", theirs, 2)
+        verdict(f"NLMS, {taps} taps, float32", mine, "cmsisdsp", theirs, 3)
 
 
 def rls():

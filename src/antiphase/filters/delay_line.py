@@ -9,7 +9,7 @@ from antiphase.compiled.simd import element, view
 from antiphase.compiled.state import Scalars, rounded_up, zeros
 from antiphase.compiled.vectors import copy
 
-_MARGIN = 16  # frames at either end, which a whole register may read and ignore
+_MARGIN = 32  # frames at either end, which two whole registers may read and ignore
 _SPARE_NUMBERS = 2048  # room to record in between rewinds, small enough to stay in the nearest cache
 
 

@@ -15,10 +15,10 @@ from antiphase.compiled.simd import (
     load_part,
     rotated,
     splat,
+    store,
     store_part,
     view,
 )
-from antiphase.compiled.state import zeros
 from antiphase.compiled.vectors import blend
 from antiphase.filters.base import Filter
 from antiphase.filters.delay_line import DelayLine
@@ -36,6 +36,7 @@ from antiphase.filters.parts import (
 
 _LMS_STEP = 0.1  # of the reference's usual energy: 5% excess error
 _MOST_LANES = 16
+_LONGEST_RUN = 64  # samples over which the products are kept as running sums, and so gather rounding errors
 _CANCELLATION = 1 / 64  # a running sum that falls this far has lost too many digits to go on with
 
 
@@ -60,7 +61,7 @@ class LookAheadGradient(NamedTuple):
 
     weights: Samples
     step: float
-    moves: Samples
+    first_lane: Samples  # 1, and then zeros
 
     def adapt(self, sample: Sample) -> None:
         Gradient(self.weights, self.step, 0.0).adapt(sample)
@@ -74,59 +75,62 @@ class LookAheadGradient(NamedTuple):
         errors: Samples,
     ) -> int:
         weights, taps, lanes = self.weights, self.weights.size, lane_count(self.weights)
-        history = delay_line.regressor(
-            0, lanes - 1
-        )  # the last lane is the present; the first is furthest ahead
-        present = delay_line.regressor(0, 0)
-        estimates, products = _frozen_outputs(weights, history, present)
-        count, largest = 0, last(products)
-        while count < min(lanes, desired.size) and last(products) >= _CANCELLATION * largest:
-            energy, estimate = last(products), last(estimates)
-            error = element(desired, count) - estimate
-            rate = weights.dtype.type(self.step * normaliser.gain(energy) * loss.weight(abs(error), energy))
-            move = rate * error
-            view(errors, count, 1)[0], view(self.moves, count, 1)[0] = error, move
-            normaliser.observe(estimate, element(desired, count))
-            estimates = rotated(estimates) + move * rotated(products)
-            count, largest = count + 1, max(largest, energy)
-            products += element(present, -count) * load(history, -count)
-            products -= element(present, taps - count) * load(history, taps - count)
-        _apply_moves(weights, self.moves, count, present)
+        # The last lane is the present, and the first is furthest ahead.
+        present, history = delay_line.regressor(0, 0), delay_line.regressor(0, lanes - 1)
+        products = _ahead(present, history)
+        count, most, largest = 0, min(desired.size, _LONGEST_RUN), last(products)
+        while count < most and last(products) >= _CANCELLATION * largest:
+            stop, moves = min(count + lanes, most), splat(weights, 0)
+            estimates = _ahead(weights, view(history, -count, 0))
+            while count < stop and last(products) >= _CANCELLATION * largest:
+                energy, estimate = last(products), last(estimates)
+                error = element(desired, count) - estimate
+                rate = weights.dtype.type(self.step * normaliser.gain(energy) * loss.weight(abs(error), energy))
+                view(errors, count, 1)[0], move = error, rate * error
+                moves = rotated(moves) + move * load(self.first_lane, 0)
+                normaliser.observe(estimate, element(desired, count))
+                estimates = rotated(estimates) + move * rotated(products)
+                count, largest = count + 1, max(largest, energy)
+                products += element(present, -count) * load(history, -count)
+                products -= element(present, taps - count) * load(history, taps - count)
+            _apply_moves(weights, moves, view(present, 1 - count, 0))
         return count
 
 
 @inline
-def _frozen_outputs(weights: Samples, history: Samples, present: Samples) -> tuple[Register, Register]:
-    """The products of the regressors to come with the weights, and with the present regressor."""
-    outputs = more_outputs = products = more_products = splat(weights, 0)
-    for tap in range(0, weights.size - 1, 2):
-        even, odd = load(history, tap), load(history, tap + 1)
-        outputs += element(weights, tap) * even
-        products += element(present, tap) * even
-        more_outputs += element(weights, tap + 1) * odd
-        more_products += element(present, tap + 1) * odd
-    if weights.size % 2:
-        tap = weights.size - 1
-        outputs += element(weights, tap) * load(history, tap)
-        products += element(present, tap) * load(history, tap)
-    return outputs + more_outputs, products + more_products
+def _ahead(vector: Samples, history: Samples) -> Register:
+    """The products of a vector with the regressors to come, in four sums that need not wait for each other."""
+    a = b = c = d = splat(vector, 0)
+    whole = vector.size & -4
+    for tap in range(0, whole, 4):
+        a += element(vector, tap) * load(history, tap)
+        b += element(vector, tap + 1) * load(history, tap + 1)
+        c += element(vector, tap + 2) * load(history, tap + 2)
+        d += element(vector, tap + 3) * load(history, tap + 3)
+    for tap in range(whole, vector.size):
+        a += element(vector, tap) * load(history, tap)
+    return (a + b) + (c + d)  # type: ignore[no-any-return]
 
 
 @inline
-def _apply_moves(weights: Samples, moves: Samples, count: int, present: Samples) -> None:
+def _apply_moves(weights: Samples, moves: Register, newest: Samples) -> None:
+    """Lane k of `moves` belongs to the regressor that is k samples older than `newest`."""
     lanes = lane_count(weights)
     for tap in range(0, weights.size, lanes):
-        width = min(lanes, weights.size - tap)
-        change = load_part(weights, tap, width)
-        for ahead in range(count):
-            change += element(moves, ahead) * load_part(present, tap - ahead, width)
-        store_part(weights, tap, width, change)
+        change, turned = splat(weights, 0), moves
+        for age in range(lanes - 1, -1, -1):
+            change += last(turned) * load(newest, tap + age)
+            turned = rotated(turned)
+        if tap + lanes <= weights.size:
+            store(weights, tap, load(weights, tap) + change)
+        else:
+            store_part(weights, tap, weights.size - tap, load_part(weights, tap, weights.size - tap) + change)
 
 
 def gradient_rule(layout: Layout, step: float, leakage: float) -> Gradient | LookAheadGradient:
     if layout.channels > 1 or layout.dtype.kind == "c" or leakage:
         return Gradient(layout.zeros(), step, leakage)
-    return LookAheadGradient(layout.zeros(), step, zeros(_MOST_LANES, layout.dtype))
+    return LookAheadGradient(layout.zeros(), step, np.eye(1, _MOST_LANES, dtype=layout.dtype)[0])
 
 
 class LMS(Filter):
