@@ -16,6 +16,7 @@ from antiphase.filters.rls.covariance import Covariance
 from antiphase.filters.rls.rls import MAX_SIZE, LeastSquares, checked_settings, least_squares
 
 _INITIAL_VARIANCE = 1.0  # for features of unit power; overlapping Gaussians overfit a few samples with more
+_HEADROOM = 0.3  # far below that of RLS: the outer Gaussians are seldom excited, and would wind up and burst
 _CERTAINTY = 1e9  # how much surer than its own variance a leaving weight is said to be zero
 
 
@@ -135,8 +136,7 @@ class KRLS(KernelFilter):
         self.forgetting, self.initial_covariance = checked_settings(forgetting, initial_covariance)
 
     def rule(self, layout: Layout) -> Rule:
-        given = self.initial_covariance
-        rule = least_squares(layout, self.forgetting, given or _INITIAL_VARIANCE, textbook=given is not None)
+        rule = least_squares(layout, self.forgetting, self.initial_covariance, _INITIAL_VARIANCE, _HEADROOM)
         dictionary, extent = dictionary_of(layout), Extent(span=layout.size - self.budget)
         return KernelLeastSquares(rule.weights, rule, dictionary.channels, extent, dictionary.input_scale.mode)
 

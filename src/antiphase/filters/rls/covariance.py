@@ -22,9 +22,7 @@ from antiphase.compiled.simd import element, view
 from antiphase.compiled.state import Scalars, rounded_up, zeros
 from antiphase.compiled.vectors import blend, clear, copy, descend
 from antiphase.filters.delay_line import DelayLine
-from antiphase.filters.parts import (
-    Layout,
-)
+from antiphase.filters.parts import Layout
 
 PSEUDO_MEASUREMENTS = 4  # single weights that can be observed in each block, beside its regressors
 _WORTH_A_PANEL = 4  # fewer regressors are cheaper one by one

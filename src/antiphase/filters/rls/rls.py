@@ -43,6 +43,7 @@ class LeastSquares(NamedTuple):
     weights: Samples
     covariance: Covariance
     initial_variance: float
+    headroom: float
     textbook: bool
     memory: Forgetting
 
@@ -80,7 +81,7 @@ class LeastSquares(NamedTuple):
         covariance, memory = self.covariance, self.memory
         memory.peak_excitation = max(memory.peak_excitation, memory.excitation)
         usual = _CONDITION / memory.peak_excitation if memory.peak_excitation > 0 else 0.0
-        ceiling = (_TEXTBOOK_HEADROOM if self.textbook else _HEADROOM) * max(self.initial_variance, usual)
+        ceiling = self.headroom * max(self.initial_variance, usual)
         excessive = 0
         for index in range(covariance.size):
             if covariance.variance(index) > ceiling:
@@ -91,11 +92,18 @@ class LeastSquares(NamedTuple):
         covariance.close_block()
 
 
-def least_squares(layout: Layout, forgetting: float | None, variance: float, textbook: bool) -> LeastSquares:
+def least_squares(
+    layout: Layout, forgetting: float | None, given: float | None, variance: float, headroom: float
+) -> LeastSquares:
+    """The textbook's recursion from a `given` variance, and otherwise one with this variance and headroom."""
     whole("taps x channels", layout.size, high=MAX_SIZE, instead="RLS costs their square; use BlockLS")
     samples = max(SHORTEST_MEMORY, _MEMORY_A_WEIGHT * layout.size)
     memory = Forgetting(loss_rate=1 / samples if forgetting is None else 1 - forgetting)
-    return LeastSquares(layout.zeros(), covariance(layout, variance), variance, textbook, memory)
+    if given is not None:
+        variance, headroom = given, _TEXTBOOK_HEADROOM
+    return LeastSquares(
+        layout.zeros(), covariance(layout, variance), variance, headroom, given is not None, memory
+    )
 
 
 def checked_settings(forgetting: float | None, covariance: float | None) -> tuple[float | None, float | None]:
@@ -148,8 +156,7 @@ class RLS(Filter):
         self.forgetting, self.initial_covariance = checked_settings(forgetting, initial_covariance)
 
     def rule(self, layout: Layout) -> Rule:
-        given = self.initial_covariance
-        return least_squares(layout, self.forgetting, given or _INITIAL_VARIANCE, textbook=given is not None)
+        return least_squares(layout, self.forgetting, self.initial_covariance, _INITIAL_VARIANCE, _HEADROOM)
 
     def normaliser(self, layout: Layout) -> Normaliser:
         return level(layout, share=1.0) if self.initial_covariance is None else Unscaled()
