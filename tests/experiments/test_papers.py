@@ -130,7 +130,7 @@ def test_the_example_compares_a_new_loss(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     runpy.run_path(str(EXAMPLE), run_name="__main__")
     printed = capsys.readouterr().out
-    finals = [float(line.split()[3]) for line in printed.splitlines()[1:]]
+    finals = [float(line.split()[3]) for line in printed.splitlines()[2:]]
     assert len(finals) == 4
     assert max(finals) < -15
     assert (tmp_path / "new_loss.pdf").read_bytes().startswith(b"%PDF")

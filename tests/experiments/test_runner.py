@@ -114,8 +114,8 @@ def test_the_order_of_a_trials_names_does_not_matter():
 
 def test_the_printed_table_keeps_long_names_as_they_are():
     name = "[bold]:smile: " + "long " * 50 + "end"
-    header, row = str(ap.compare({name: 1}, {"x": lambda a, rng: {"[red]": a}}, 2, jobs=1)).split("\n")
-    assert row.startswith(f"x          {name}  1") and header.index("[red]") == row.index("1")
+    header, _, row = str(ap.compare({name: 1}, {"x": lambda a, rng: {"[red]": a}}, 2, jobs=1)).split("\n")
+    assert row.startswith(f"x          {name}      1") and header.index("[red]") + 4 == row.index("1")
 
 
 def test_files_hold_the_results_and_names_stay_text(tmp_path):

@@ -14,9 +14,10 @@ from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
 
-from antiphase.cli.common import printable, with_flags
+from antiphase.cli.common import with_flags
 from antiphase.cli.stopping import SIGNALLED, stopping_on_signals
 from antiphase.files.atomic import one_command
+from antiphase.files.cells import printable
 
 COMMANDS = {
     "control": "Simulate active noise control, and compare it with what physics allows.",

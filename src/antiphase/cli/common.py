@@ -22,7 +22,6 @@ import os
 import re
 import sys
 import time
-import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import fields, is_dataclass
@@ -33,7 +32,7 @@ from cyclopts import Parameter, validators
 
 from antiphase.cli.stopping import on_stop as on_stop
 from antiphase.files.atomic import check_outputs as check_outputs
-from antiphase.files.cells import cell, is_number
+from antiphase.files.cells import printable, text_table
 
 Json = Annotated[bool, Parameter(name="--json", help="Print the result as JSON.", show_default=False)]
 Force = Annotated[bool, Parameter(name="--force", help="Replace files that exist.", show_default=False)]
@@ -48,16 +47,6 @@ Rate = Annotated[
 JSON_VERSION = 1
 LOG_INTERVAL = 5.0  # seconds between lines of progress when stderr is not a terminal
 SHOW_CURSOR = b"\x1b[?25h\n"
-
-
-def printable(text: object) -> str:
-    r"""Text that cannot drive a terminal: control characters are spelt out.
-
-    >>> print(printable("a\x1b[2J"))
-    a\x1b[2J
-    """
-    hidden = ("Cc", "Cf", "Cs", "Zl", "Zp")
-    return "".join(ascii(c)[1:-1] if unicodedata.category(c) in hidden else c for c in str(text))
 
 
 def with_flags(message: str) -> str:
@@ -82,19 +71,9 @@ def say(*lines: str) -> None:
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], title: str | None = None) -> None:
-    """Print a table of results. Columns of numbers are set to the right; no cell is cut short."""
-    from rich.cells import cell_len
-
-    body = [[printable(cell(value)) for value in row] for row in rows]
-    head = [printable(name) for name in header]
-    widths = [max(map(cell_len, column)) for column in zip(head, *body, strict=True)]
-    right = [any(is_number(row[index]) for row in body) for index in range(len(head))]
     if title:
         say(title, "")
-    for row in (head, ["-" * width for width in widths], *body):
-        gaps = [" " * (width - cell_len(text)) for text, width in zip(row, widths, strict=True)]
-        cells = [gap + text if flush else text + gap for text, gap, flush in zip(row, gaps, right, strict=True)]
-        print("  ".join(cells).rstrip())
+    print(text_table(header, rows))
 
 
 def print_json(result: Mapping[str, Any]) -> None:

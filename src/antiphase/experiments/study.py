@@ -1,23 +1,19 @@
 """The results of a study, and their tables, files and plots."""
 
-import io
 import json
 import math
-import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import astuple, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
-import rich.table
-from rich.console import Console
 
 from antiphase.checks import Samples, one_of
 from antiphase.experiments.figures import panels, plot, save_figure
 from antiphase.experiments.tasks import Axis
 from antiphase.files.atomic import PathLike, whole_file
-from antiphase.files.cells import cell, write_rows
+from antiphase.files.cells import cell, text_table, write_rows
 from antiphase.metrics.intervals import CONFIDENCE, Interval
 
 if TYPE_CHECKING:
@@ -104,14 +100,7 @@ class Study:
         return Table(["condition", "algorithm", *names, "diverged"], rows)
 
     def __str__(self) -> str:
-        header, rows, _ = self.table()
-        table, text = rich.table.Table(*header, box=None, pad_edge=False), io.StringIO()
-        for row in rows:
-            table.add_row(*row)
-        Console(
-            file=text, width=sys.maxsize, color_system=None, markup=False, emoji=False, force_jupyter=False
-        ).print(table)
-        return "\n".join(map(str.rstrip, text.getvalue().splitlines()))
+        return text_table(*self.table()[:2])
 
     def as_dict(self, curves: bool = True) -> dict[str, Any]:
         """Plain data for JSON, with None for infinity. `curves` adds the curves' means and medians."""

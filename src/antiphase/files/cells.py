@@ -1,9 +1,12 @@
 """How a value is shown in a table of results, in a terminal, a page or a spreadsheet."""
 
 import csv
+import io
 import math
 import numbers
 import re
+import sys
+import unicodedata
 from collections.abc import Iterable, Sequence
 
 from antiphase.files.atomic import PathLike, whole_file
@@ -11,6 +14,7 @@ from antiphase.files.atomic import PathLike, whole_file
 MISSING = "-"
 QUANTITY = re.compile(r"[-+<>]?\s?\d[\d,.]*(e[-+]?\d+)?\s?(%|x|[a-zA-Z]{1,3})?")
 PLAIN_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
+RULED = "    \n" * 2 + " -- \n" + "    \n" * 5  # rich's drawing of a box: only a line under the header
 FORMULA_STARTS = ("=", "+", "-", "@")
 
 
@@ -32,9 +36,36 @@ def cell(value: object) -> str:
     return str(value)
 
 
-def is_number(text: str) -> bool:
-    """Whether a cell is a number, with or without a unit, and so is set to the right."""
-    return QUANTITY.fullmatch(text) is not None
+def hold_numbers(header: Sequence[str], rows: Sequence[Sequence[str]]) -> list[bool]:
+    """Whether each column has a number, with or without a unit, and so is set to the right."""
+    return [any(QUANTITY.fullmatch(row[index]) for row in rows) for index in range(len(header))]
+
+
+def printable(text: object) -> str:
+    r"""Text that cannot drive a terminal: control characters are spelt out.
+
+    >>> print(printable("a\x1b[2J"))
+    a\x1b[2J
+    """
+    hidden = ("Cc", "Cf", "Cs", "Zl", "Zp")
+    return "".join(ascii(c)[1:-1] if unicodedata.category(c) in hidden else c for c in str(text))
+
+
+def text_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """A table for a terminal, in which no cell is cut short."""
+    from rich import box, console, table
+
+    body = [[printable(cell(value)) for value in row] for row in rows]
+    made = table.Table(box=box.Box(RULED, ascii=True), show_edge=False, padding=(0, 1, 0, 0), pad_edge=False)
+    for name, right in zip(header, hold_numbers(header, body), strict=True):
+        made.add_column(printable(name), justify="right" if right else "left")
+    for row in body:
+        made.add_row(*row)
+    text = io.StringIO()
+    console.Console(
+        file=text, width=sys.maxsize, color_system=None, markup=False, emoji=False, force_jupyter=False
+    ).print(made)
+    return "\n".join(map(str.rstrip, text.getvalue().splitlines()))
 
 
 def inert(value: object) -> object:

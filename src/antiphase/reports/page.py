@@ -22,7 +22,7 @@ from markupsafe import Markup
 from numpy.typing import ArrayLike
 
 from antiphase.files.atomic import PathLike, whole_file, without_folders
-from antiphase.files.cells import cell, is_number
+from antiphase.files.cells import cell, hold_numbers
 from antiphase.signals.resample import resample
 
 if TYPE_CHECKING:
@@ -72,7 +72,7 @@ class Page:
     ) -> None:
         """A table. `bold` lists the rows to stress, counted from 0."""
         body = [[cell(value) for value in row] for row in rows]
-        right = [any(is_number(row[index]) for row in body) for index in range(len(header))]
+        right = hold_numbers(header, body)
         self._add("table", header=header, rows=body, right=right, caption=caption, bold=set(bold))
 
     def figure(self, figure: "Figure | Any", caption: str = "") -> None:
