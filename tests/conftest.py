@@ -12,6 +12,14 @@ settings.register_profile("seeded", deadline=None, derandomize=True, max_example
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def small_figures():
+    """Drawing and compressing a report's pixels takes a third of its time, and no test looks at them."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("antiphase.reports.page.DPI", 30)
+        yield
+
+
 @pytest.fixture(scope="session")
 def data():
     """The folder of real measurements, which are other people's and so not in this repository."""

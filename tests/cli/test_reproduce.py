@@ -13,7 +13,7 @@ import antiphase as ap
 from antiphase.cli import main
 from antiphase.experiments import cluster
 
-SMALL = ["fxrmvc", "--taps", "16", "--samples", "2000", "--trials", "6"]
+SMALL = ["fxrmvc", "--taps", "16", "--samples", "1000", "--trials", "6"]
 
 
 @pytest.fixture(autouse=True)
