@@ -203,11 +203,8 @@ def mknlms(
         if noise and scene:
             raise ValueError("--scene simulates the noise and --noise reads it. Give only one of them")
         sound: Any = scene or "ship"
-        rate, sensors, place = (
-            PAPER_FS if fs is None else fs,
-            len(PAPER_ARRAY),
-            f"the simulated scene {sound!r}",
-        )
+        rate, sensors = PAPER_FS if fs is None else fs, len(PAPER_ARRAY)
+        place = f"the simulated scene {sound!r}"
         if noise:
             sound, rate = _recording(noise, fs, options.trials)
             sensors, place = sound.shape[1], ", ".join(path.name for path in noise)

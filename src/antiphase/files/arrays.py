@@ -10,14 +10,8 @@ import numpy as np
 from antiphase.checks import Samples
 from antiphase.files.source import Channel, Gaps, Source, listing, numbered, side_by_side
 from antiphase.files.timing import without_time
-from antiphase.files.variables import is_numeric, stated_names, stated_rate
+from antiphase.files.variables import is_numeric, signals_in, stated_names, stated_rate
 from antiphase.notes import Note
-
-
-def _signals(variables: Mapping[str, Any]) -> dict[str, Any]:
-    return {
-        name: array for name, array in variables.items() if is_numeric(array) and math.prod(array.shape) > 1
-    }
 
 
 def names_variables(choice: str, variables: Mapping[str, Any]) -> bool:
@@ -38,7 +32,7 @@ def find_variable(name: str, variables: Mapping[str, Any], label: str) -> str:
 
 
 def described(variables: Mapping[str, Any]) -> str:
-    shapes = {name: " x ".join(map(str, array.shape)) for name, array in _signals(variables).items()}
+    shapes = {name: " x ".join(map(str, array.shape)) for name, array in signals_in(variables).items()}
     objects = [name for name, array in variables.items() if array.dtype.kind == "O"]
     arrays = listing([f"{name} ({shape})" for name, shape in shapes.items()]) or "no array of numbers"
     return f"{arrays}, and objects that cannot be read: {listing(objects)}" if objects else arrays
@@ -48,7 +42,7 @@ def from_variables(
     label: str, variables: Mapping[str, Any], choice: str | None, fs: float | None, gaps: Gaps
 ) -> Source:
     """The chosen variables as channels, or else the only signal. A vector of times gives the rate."""
-    rate, signals = stated_rate(variables, label), _signals(variables)
+    rate, signals = stated_rate(variables, label), signals_in(variables)
     chosen = [find_variable(name.strip(), variables, label) for name in choice.split(",")] if choice else []
     clocks = {
         name: clock

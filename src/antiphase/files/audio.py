@@ -11,7 +11,7 @@ import re
 import tempfile
 import threading
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -20,23 +20,14 @@ import soundfile
 
 from antiphase.checks import Samples
 from antiphase.files.extra import library, reading_as
-from antiphase.files.source import Source, numbered
+from antiphase.files.source import Source, head, numbered
 from antiphase.notes import Note
 
 AUDIO_SUFFIXES = ".wav .wave .bwf .flac .ogg .oga .opus .mp3 .aif .aiff .aifc .w64 .rf64 .caf .au .snd .sph"
 AUDIO_MAGIC = (b"RIFF", b"RIFX", b"RF64", b"riff.", b"fLaC", b"OggS", b"FORM\0", b"caff\0", b".snd")
 CONTAINER_SUFFIXES = ".m4a .m4b .mp4 .m4v .mov .3gp .aac .amr .mkv .mka .webm .avi .wma .wmv .ac3 .mts .wv"
-BYTES = {
-    "PCM_S8": 1,
-    "PCM_U8": 1,
-    "ULAW": 1,
-    "ALAW": 1,
-    "PCM_16": 2,
-    "PCM_24": 3,
-    "PCM_32": 4,
-    "FLOAT": 4,
-    "DOUBLE": 8,
-}
+BYTES = {"PCM_16": 2, "PCM_24": 3, "PCM_32": 4, "FLOAT": 4, "DOUBLE": 8}
+BYTES |= dict.fromkeys(("PCM_S8", "PCM_U8", "ULAW", "ALAW"), 1)
 # libsndfile reads a truncated file without complaint, and says so only in its log.
 SHORT_CHUNK = re.compile(
     r"^\s*(?:data|SSND|riff|Riff size|Data Size)\s*: (\d+) \(should be (\d+)\)", re.MULTILINE
@@ -49,17 +40,12 @@ DECODED_AT_ONCE = 4096  # samples, which is as many as damage can take with it
 
 
 def is_audio(path: Path) -> bool:
-    with path.open("rb") as file:
-        return (
-            file.read(8).startswith(AUDIO_MAGIC)
-            or path.suffix.lower() in AUDIO_SUFFIXES.split()
-            or _is_container(path)
-        )
+    is_named = path.suffix.lower() in AUDIO_SUFFIXES.split()
+    return is_named or head(path).startswith(AUDIO_MAGIC) or _is_container(path)
 
 
 def _is_container(path: Path) -> bool:
-    with path.open("rb") as file:
-        return path.suffix.lower() in CONTAINER_SUFFIXES.split() or file.read(8)[4:] == b"ftyp"
+    return path.suffix.lower() in CONTAINER_SUFFIXES.split() or head(path)[4:8] == b"ftyp"
 
 
 def open_sound_file(path: Path, mode: str = "r", **options: object) -> soundfile.SoundFile:
@@ -86,6 +72,10 @@ def open_audio(path: Path) -> Source:
     return _truncated(source) if short else source
 
 
+def _sound(path: Path, fetch: Callable[[int, int], Samples], length: int, channels: int, rate: int) -> Source:
+    return Source(str(path), fetch, length, numbered(channels), float(rate), audio=True)
+
+
 def _truncated(source: Source) -> Source:
     end = f"it ends after {source.length:,} samples ({source.length / source.fs:.3g} s). Those are used."
     return source.noting(Note("truncated", f"{source.label} is truncated, or misstates its length: {end}"))
@@ -103,7 +93,7 @@ def _seeking(path: Path, file: soundfile.SoundFile) -> Source:
                 return block
         raise ValueError(f"{path} is damaged between samples {start:,} and {stop:,}. Export it again")
 
-    return Source(str(path), fetch, file.frames, numbered(file.channels), float(file.samplerate), audio=True)
+    return _sound(path, fetch, file.frames, file.channels, file.samplerate)
 
 
 def _reaches_its_end(path: Path) -> bool:
@@ -118,9 +108,8 @@ def _overrun(path: Path, file: soundfile.SoundFile) -> Source | None:
     if file.format not in ("WAV", "WAVEX", "RF64", "W64", "AIFF", "CAF"):
         return None
     size, frame = path.stat().st_size, BYTES[file.subtype] * file.channels
+    order = "LITTLE" if head(path).startswith((b"RIFF", b"RF64", b"riff")) else "BIG"
     with path.open("rb") as stream:
-        order = "LITTLE" if stream.read(4) in (b"RIFF", b"RF64", b"riff") else "BIG"
-        stream.seek(0)
         with soundfile.SoundFile(stream):
             offset = stream.tell()  # libsndfile stops at the first sample
         # The samples end where another chunk starts, at the stated size or at one that wrapped round to it.
@@ -145,15 +134,7 @@ def _overrun(path: Path, file: soundfile.SoundFile) -> Source | None:
         return np.asarray(soundfile.read(io.BytesIO(data.data), format="RAW", always_2d=True, **raw)[0])
 
     told = f"The header of {path} states {file.frames:,} samples, but it holds {length:,}. All are used."
-    return Source(
-        str(path),
-        fetch,
-        length,
-        numbered(file.channels),
-        float(file.samplerate),
-        (Note("unfinalised", told),),
-        True,
-    )
+    return _sound(path, fetch, length, file.channels, file.samplerate).noting(Note("unfinalised", told))
 
 
 class _Onward(soundfile.SoundFile):  # type: ignore[misc]
@@ -224,4 +205,4 @@ def _spooled(path: Path, blocks: Iterable[Samples], channels: int, rate: int) ->
 
     weakref.finalize(fetch, spool.close)
     length = sum(spool.write(block.tobytes()) for block in blocks) // (4 * channels)
-    return Source(str(path), fetch, length, numbered(channels), float(rate), audio=True)
+    return _sound(path, fetch, length, channels, rate)

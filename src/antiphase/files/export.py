@@ -93,9 +93,7 @@ def rounded(weights: ArrayLike | FixedFilter | Controller, precision: Precision)
     fixed = replace(
         fixed, **{name: rounded(path, precision) for name, path in paths.items() if path is not None}
     )
-    if (
-        precision == "q15" and fixed.frequencies is not None
-    ):  # the tones set the scale, so the drive may not fit
+    if precision == "q15" and fixed.frequencies is not None:  # the tones set the scale, so a drive may not fit
         return replace(fixed, limit=min(fixed.limit or 1.0, 1.0))
     return fixed
 

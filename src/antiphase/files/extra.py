@@ -25,13 +25,9 @@ def reading_as(kind: str, path: PathLike) -> Iterator[list[warnings.WarningMessa
     try:
         with warnings.catch_warnings(record=True, action="always") as given:
             yield given
-    except (MemoryError, OSError) as error:
-        if isinstance(error, MemoryError) or (type(error).__module__ == "builtins" and error.errno):
-            raise
-        raise _damaged(kind, path, error) from error
     except Exception as error:
-        raise _damaged(kind, path, error) from error
-
-
-def _damaged(kind: str, path: PathLike, error: Exception) -> ValueError:
-    return ValueError(f"{path} cannot be read as {kind} ({' '.join(str(error).split())[:200]}). Save it again")
+        is_the_systems = type(error).__module__ == "builtins" and getattr(error, "errno", None)
+        if is_the_systems or isinstance(error, MemoryError):
+            raise
+        cause = " ".join(str(error).split())[:200]
+        raise ValueError(f"{path} cannot be read as {kind} ({cause}). Save it again") from error

@@ -18,6 +18,7 @@ from antiphase.files.source import (
     Source,
     aligned,
     find_channels,
+    head,
     in_memory,
     side_by_side,
 )
@@ -35,20 +36,15 @@ def instrument(path: Path) -> Callable[[Path, Channels | None, Gaps], Source] | 
         return _wfdb
     if suffix in (".fif", ".set", ".vhdr") or path.name.lower().endswith(".fif.gz"):
         return _mne
-    return (
-        _edf
-        if suffix in (".edf", ".bdf")
-        else _seismic
-        if suffix in (".sac", ".mseed", ".miniseed", ".msd", ".ms")
-        else None
-    )
+    if suffix in (".edf", ".bdf"):
+        return _edf
+    return _seismic if suffix in (".sac", ".mseed", ".miniseed", ".msd", ".ms") else None
 
 
 def read_edf(path: Path) -> Any:
     """An EDF or BDF file as edfio's object."""
     edfio = library("edfio", path)
-    with path.open("rb") as file:
-        read = edfio.read_bdf if file.read(1) == b"\xff" else edfio.read_edf
+    read = edfio.read_bdf if head(path).startswith(b"\xff") else edfio.read_edf
     return read(path, header_encoding="latin-1")  # the standard says ASCII, but amplifiers write a micro sign
 
 
@@ -74,11 +70,8 @@ def _edf(path: Path, channels: Channels | None, gaps: Gaps) -> Source:
 
     source = _joined(path, [trace(*each) for each in enumerate(edf.signals)], channels, gaps)
     told = f"{path} is truncated or was never closed. Its {edf.num_data_records:,} whole records are used."
-    return (
-        source.noting(Note("truncated", told))
-        if any(each.category is UserWarning for each in warned)
-        else source
-    )
+    is_cut = any(each.category is UserWarning for each in warned)
+    return source.noting(Note("truncated", told)) if is_cut else source
 
 
 def _mne(path: Path, channels: Channels | None, gaps: Gaps) -> Source:

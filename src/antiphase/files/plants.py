@@ -118,14 +118,11 @@ def _recognise(shelf: Shelf, role: str, notes: list[Note]) -> str | None:
     clear = all(len(above) == 1 and len(below) < 2 for above, below in parts.values())
     if not parts or not clear or len({len(place) for place in parts}) > 1:
         rivals = [name for pair in parts.values() for names in pair for name in names] or similar
-        advice = f"Choose as in `{role}='{rivals[0]}'`" if rivals else ""
-        if rivals and role != "feedback":
-            raise ValueError(f"the {role} path in {shelf.label} could be {listing(rivals)}. {advice}")
-        notes += (
-            [Note("no-feedback", f"No feedback path is used, as it could be {listing(rivals)}. {advice}.")]
-            if rivals
-            else []
-        )
+        if rivals:
+            doubt = f"could be {listing(rivals)}. Choose as in `{role}='{rivals[0]}'`"
+            if role != "feedback":
+                raise ValueError(f"the {role} path in {shelf.label} {doubt}")
+            notes.append(Note("no-feedback", f"No feedback path is used, as it {doubt}."))
         return None
     cells = {(*place, 1, 1)[:2]: "/".join(above + below) for place, (above, below) in parts.items()}
     rows = arranged(cells, shelf.label)

@@ -14,7 +14,7 @@ from antiphase.files.reading import existing_file
 from antiphase.files.sheets import is_spreadsheet, read_sheet
 from antiphase.files.source import listing
 from antiphase.files.tables import TextTable, read_table
-from antiphase.files.variables import container, is_numeric, read_variables
+from antiphase.files.variables import container, read_variables, signals_in
 
 METRES = {"": 1.0, "m": 1.0, "metres": 1.0, "meters": 1.0, "cm": 0.01, "mm": 0.001, "ft": 0.3048, "in": 0.0254}
 DEGREES = {"": 1.0, "deg": 1.0, "degrees": 1.0, "n": 1.0, "e": 1.0, "s": -1.0, "w": -1.0}
@@ -43,7 +43,7 @@ def read_positions(path: PathLike) -> Samples:
         return _acoular(file)
     if container(file) and not is_spreadsheet(file):
         variables = read_variables(file)
-        names = [name for name, array in variables.items() if is_numeric(array) and np.prod(array.shape) > 1]
+        names = list(signals_in(variables))
         if not choice and len(names) != 1:
             raise ValueError(f"{file} holds {described(variables)}. Choose the positions with {file}:NAME")
         values = np.asarray(variables[find_variable(choice, variables, str(file)) if choice else names[0]][...])

@@ -17,19 +17,7 @@ from antiphase.files.tables import TextTable
 from antiphase.files.variables import container, is_numeric, read_variables, stated_names, stated_rate
 from antiphase.notes import Note
 
-DATA_SUFFIXES = {
-    *AUDIO_SUFFIXES.split(),
-    ".mat",
-    ".ita",
-    ".npy",
-    ".npz",
-    ".csv",
-    ".tsv",
-    ".txt",
-    ".dat",
-    ".xlsx",
-}
-
+DATA_SUFFIXES = f"{AUDIO_SUFFIXES} .mat .ita .npy .npz .csv .tsv .txt .dat .xlsx".split()
 TAIL = 1e-10  # the share of an IIR path's energy that its FIR form leaves out: -100 dB
 
 

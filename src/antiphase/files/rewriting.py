@@ -32,11 +32,8 @@ def rewriter(source: Source, path: Path) -> Rewriter | None:
 @contextmanager
 def _table(out: Destination, source: Source) -> Sink:
     """Under the same extension the table keeps its separator, its decimal mark and its encoding."""
-    table, slots, sheet = (
-        cast(TextTable, source.details[0].origin),
-        source.details[0].slots,
-        out.suffix == ".xlsx",
-    )
+    table, slots = cast(TextTable, source.details[0].origin), source.details[0].slots
+    sheet = out.suffix == ".xlsx"
     old, same = table.dialect, Path(table.label).suffix.lower() == out.suffix and not sheet
     new = old if same else Dialect(DELIMITERS.get(out.suffix, "\t"))
     slots = np.arange(len(table.rows)) if slots is None else slots
@@ -50,11 +47,8 @@ def _table(out: Destination, source: Source) -> Sink:
     def copied(cell: str) -> object:
         if math.isnan(value := old.number(cell)):
             return inert(cell) if cell else spelt(value) if new.delimiter == SPACES else None
-        return (
-            cell
-            if same or (not sheet and cell.strip("-+.eE0123456789") == "" and old.decimal == ".")
-            else spelt(value)
-        )
+        is_plain = not sheet and not cell.strip("-+.eE0123456789") and old.decimal == "."
+        return cell if same or is_plain else spelt(value)
 
     def rows(block: Samples) -> Iterator[Row]:
         first, last = slots.searchsorted([out.length, out.length + len(block)])

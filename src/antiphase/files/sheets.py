@@ -5,7 +5,7 @@ from pathlib import Path
 
 from antiphase.files.dialect import NUMBERS, Dialect
 from antiphase.files.extra import library, reading_as
-from antiphase.files.source import listing
+from antiphase.files.source import head, listing
 from antiphase.files.tables import TextTable, parse_table
 
 OFFICE_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -13,10 +13,7 @@ OFFICE_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 def is_spreadsheet(path: Path) -> bool:
     """Instruments also write plain text under these extensions."""
-    with path.open("rb") as file:
-        return (
-            path.suffix.lower() in (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods") and file.read(4) in OFFICE_MAGIC
-        )
+    return path.suffix.lower() in (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods") and head(path)[:4] in OFFICE_MAGIC
 
 
 def read_sheet(path: Path, choice: str | None) -> tuple[TextTable, str | None]:
@@ -41,17 +38,14 @@ def read_sheet(path: Path, choice: str | None) -> tuple[TextTable, str | None]:
 
 
 def _is_number(cell: object) -> bool:
-    return (
-        any(number.fullmatch(cell) for number in NUMBERS.values())
-        if isinstance(cell, str)
-        else type(cell) in (int, float)
-    )
+    if isinstance(cell, str):
+        return any(number.fullmatch(cell) for number in NUMBERS.values())
+    return type(cell) in (int, float)
 
 
 def _text(cell: object) -> str:
     if isinstance(cell, float):
         return repr(cell).removesuffix(".0")
-    text = re.sub(
-        r"^(\d{4}-\d\d-\d\d)$", r"\1 00:00:00", " ".join(str(cell).replace("\u2212", "-").split())
-    )  # midnight comes as a date
+    text = " ".join(str(cell).replace("\u2212", "-").split())
+    text = re.sub(r"^(\d{4}-\d\d-\d\d)$", r"\1 00:00:00", text)  # midnight comes as a date
     return '"{}"'.format(text.replace('"', '""')) if '"' in text else text

@@ -20,6 +20,7 @@ from antiphase.files.atomic import on_stop
 from antiphase.files.audio import open_sound_file
 from antiphase.files.cells import inert
 from antiphase.files.extra import library
+from antiphase.metrics.decibels import decibels
 from antiphase.notes import Note
 
 # Floats where the format has them, since they cannot clip.
@@ -132,7 +133,7 @@ def audio(out: Destination) -> Sink:
     if peak > 1:
         outcome = "It is stored unclipped, as floats; turn it down before you play it"
         outcome = outcome if subtype == "FLOAT" else "It was scaled down to fit; .wav would keep the level"
-        out.note("above-full-scale", f"peaks {20 * np.log10(peak):.1f} dB above full scale. {outcome}")
+        out.note("above-full-scale", f"peaks {2 * decibels(peak):.1f} dB above full scale. {outcome}")
     if round(out.fs) != out.fs:
         out.note("rate-rounded", f"states {round(out.fs):,} Hz for {out.fs:,.10g} Hz, as audio has whole rates")
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -187,10 +188,8 @@ class Source:
         """With sample k moved to `slots[k]`, and NaN between."""
 
         def fetch(start: int, stop: int) -> Samples:
-            block, (first, last) = (
-                np.full((stop - start, self.channels), np.nan),
-                slots.searchsorted([start, stop]),
-            )
+            block = np.full((stop - start, self.channels), np.nan)
+            first, last = slots.searchsorted([start, stop])
             if last > first:
                 block[slots[first:last] - start] = self.fetch(first, last)
             return block
@@ -236,6 +235,12 @@ def aligned(sources: Sequence[Source]) -> list[Source]:
     return (
         [source.starting_at(max(starts)) for source in sources] if len(starts) == len(sources) else [*sources]
     )
+
+
+def head(path: Path) -> bytes:
+    """The first bytes of a file, which tell its format."""
+    with path.open("rb") as file:
+        return file.read(32)
 
 
 def numbered(count: int) -> tuple[str, ...]:

@@ -63,9 +63,8 @@ def _timed(
     """If a column is time or counts the rows: `source` with its rate, its gaps, and a note that says so."""
     scales, counter = [SECONDS[word] for word in sorted(words & {*SECONDS})], bool(words & COUNTER_WORDS)
     scales = [] if counter and source.rate else scales  # `sample interval` above `0.002778 sec`
-    if np.any(np.diff(times) < 0) and (
-        counter or (not scales and np.mean(np.diff(times) == 1) > MOSTLY)
-    ):  # it wraps
+    may_wrap = counter or (not scales and np.mean(np.diff(times) == 1) > MOSTLY)
+    if may_wrap and np.any(np.diff(times) < 0):
         times = np.unwrap(times, period=np.ptp(times) + 1)
     steps, slots = np.diff(times), _slots(times)
     step, missing = np.nanmedian(steps), 0 if slots is None else int(slots[-1]) + 1 - len(slots)
@@ -80,11 +79,8 @@ def _timed(
     if (slots is None or missing) and source.length == len(times):
         row = np.argmax(np.abs(steps - step))
         fault = f"{which} is time, but it steps unevenly, from {times[row]:.12g} to {times[row + 1]:.12g}"
-        fault = (
-            f"{which} is time, but sample {np.argmax(np.isnan(times)):,} has none"
-            if np.isnan(steps[row])
-            else fault
-        )
+        if np.isnan(steps[row]):
+            fault = f"{which} is time, but sample {np.argmax(np.isnan(times)):,} has none"
         if slots is not None and source.gaps == "keep" and missing <= 9 * len(slots):
             source = source.spread(slots).noting(Note("missing-rows", f"{fault}. Rows missing: {missing:,}."))
         elif fs or (source.rate and not missing and np.all(steps >= 0)):

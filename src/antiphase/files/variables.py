@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from antiphase.checks import positive
+from antiphase.files.source import head
 
 MAGIC = {
     b"\x93NUMPY": "npy",
@@ -27,10 +28,9 @@ OBJECT = np.empty((), object)  # stands for an object of one of MATLAB's classes
 
 def container(path: Path) -> str | None:
     """Which kind of file of arrays this is, by its first bytes, or None."""
-    with path.open("rb") as file:
-        head = file.read(32)
-    kinds = [kind for magic, kind in MAGIC.items() if head.startswith(magic)]
-    if not kinds and path.suffix.lower() == ".mat" and b"\0" not in head:
+    start = head(path)
+    kinds = [kind for magic, kind in MAGIC.items() if start.startswith(magic)]
+    if not kinds and path.suffix.lower() == ".mat" and b"\0" not in start:
         return None  # a table, from `save -ascii`
     return kinds[0] if kinds else SUFFIXES.get(path.suffix.lower())
 
@@ -53,6 +53,11 @@ def read_variables(path: Path) -> dict[str, Any]:
                 f"{path} holds pickled objects, which are never loaded. Save plain arrays"
             ) from None
         raise ValueError(f"{path} is truncated or damaged ({error}). Save it again") from error
+
+
+def signals_in(variables: Mapping[str, Any]) -> dict[str, Any]:
+    """The arrays of more than one number."""
+    return {name: array for name, array in variables.items() if is_numeric(array) and np.prod(array.shape) > 1}
 
 
 def is_numeric(array: Any) -> bool:
@@ -130,8 +135,7 @@ def _archive(path: Path) -> Iterator[tuple[str, Any]]:
 def _matlab(path: Path) -> Iterator[tuple[str, Any]]:
     from scipy.io import loadmat
 
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # about objects of MATLAB's own classes, which are passed over
+    with warnings.catch_warnings(action="ignore"):  # about MATLAB's own objects, which are passed over
         contents = loadmat(str(path), appendmat=False)
     for name, value in contents.items():
         if not name.startswith("__"):

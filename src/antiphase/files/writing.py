@@ -118,11 +118,8 @@ def write(
         "keep" allows NaN, for missing samples.
     """
     array = floats("samples", samples)
-    channels = (
-        array.shape[1]
-        if array.ndim == 2 and 0 < len(names) == array.shape[1]
-        else columns("samples", array).shape[1]
-    )
+    is_named = array.ndim == 2 and 0 < len(names) == array.shape[1]  # and so not transposed, however short
+    channels = (array if is_named else columns("samples", array)).shape[1]
     with open_writer(path, fs, channels, names, len(array), units=units, gaps=gaps) as writer:
         size = max(1, BLOCK_VALUES // channels)
         for start in range(0, len(array), size):
@@ -152,9 +149,7 @@ def open_writer(
     check_format(path, positive("fs", fs), channels, length)
     if SINKS[Path(path).suffix.lower()] is sinks.edf and fs != round(fs):
         raise ValueError(f"{path}: EDF is written at whole rates only, not {fs:,.10g} Hz. Use .csv or .mat")
-    names = [
-        str(name).encode(errors="replace").decode() for name in names
-    ]  # one from a file may not be Unicode
+    names = [str(name).encode(errors="replace").decode() for name in names]  # a file's may not be Unicode
     names = names or [f"channel {number + 1}" for number in range(channels)]
     units = [*map(str, units)] or [""] * channels
     for what, texts in (("names", names), ("units", units)):

@@ -6,14 +6,7 @@ from antiphase.checks import Samples, positive, within
 from antiphase.compiled.vectors import clear
 from antiphase.filters.base import Filter
 from antiphase.filters.normalisers import by_energy
-from antiphase.filters.parts import (
-    Expansion,
-    Layout,
-    LossLike,
-    Normaliser,
-    Rule,
-    Sample,
-)
+from antiphase.filters.parts import Expansion, Layout, LossLike, Normaliser, Rule, Sample
 from antiphase.filters.projection import Projection, checked_order, projection, regularization_of
 
 

@@ -7,10 +7,7 @@ from antiphase.compiled.jit import inline
 from antiphase.compiled.simd import conj, view
 from antiphase.compiled.state import Scalars, zeros
 from antiphase.compiled.vectors import blend, clear, copy, descend, dot, power
-from antiphase.filters.parts import (
-    Layout,
-    Sample,
-)
+from antiphase.filters.parts import Layout, Sample
 
 MAX_ORDER = 64
 

@@ -7,14 +7,7 @@ from antiphase.compiled.simd import conj
 from antiphase.compiled.vectors import power
 from antiphase.filters.base import Filter
 from antiphase.filters.normalisers import by_energy, negligible_energy
-from antiphase.filters.parts import (
-    Expansion,
-    Layout,
-    LossLike,
-    Normaliser,
-    Rule,
-    Sample,
-)
+from antiphase.filters.parts import Expansion, Layout, LossLike, Normaliser, Rule, Sample
 from antiphase.filters.projection import regularization_of
 
 _MOST_PROPORTION = 0.999  # at 1, a weight that is zero would never move

@@ -43,9 +43,7 @@ def bridged(signal: Samples, present: Samples) -> Samples:
     places, values = np.r_[-np.inf, known, np.inf], np.r_[0, signal[known], 0]
     after = np.searchsorted(places, missing)
     left, right = pole ** (missing - places[after - 1]), pole ** (places[after] - missing)
-    filled, both = (
-        signal.copy(),
-        left * (1 - right**2) * values[after - 1] + right * (1 - left**2) * values[after],
-    )
+    both = left * (1 - right**2) * values[after - 1] + right * (1 - left**2) * values[after]
+    filled = signal.copy()
     filled[missing] = both / (1 - (left * right) ** 2)
     return filled

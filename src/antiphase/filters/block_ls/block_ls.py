@@ -5,12 +5,7 @@ from antiphase.compiled.fft import power_of_two_above, transform
 from antiphase.filters.base import MAX_WEIGHTS, Filter
 from antiphase.filters.block_ls.memory import memory
 from antiphase.filters.block_ls.squares import BlockSquares, block_squares
-from antiphase.filters.parts import (
-    Expansion,
-    Layout,
-    Learner,
-    LossLike,
-)
+from antiphase.filters.parts import Expansion, Layout, Learner, LossLike
 
 _SHORTEST_BLOCK = 16
 _MOST_NUMBERS = 1 << 24  # in a matrix of spectra; the whole state then takes under a gigabyte

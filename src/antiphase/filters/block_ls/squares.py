@@ -17,12 +17,7 @@ from antiphase.filters.block_ls.memory import Memory
 from antiphase.filters.block_ls.toeplitz import Equations, correlate, equations, favour, prepare, step, whiten
 from antiphase.filters.delay_line import DelayLine
 from antiphase.filters.frequency.partitioned import take_ahead, weight_ahead
-from antiphase.filters.parts import (
-    FullLoss,
-    FullNormaliser,
-    Layout,
-    Sample,
-)
+from antiphase.filters.parts import FullLoss, FullNormaliser, Layout, Sample
 
 _LEAST_RIDGE = 1e-7  # of a channel's energy: enough to solve for tones
 _SILENT = 1e-250  # the ridge of a channel that has been zero so far

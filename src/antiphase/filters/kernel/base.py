@@ -12,10 +12,7 @@ from antiphase.filters.base import Filter
 from antiphase.filters.delay_line import delay_line
 from antiphase.filters.input_scale import input_scale
 from antiphase.filters.kernel.dictionary import Census, Dictionary, dictionary_of
-from antiphase.filters.parts import (
-    Layout,
-    LossLike,
-)
+from antiphase.filters.parts import Layout, LossLike
 from antiphase.stateful import exclusive
 
 MAX_DIMENSION = 2048  # taps x channels

@@ -6,24 +6,11 @@ from typing import NamedTuple, cast
 from antiphase.checks import Samples
 from antiphase.compiled.elementwise import maximum
 from antiphase.compiled.exponential import exp2
-from antiphase.compiled.simd import (
-    element,
-    lane_count,
-    load,
-    load_part,
-    splat,
-    store,
-    store_part,
-    total,
-    view,
-)
+from antiphase.compiled.simd import element, lane_count, load, load_part, splat, store, store_part, total, view
 from antiphase.compiled.state import Scalars
 from antiphase.filters.delay_line import DelayLine
 from antiphase.filters.input_scale import IMPULSE, InputScale
-from antiphase.filters.parts import (
-    FullRule,
-    Layout,
-)
+from antiphase.filters.parts import FullRule, Layout
 
 _LEAST_EXPONENT = -300.0  # smaller kernel values would make denormal numbers, which are slow
 _CENSUS = 256  # novel samples between counts of which entries are idle
