@@ -1,97 +1,96 @@
-"""Why the library has its own FFT and vector primitives, and what partitioned convolution costs."""
+"""Why the library has its own FFT, STFT, resampler and vector primitives: each beside the usual library's."""
+
+from functools import partial
 
 import numba
 import numpy as np
-import scipy.fft
-from timing import seconds
+from scipy import fft, signal
+from tables import heading, row
+from timing import ROUNDS, seconds
 
-import antiphase as ap
 from antiphase.compiled.fft import transform
-from antiphase.compiled.loop import CompactLoop, Loop
+from antiphase.compiled.loop import Loop
 from antiphase.compiled.simd import view
 from antiphase.compiled.state import aligned
 from antiphase.compiled.state_pointer import StatePointer
 from antiphase.compiled.vectors import descend, dot
-from antiphase.control.long_path import long_path
-from antiphase.filters.parts import preload
+from antiphase.metrics.decibels import decibels
+from antiphase.signals.resample import resample
+from antiphase.signals.stft import Frames
 
-SAMPLES = 1 << 17
+SAMPLES, REPEATS = 1 << 17, 200
 rng = np.random.default_rng(0)
 
 
-def nanoseconds(loop, *arguments, count=SAMPLES):
-    loop(*arguments)
-    return 1e9 * min(seconds(lambda: loop(*arguments)) for _ in range(5)) / count
+def compare(job, ours, library, theirs):
+    row(job, library, f"{seconds(theirs, ROUNDS) / seconds(ours, ROUNDS):.1f}")
 
 
 @Loop
 def transforms(plan, spectra, signals):
-    plan.forward_all(spectra, signals)
+    for _ in range(REPEATS):
+        plan.forward_all(spectra, signals)
+
+
+def ffts(size):
+    signals = rng.normal(size=(8, size))
+    ours = partial(transforms, StatePointer(transform(size)), aligned(signals), aligned(signals))
+    compare(f"FFT of {size:,}", ours, "`rfft`, 8 at once", lambda: [fft.rfft(signals) for _ in range(REPEATS)])
+
+
+def stfts(size):
+    sound, frames = rng.normal(size=SAMPLES), Frames(size, SAMPLES)
+    peer = signal.ShortTimeFFT(signal.windows.cosine(size), size // 2, 1.0)
+    jobs = lambda: frames.synthesise(frames.analyse(sound)), lambda: peer.istft(peer.stft(sound), k1=SAMPLES)
+    assert all(np.allclose(job(), sound) for job in jobs)
+    compare(f"STFT and inverse, frames of {size:,}", jobs[0], "`ShortTimeFFT`", jobs[1])
+
+
+def resampling(fs, rate):
+    """SciPy's filter is given the same passband and stopband, which its default one is far from."""
+    tone, expected = (np.sin(2 * np.pi * 3000 * np.arange(5 * each) / each) for each in (fs, rate))
+    up = rate // np.gcd(fs, rate)
+    nyquist = min(fs, rate) / (fs * up)
+    taps, beta = signal.kaiserord(100, 0.1 * nyquist)
+    alike = signal.firwin(taps | 1, 0.95 * nyquist, window=("kaiser", beta))
+    ours = partial(resample, tone, fs, rate)
+    for name, window in (("with our filter", alike), ("with its own", ("kaiser", 5.0))):
+        theirs = partial(signal.resample_poly, tone, rate, fs, window=window)
+        errors = [decibels(np.max((job() - expected)[999:-999] ** 2)) for job in (ours, theirs)]
+        job = f"{fs:,} to {rate:,} Hz, error {errors[0]:.0f} dB"
+        compare(job, ours, f"`resample_poly` {name}, error {errors[1]:.0f} dB", theirs)
 
 
 @Loop
-def lms_in_registers(weights, signal):
+def lms_in_registers(weights, sound):
     for n in range(SAMPLES):
-        regressor = view(signal, n, weights.size)
+        regressor = view(sound, n, weights.size)
         descend(weights, 1e-4 * (1 - dot(weights, regressor)), regressor)
 
 
 @numba.njit(fastmath=True)
-def lms_in_plain_loops(weights, signal):
+def lms_in_plain_loops(weights, sound):
     for n in range(SAMPLES):
-        regressor, error = signal[n : n + weights.size], 1.0
+        regressor, error = sound[n : n + weights.size], 1.0
         for tap in range(weights.size):
             error -= weights[tap] * regressor[tap]
         for tap in range(weights.size):
             weights[tap] += 1e-4 * error * regressor[tap]
 
 
-@CompactLoop
-def through_path(path, signal, out):
-    for n in range(SAMPLES):
-        path.push(view(signal, n, 1))
-        out[n] = path.output(0)
+def vectors(taps):
+    arguments = aligned(np.zeros(taps)), rng.normal(size=SAMPLES + taps)
+    ours, plain = (partial(loop, *arguments) for loop in (lms_in_registers, lms_in_plain_loops))
+    compare(f"LMS, {taps} taps", ours, "Numba's own vectorised loops", plain)
 
 
-@CompactLoop
-def through_rule(rule, signal, out):
-    for n in range(SAMPLES):
-        regressor = view(signal, SAMPLES - n, rule.weights.size)
-        out[n] = rule.predict_next(regressor, 0)
-        rule.hold(regressor, out[n], 0)
-
-
-def rule_of(subject, response):
-    rule = subject.rule(subject.layout(1, np.dtype(float)))
-    preload(rule, response)
-    return StatePointer(rule)
-
-
-print("A real FFT, ns: ours, scipy.fft on a batch, and scipy.fft one call at a time")
-for size in (128, 512, 4096):
-    signals = aligned(rng.normal(size=(8, size)))
-    arguments = StatePointer(transform(size)), aligned(signals), signals
-    ours, plain = transforms.bind(*arguments), np.asarray(signals)
-    jobs = (
-        lambda ours=ours, arguments=arguments: [ours(*arguments) for _ in range(200)],
-        lambda plain=plain: [scipy.fft.rfft(plain) for _ in range(200)],
-        lambda plain=plain: [scipy.fft.rfft(plain[0]) for _ in range(1600)],
-    )
-    print(f"{size:8}", *(f"{nanoseconds(job, count=1600):10.0f}" for job in jobs))
-
-print("A sample of LMS, ns: our vector primitives, and Numba's own vectorised loops")
-for taps in (12, 30, 100):
-    signal = rng.normal(size=SAMPLES + taps)
-    times = (
-        nanoseconds(loop, aligned(np.zeros(taps)), signal) for loop in (lms_in_registers, lms_in_plain_loops)
-    )
-    print(f"{taps:8}", *(f"{time:10.1f}" for time in times))
-
-print("A sample through a fixed response, ns: a path, a frozen BlockLS and a frozen FrequencyNLMS")
-for taps in (1024, 8192, 65536):
-    response, signal, out = rng.normal(size=taps), rng.normal(size=SAMPLES + taps), np.zeros(SAMPLES)
-    path = StatePointer(long_path(response[None], np.zeros((1, 1, 2), int), 1))
-    times = [nanoseconds(through_path, path, signal, out)]
-    for kind in (ap.BlockLS, ap.FrequencyNLMS):
-        times.append(nanoseconds(through_rule, rule_of(kind(taps), response), signal, out))
-    print(f"{taps:8}", *(f"{time:10.1f}" for time in times))
+if __name__ == "__main__":
+    heading("ours", "beside", "times as fast")
+    for size in (128, 512, 4096):
+        ffts(size)
+    for size in (256, 4096):
+        stfts(size)
+    for rate in (48_000, 8000):
+        resampling(44_100, rate)
+    for taps in (12, 30, 100):
+        vectors(taps)

@@ -5,7 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-BESIDE_PEERS = ("peers", "frequency", "kernels", "streaming", "detection", "primitives")
+BESIDE_PEERS = ("peers", "frequency", "kernels", "streaming", "detection", "primitives", "twins")
 WIDE = ("filters", "control", "design", "long_filters", "cancel", "arrays", "files", "studies")
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 FORCED_KERNELS = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")  # they would halve the speed of some peers
