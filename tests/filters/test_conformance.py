@@ -7,6 +7,7 @@ import antiphase as ap
 from antiphase import filters
 from antiphase.filters import conformance
 from antiphase.filters.conformance import CHECKS
+from antiphase.filters.conformance.harness import expect_no_burst, white
 
 MODULES = [
     importlib.import_module(each.name) for each in pkgutil.walk_packages(filters.__path__, "antiphase.filters.")
@@ -20,12 +21,15 @@ FILTERS = sorted(
 @pytest.mark.parametrize("check", CHECKS)
 @pytest.mark.parametrize("kind", FILTERS, ids=lambda kind: kind.__name__)
 def test_every_filter_conforms(kind, check):
-    # That check runs ten million samples, and two dimensions need a third of the dictionary.
-    is_slow = check == "stays_converged_on_white_noise" and not kind.linear
-    CHECKS[check](kind(16 if kind.linear else 2 if is_slow else 3))
+    # That check runs ten million samples, and the cost of a kernel filter follows its dictionary.
+    if check == "stays_converged_on_white_noise" and not kind.linear:
+        CHECKS[check](ap.KRLS(2, budget=32) if kind is ap.KRLS else kind(2))
+    else:
+        CHECKS[check](kind(16 if kind.linear else 3))
 
 
-def test_kernel_rls_follows_steps_in_level_with_too_few_taps_for_the_path():
+def test_kernel_rls_neither_bursts_nor_lags_with_too_few_taps_for_the_path():
+    expect_no_burst(ap.KRLS(2), white(1_000_000))
     CHECKS["follows_steps_in_level"](ap.KRLS(2))
 
 
