@@ -11,12 +11,12 @@ SILENCE_DB = -300.0  # below rounding; it stands in for a ratio of exactly zero
 
 
 @overload
-def decibels(ratio: float) -> float: ...
+def decibels(ratio: float, floor: float = ...) -> float: ...
 @overload
-def decibels(ratio: Samples) -> Samples: ...
-def decibels(ratio: float | Samples) -> float | Samples:
-    """A ratio of powers in dB, and no less than `SILENCE_DB`."""
-    level = 10 * np.log10(np.maximum(ratio, 10 ** (SILENCE_DB / 10), dtype=float))
+def decibels(ratio: Samples, floor: float = ...) -> Samples: ...
+def decibels(ratio: float | Samples, floor: float = 10 ** (SILENCE_DB / 10)) -> float | Samples:
+    """A ratio of powers in dB, taken to be at least `floor`. A power in any units needs its own."""
+    level = 10 * np.log10(np.maximum(ratio, floor, dtype=float))
     return level if np.ndim(level) else float(level)
 
 

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from antiphase.checks import Samples, positive, real_signal, whole
+from antiphase.metrics.decibels import decibels
 from antiphase.signals.stft import half_overlapping, hann_spectra, squared
 
 _SEGMENTS_AT_ONCE = 256  # bounds the memory for a long signal
@@ -25,4 +26,4 @@ def spectrum(signal: ArrayLike, fs: float, segment: int = 1024) -> tuple[Samples
         power += squared(hann_spectra(pieces[:, start : start + _SEGMENTS_AT_ONCE])).sum(axis=(0, 1))
     power[1 : (segment + 1) // 2] *= 2
     density = power / (pieces.shape[1] * samples.shape[1] * fs)
-    return np.fft.rfftfreq(segment, 1 / fs), 10 * np.log10(np.maximum(density, np.finfo(float).tiny))
+    return np.fft.rfftfreq(segment, 1 / fs), decibels(density, float(np.finfo(float).tiny))

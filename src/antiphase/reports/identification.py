@@ -9,6 +9,7 @@ from antiphase import style
 from antiphase.checks import Samples
 from antiphase.control.identification import Path
 from antiphase.control.plant import unsqueezed
+from antiphase.metrics.decibels import decibels
 from antiphase.notes import Note
 from antiphase.reports import plots
 from antiphase.reports.page import Page
@@ -41,7 +42,7 @@ def rows(paths: Mapping[str, Path]) -> list[list[object]]:
     """A row under `HEADER` for each single path. Its gain is that for white noise."""
     table: list[list[object]] = []
     for role, path in paths.items():
-        gains = plots.decibels(np.sum(unsqueezed(path.response) ** 2, axis=0))
+        gains = decibels(np.sum(unsqueezed(path.response) ** 2, axis=0))
         for (to, source), delay in np.ndenumerate(path.delays):
             ends = f"{ENDS[role][0]} {source + 1}", f"{ENDS[role][1]} {to + 1}"
             figures = f"{1e3 * delay / path.fs:.2f}", f"{gains[to, source]:.1f}", f"{path.fits_db[to]:.1f}"

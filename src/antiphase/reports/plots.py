@@ -7,6 +7,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
 from antiphase.checks import Samples
+from antiphase.metrics.decibels import decibels
 from antiphase.signals.stft import hann_spectra, squared
 from antiphase.style import axes, plain
 
@@ -41,7 +42,7 @@ def spectrum(
     """The power spectral density of one channel, by Welch's method with frames of up to `size` samples."""
     ax, samples = axes(ax), np.ravel(signal)
     frequencies, power = _frames(samples, fs, min(size, len(samples) // 4))
-    ax.plot(frequencies[1:], decibels(power.mean(axis=0))[1:], label=plain(label), **style)
+    ax.plot(frequencies[1:], _levels(power.mean(axis=0))[1:], label=plain(label), **style)
     ax.set(xlabel="Frequency, Hz", ylabel="Power density, dB/Hz")
     return ax
 
@@ -54,7 +55,7 @@ def spectrogram(
     size = min(1024, 2 ** int(np.log2(2 * np.sqrt(len(samples)) + 1)))
     _, power = _frames(samples, fs, size)
     edges = np.unique(np.linspace(0, len(power), COLUMNS, endpoint=False).astype(int))
-    level = decibels(np.add.reduceat(power, edges) / np.diff(edges, append=len(power))[:, None]).T
+    level = _levels(np.add.reduceat(power, edges) / np.diff(edges, append=len(power))[:, None]).T
     low, high = like.images[0].get_clim() if like else (level.max() - RANGE_DB, level.max())
     extent = (start, start + len(samples) / fs, 0, fs / 2)
     image = ax.imshow(level, origin="lower", aspect="auto", extent=extent, cmap="magma", vmin=low, vmax=high)
@@ -70,16 +71,14 @@ def frequency_response(
     """The gain of one FIR filter against frequency."""
     ax, taps = axes(ax), np.ravel(response)
     size = max(2 * COLUMNS, len(taps))
-    gain = decibels(np.abs(np.fft.rfft(taps, size)) ** 2)
+    gain = _levels(np.abs(np.fft.rfft(taps, size)) ** 2)
     ax.plot(np.fft.rfftfreq(size, 1 / fs)[1:], gain[1:], label=plain(label), **style)
     ax.set(xlabel="Frequency, Hz", ylabel="Gain, dB")
     return ax
 
 
-def decibels(power: Samples) -> Samples:
-    """10 log10 of a power, finite even where it is zero."""
-    level: Samples = 10 * np.log10(np.maximum(power, FLOOR * (power.max() or 1.0)))
-    return level
+def _levels(power: Samples) -> Samples:
+    return decibels(power, FLOOR * (power.max() or 1.0))
 
 
 def _frames(samples: Samples, fs: float, size: int) -> tuple[Samples, Samples]:
