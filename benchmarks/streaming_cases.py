@@ -12,7 +12,7 @@ from scipy import ndimage, signal
 DATA = Path(os.environ["ANTIPHASE_DATA"])
 SECONDS = 6
 RATES = (1000, 8000, 8000, 16_000, 16_000, 16_000, 16_000, 22_050, 44_100, 48_000)
-SOURCES = ("speech", "speech", "music", "tones", "noise")
+SOURCES = ("speech", "speech", "music", "music", "tones", "noise", "beats")
 EFFECTS = ("still", "delay", "drift", "gain", "path change", "delay change", "stereo", "unrelated")
 RECORDINGS = {
     "speech": ["arrays/microphones/U1001_1M_16k_b16_c1.wav", "pairs/echo_loudspeaker.wav", "arrays/circle.wav"],
@@ -48,6 +48,12 @@ def source(kind, fs, rng, role):
         pitches = min(fs / 2.5, 3000) * 10 ** rng.uniform(-1.7, 0, rng.integers(1, 5))
         samples = sum(np.sin(2 * np.pi * each * np.arange(size) / fs + rng.uniform(0, 7)) for each in pitches)
         samples += 10 ** rng.uniform(-4, -1.5) * rng.normal(size=size)
+    elif kind == "beats":  # like an ECG: a spike and a slow wave, about once a second
+        starts = np.cumsum(rng.uniform(0.4, 1) * rng.uniform(0.9, 1.1, 3 * SECONDS)) - 0.3
+        since = np.arange(size) / fs - starts[np.searchsorted(starts, np.arange(size) / fs + 0.1) - 1]
+        samples = np.exp(-((since / rng.uniform(0.005, 0.02)) ** 2))
+        samples += rng.uniform(-0.4, 0.4) * np.exp(-(((since - rng.uniform(0.15, 0.25)) / 0.04) ** 2))
+        samples += 10 ** rng.uniform(-3, -2) * rng.normal(size=size)
     else:
         samples = signal.lfilter([1], [1, -rng.uniform(0, 0.98)], rng.normal(size=size))
     samples = np.resize(samples if kind == "tones" else np.roll(samples, -rng.integers(len(samples))), size)
@@ -83,6 +89,13 @@ def draw(seed):
     elif effect == "stereo":
         other = heard(reference, fs, 0, rng) + rng.uniform(0.03, 1) * source(kinds[1], fs, rng, 2)
         echo, reference = echo + heard(other, fs, delay, rng), np.c_[reference, other]
+    if rng.random() < 1 / 3:  # a small loudspeaker
+        band = rng.uniform(0.005, 0.06), rng.uniform(0.3, 0.9)
+        echo = signal.sosfilt(signal.butter(2, band, "bandpass", output="sos"), echo)
+    if rng.random() < 1 / 4:  # the wanted signal comes and goes
+        speaking = rng.permutation([1, 1, 1, 1, 0.003, 0.003, 0.003])[7 * time // len(time)]
+        wanted = wanted * ndimage.uniform_filter1d(speaking, fs // 100)
+        wanted /= wanted.std()
     echo *= (effect != "unrelated") * 10 ** rng.uniform(-2, 2) / echo.std()  # an SNR of -40 to 40 dB
     scale, other_scale = 10 ** rng.uniform(-6, 6, 2)
     return Case(effect, kinds, fs, scale * wanted, scale * echo, other_scale * reference, delay)

@@ -119,6 +119,17 @@ def test_an_unrelated_reference_changes_little(wanted, reference):
     assert decibels((stream(wanted, reference) - wanted)[:-200], wanted - wanted.mean()) < -25
 
 
+def test_without_a_frame_notes_in_common_are_spared_and_hum_is_not():
+    time = np.arange(8000)
+    wanted, other = (
+        np.sin(0.3 * time + np.repeat(noise(40, seed), 200) * 3) + 0.02 * noise(8000, seed + 2)
+        for seed in (1, 2)
+    )
+    assert snr(stream(wanted, other, 1000)[:-2], wanted[:-2]) > 35
+    output = stream(WANTED[:8000] + 0.7 * np.sin(0.314 * time + 1), np.sin(0.314 * time), 1000)
+    assert snr(output[4000:-2], WANTED[4000:7998]) > 15
+
+
 def test_offsets_stay_and_types_are_kept():
     primary, reference = (1900 + 40 * heard(SOURCE)).astype(np.int16), (2048 + 40 * SOURCE).astype(np.int16)
     assert np.abs(stream(primary, reference)[LATE] - 1899.5).mean() < 2

@@ -16,11 +16,11 @@ PATH = np.r_[np.zeros(100), np.random.default_rng(1).normal(size=300) * np.exp(-
 ECHO = signal.fftconvolve(SOURCE, PATH)[:N]
 
 
-@pytest.mark.parametrize(("k", "block"), [(13, 24), (121, 4)])
+@pytest.mark.parametrize(("k", "block"), [(13, 24), (121, 1)])
 def test_each_bin_follows_its_recursion(k, block):
     """The filter's own pooled quantities are given to the textbook, which must then find the same weights."""
     runner, lags, hop = SubbandRunner(28 * 64, 256, 1, False), 28, 128
-    state = runner._pointer.state
+    state = runner._pointer.state.estimator
     now, own = state.now, state.kalman
     band, lane = divmod(k, 128 // len(own.weights))
     lanes = 128 // len(own.weights)
@@ -35,10 +35,10 @@ def test_each_bin_follows_its_recursion(k, block):
     h, P = np.zeros(lags, complex), np.zeros((lags, lags), complex)
     for start in range(0, 40 * hop, hop):
         colour = of_bin(now.colour)
-        runner.step((ECHO + 0.3 * HISS)[start : start + hop], SOURCE[start : start + hop])
+        runner.step((ECHO + 0.3 * HISS)[start : start + hop], SOURCE[start : start + hop], np.empty(hop), hop)
         np.testing.assert_allclose(of_band(own.weights), h, atol=2e-3 * np.abs(h).max() + 1e-12)
         x, q = of_band(own.inputs), state.pool.common.process_noise
-        spread = own.profile * (kalman._UNSEEN * own.priors[0, k] + kalman._WIDENING * own.powers[0, k])
+        spread = own.profile * (kalman._UNSEEN * own.priors[0, k] + kalman._WIDENING * own.rises[0, k])
         pooled = colour, of_bin(now.white_error), now.noise[k], of_bin(now.transition)
         before = np.trace(P).real
         *_, variance, h, P = kalman_step(h, P, x[:lags], x[2:], *pooled, q, spread, block)
@@ -48,7 +48,7 @@ def test_each_bin_follows_its_recursion(k, block):
     assert np.abs(h).max() > 0.1
 
 
-@pytest.mark.parametrize("frame", [64, 256, 352])
+@pytest.mark.parametrize("frame", [64, 256, 352, 400])
 def test_it_finds_the_path_and_its_outputs_add_up(frame):
     subject, primary = ap.SubbandKalman(512, frame), ECHO + 0.01 * HISS
     out = subject.run(primary, SOURCE)
@@ -67,6 +67,47 @@ def test_wanted_tones_that_share_a_bin_are_spared():
     wanted = 10 * (np.sin(0.3 * np.arange(N)) + np.sin(0.31 * np.arange(N)))
     error = ap.SubbandKalman(1024).run(wanted + ECHO, SOURCE).error
     assert change_db((error - wanted)[:-256], ECHO) < 2
+
+
+def notes(seed):
+    """Chords that change at drawn times, from a scale that every seed shares."""
+    rng = np.random.default_rng(seed)
+    played, pitches = 0.01 * rng.normal(size=N), 0.05 * 2 ** (np.array([0, 4, 7, 12]) / 12)
+    for start in rng.integers(0, N, 25):
+        since = np.arange(N - start)
+        for partial in rng.choice(pitches) * np.arange(1, 7):
+            played[start:] += np.sin(partial * since + rng.uniform(0, 7)) * np.exp(-since / 4000) / partial / 20
+    return played / played.std()
+
+
+@pytest.mark.parametrize(
+    ("wanted", "reference"),
+    [
+        (notes(1), notes(2)),
+        (notes(3) * (np.arange(N) > N // 2), notes(4)),
+        (np.sin(0.1 * np.arange(N)) + np.sin(0.13 * np.arange(N)) + np.sin(0.17 * np.arange(N)), SOURCE),
+        (HISS, SOURCE),
+    ],
+)
+def test_a_faint_echo_does_not_come_out_worse(wanted, reference):
+    echo = signal.fftconvolve(reference, PATH)[:N] * 10 ** (0.3 * np.sin(np.arange(N) / 3000))
+    echo *= 0.015 * wanted.std() / echo.std()
+    error = ap.SubbandKalman(1536).run(wanted + echo, reference).error
+    assert change_db((error - wanted)[:-256], echo) < 2
+
+
+def test_a_loudspeaker_that_is_turned_on_late_is_soon_cancelled():
+    primary = ECHO * (np.arange(N) > 20_000) + 0.003 * HISS
+    error = ap.SubbandKalman(512).run(primary, SOURCE).error
+    assert change_db(error[28_000:-256], primary[28_000:-256]) < -20
+
+
+def test_the_path_outlasts_a_long_silence_of_the_reference():
+    subject = ap.SubbandKalman(512, 128)
+    subject.process(ECHO + 0.01 * HISS, SOURCE)
+    subject.process(0.01 * np.tile(HISS, 15), np.zeros(15 * N))
+    error = subject.run(ECHO[:3000] + 0.01 * HISS[:3000], SOURCE[:3000]).error
+    assert change_db(error[:-128], ECHO[:3000]) < -20
 
 
 def test_a_second_run_starts_from_the_path():

@@ -8,7 +8,7 @@ from antiphase.compiled.fft import power_of_two_above
 from antiphase.compiled.loop import Loop
 from antiphase.compiled.simd import element, view
 from antiphase.compiled.state import Scalars, zeros
-from antiphase.compiled.tables import ending, flat, line, routine
+from antiphase.compiled.tables import ending, line, routine, scatter
 from antiphase.compiled.vectors import energy
 
 REFUSED = -1
@@ -21,11 +21,6 @@ _TRACKED_REACH = 4000  # about this many of the delay tracker's samples, each a 
 # Memories, in seconds and at the least in samples.
 _OFFSET_MEMORY = (2.0, 2000)
 _ERLE_MEMORY = (1.0, 200)
-_LEVEL_MEMORY = (0.01, 16)
-_BENEFIT_MEMORY = (0.5, 200)
-
-_USELESS, _USEFUL = 0.005, 0.025  # benefits between which the estimate fades in; chance stays below the first
-_BURST = 8.0  # times the primary's recent power, which no wanted signal reaches
 
 
 class Meters(Scalars):
@@ -33,35 +28,36 @@ class Meters(Scalars):
     zeros: int  # on end, in the primary
     heard: float  # the recent power of the primary,
     left: float  # and of the output
-    before: float  # the same over a moment, with the whole estimate subtracted
-    after: float
-    benefit: float
 
 
 class StreamBuffer(NamedTuple):
     ring: Samples  # the primary as it came; then it and each reference, less its running mean
+    primary: Samples  # these three are what the filter is given and gives, up to a search period at a time
+    references: Samples
+    estimate: Samples
     offsets: Samples
     peaks: Samples
     tracker: DelayTracker
     decimation: int
     latency: int
-    rates: Samples  # the reciprocals of the four memories
+    offset_rate: float  # the reciprocals of the memories
+    erle_rate: float
     meters: Meters
 
     def hop(self) -> int:
         """The samples between the delay tracker's frames."""
         return self.decimation * (self.tracker.window.size // 2)
 
-    def search_period(self) -> int:
-        return HOPS_A_SEARCH * self.hop()
-
 
 @routine
 def _centre(buffer: StreamBuffer, signal: int, samples: Samples, step: int, count: int) -> None:
-    ring, seen, slowest = line(buffer.ring, 1 + signal), buffer.meters.seen, buffer.rates[0]
+    ring, seen, slowest = line(buffer.ring, 1 + signal), buffer.meters.seen, buffer.offset_rate
     offset, peak = buffer.offsets[signal], buffer.peaks[signal]
     for n in range(count):
-        value, rate = element(samples, n * step), max(1 / (seen + n + 1), slowest)
+        value, rate = (
+            element(samples, n * step),
+            slowest if seen * slowest > 1 else max(1 / (seen + n + 1), slowest),
+        )
         if abs(value - offset) > peak and seen + n:
             peak = min(abs(value - offset), _SPIKE * peak) if peak else abs(value - offset)
             value = min(max(value, offset - peak), offset + peak)
@@ -120,51 +116,32 @@ def record(buffer: StreamBuffer, primaries: Samples, references: Samples, column
         at, meters.seen = at + count, meters.seen + count
         if meters.seen % hop == 0:
             _feed_tracker(buffer)
-        if meters.seen % buffer.search_period() == 0:
+        if meters.seen % buffer.primary.size == 0:
             break
     return at - start
 
 
 @Loop
-def read(buffer: StreamBuffer, primary: Samples, references: Samples, held: int, first: int) -> None:
-    """The newest centred samples, with the primary `held` late and the references `first` later still."""
-    channels, mask, start = (
-        buffer.ring.shape[0] - 2,
-        buffer.ring.shape[1] - 1,
-        buffer.meters.seen - primary.size - held,
-    )
-    for n in range(primary.size):
-        primary[n] = element(line(buffer.ring, 1), (start + n) & mask)
-    for channel in range(channels):
-        ring = line(buffer.ring, 2 + channel)
-        for n in range(primary.size):
-            references[n * channels + channel] = element(ring, (start - first + n) & mask)
-
-
-@routine
-def _fade(buffer: StreamBuffer, estimate: Samples) -> None:
-    """Scale the estimate by how much good it has lately done, relative to the level of each moment."""
-    meters, centred, quick, slow = buffer.meters, line(buffer.ring, 1), buffer.rates[2], buffer.rates[3]
-    before, after, benefit = meters.before, meters.after, meters.benefit
-    for n in range(estimate.size):
-        primary = element(centred, (meters.seen - buffer.latency - estimate.size + n) & (centred.size - 1))
-        before += quick * (primary**2 - before)
-        after += quick * (min((primary - estimate[n]) ** 2, 2 * _BURST * before / quick) - after)
-        if before + after > 0:
-            benefit += slow * ((before - after) / (before + after) - benefit)
-        gain = min(max((benefit - _USELESS) / (_USEFUL - _USELESS), 0.0), 1.0)
-        estimate[n] *= gain if after <= _BURST * before else 0.0
-    meters.before, meters.after, meters.benefit = before, after, benefit
+def read(buffer: StreamBuffer, count: int, back: int, first: int) -> None:
+    """Set out centred samples for the filter, from `back` ago. The references are `first` earlier still."""
+    channels, size = buffer.ring.shape[0] - 2, buffer.ring.shape[1]
+    for signal in range(1 + channels):
+        at, done = buffer.meters.seen - back - (first if signal else 0), 0
+        while done < count:
+            place = (at + done) & (size - 1)
+            piece = view(line(buffer.ring, 1 + signal), place, min(count - done, size - place))
+            if signal:
+                scatter(view(buffer.references, done * channels + signal - 1, 0), channels, piece)
+            else:
+                scatter(view(buffer.primary, done, 0), 1, piece)
+            done += piece.size
 
 
 @Loop
-def subtract(
-    buffer: StreamBuffer, cleaned: Samples, estimate: Samples, at: int, step: int, fades: bool
-) -> None:
+def subtract(buffer: StreamBuffer, cleaned: Samples, count: int, at: int, step: int) -> None:
     """Write the newest outputs to every `step`-th place of `cleaned`, from `at`."""
-    if fades:
-        _fade(buffer, flat(estimate))
-    meters, raw, centred, keep = buffer.meters, line(buffer.ring, 0), line(buffer.ring, 1), 1 - buffer.rates[1]
+    estimate = view(buffer.estimate, 0, count)
+    meters, raw, centred, keep = buffer.meters, line(buffer.ring, 0), line(buffer.ring, 1), 1 - buffer.erle_rate
     start, heard, left = meters.seen - buffer.latency - estimate.size, meters.heard, meters.left
     for n in range(estimate.size):
         place = (start + n) & (raw.size - 1)
@@ -178,10 +155,14 @@ def stream_buffer(fs: float, channels: int, latency: int, reach: int, taps: int)
     """For delays from `-latency` to `reach`, which are found to well within `taps`."""
     decimation = max(min(round((latency + reach) / _TRACKED_REACH), taps // 16), 1)
     tracker = delay_tracker((latency + reach) // decimation, channels)
-    longest_read = reach + HOPS_A_SEARCH * decimation * tracker.window.size
-    ring, rates = zeros((2 + channels, power_of_two_above(latency + reach + longest_read))), zeros(4)
-    memories = _OFFSET_MEMORY, _ERLE_MEMORY, _LEVEL_MEMORY, _BENEFIT_MEMORY
-    rates[:] = [1 / max(seconds * fs, samples) for seconds, samples in memories]
-    return StreamBuffer(
-        ring, zeros(1 + channels), zeros(1 + channels), tracker, decimation, latency, rates, Meters()
+    period = HOPS_A_SEARCH * decimation * tracker.window.size // 2
+    ring = zeros((2 + channels, power_of_two_above(latency + 2 * (reach + period))))
+    return StreamBuffer._make(
+        (
+            ring,
+            *(zeros(size) for size in (period, period * channels, period, 1 + channels, 1 + channels)),
+            *(tracker, decimation, latency),
+            *(1 / max(seconds * fs, samples) for seconds, samples in (_OFFSET_MEMORY, _ERLE_MEMORY)),
+            Meters(),
+        )
     )

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from functools import cache, cached_property
 
 import numpy as np
 
 from antiphase.cancellation.stream_buffer import REFUSED, read, record, stream_buffer, subtract
+from antiphase.cancellation.stream_fade import FadedFilter
 from antiphase.checks import Samples
 from antiphase.compiled.state_pointer import StatePointer
 from antiphase.filters.base import Filter
@@ -34,14 +34,14 @@ class StreamPlan:
     suppress: bool
     recipe: Filter | None
 
-    def filter_from(self, first: int, references: int) -> Filter | SubbandRunner:
+    def filter_from(self, first: int, references: int) -> FadedFilter | SubbandRunner:
         """The frame has to make do with the latency that looking ahead leaves."""
         frame = min(self.frame, self.latency + min(first, 0)) // TAPS_A_FRAME * TAPS_A_FRAME
-        if self.recipe is not None:
-            return self.recipe.copy()
-        if frame < SHORTEST_FRAME:
-            return FrequencyKalman(self.taps)
-        return SubbandRunner(self.taps, frame, references, self.suppress)
+        if self.recipe is None and frame >= SHORTEST_FRAME:
+            return SubbandRunner(self.taps, frame, references, self.suppress)
+        return FadedFilter(
+            self.recipe.copy() if self.recipe else FrequencyKalman(self.taps), self.fs, references
+        )
 
     @property
     def first(self) -> int:
@@ -55,7 +55,7 @@ class StreamChannel:
     def __init__(self, plan: StreamPlan, references: int) -> None:
         self.plan, self.references = plan, references
         self.buffer = stream_buffer(plan.fs, references, plan.latency, plan.reach, plan.taps)
-        self._period = self.buffer.search_period()
+        self._period = self.buffer.primary.size
         self._seen = 0
         self.start_from(plan.first)
 
@@ -67,52 +67,69 @@ class StreamChannel:
     def start_from(self, first: int) -> None:
         """Go on with a fresh filter, which first learns from the recent past."""
         self.first, self.filter = first, self.plan.filter_from(first, self.references)
-        self._frame = self.filter.frame if isinstance(self.filter, SubbandRunner) else 0
-        self._estimate(min(self._seen, self.plan.reach))
+        for back in range(min(self._seen, self.plan.reach), 0, -self._period):
+            self._estimate(min(back, self._period), back)
 
     def process(self, cleaned: Samples, primaries: Samples, references: Samples, column: int) -> bool:
         """Fill in one column of flat tables. False, with nothing changed, if the input cannot be squared."""
-        state, record, _, subtract = self._compiled
+        state, record, _, subtract, _ = self._compiled
         start, length = 0, len(references) // self.references
         while start < length:
             if (count := record(state, primaries, references, column, start)) == REFUSED:
                 return False
             step = len(primaries) // length
-            subtract(state, cleaned, self._estimate(count), start * step + column, step, not self._frame)
+            self._estimate(count, count)
+            subtract(state, cleaned, count, start * step + column, step)
             start, self._seen = start + count, self._seen + count
             if self._seen % self._period == 0:
                 self._follow()
         return True
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name != "_compiled"}
 
     @cached_property
-    def _compiled(self) -> tuple[object, Callable[..., int], Callable[..., None], Callable[..., None]]:
-        state, two = StatePointer(self.buffer), [np.empty(0)] * 2
+    def _compiled(
+        self,
+    ) -> tuple[object, Callable[..., int], Callable[..., None], Callable[..., None], list[Samples]]:
+        """The buffer, its loops, and its tables as plain arrays, which compiled code takes sooner."""
+        state, flat = StatePointer(self.buffer), np.empty(0)
         return (
             state,
-            record.bind(state, *two, 0, 0),
-            read.bind(state, *two, 0, 0),
-            subtract.bind(state, *two, 0, 0, True),
+            record.bind(state, flat, flat, 0, 0),
+            read.bind(state, 0, 0, 0),
+            subtract.bind(state, flat, 0, 0, 0),
+            [
+                np.asarray(table)
+                for table in (self.buffer.primary, self.buffer.references, self.buffer.estimate)
+            ],
         )
 
-    def _estimate(self, count: int) -> Samples:
-        """Give the filter the newest `count` samples."""
-        state, _, read, _ = self._compiled
-        primary, references = np.empty(count), np.empty(count * self.references)
-        read(state, primary, references, self.plan.latency - self._frame, self.first)
-        if isinstance(self.filter, SubbandRunner):
-            return self.filter.step(primary, references)[1]
-        return self.filter.process(primary, references.reshape(count, self.references)).estimate
+    def _estimate(self, count: int, back: int) -> None:
+        """Give the filter `count` samples, from `back` ago."""
+        state, _, read, _, (primary, references, estimate) = self._compiled
+        read(state, count, back + self.plan.latency - self.filter.frame, self.first)
+        self.filter.step(primary, references, estimate, count)
 
     def _follow(self) -> None:
         plan, delay = self.plan, self.delay
         latest = plan.taps if plan.recipe else _LATEST_PEAK * plan.taps
-        if delay is None or -self._frame // _SLACK <= delay - self.first < latest:
+        if delay is None or -self.filter.frame // _SLACK <= delay - self.first < latest:
             return
         first = min(delay - round(_BEFORE_PEAK * plan.taps), plan.reach)
-        if self._frame:  # looking ahead shortens the frame, so do it no more than is needed
+        if self.filter.frame:  # looking ahead shortens the frame, so do it no more than is needed
             first = max(first, min(delay, plan.first))
         if (first := max(first, -plan.ahead)) != self.first:
             self.start_from(first)
+
+
+def rehearse(plan: StreamPlan) -> None:
+    """Compile all that the plan's first filter runs."""
+    StreamChannel(plan, 1).process(np.zeros(1), np.zeros(1), np.zeros(1), 0)
+
+
+@cache
+def compile_default(framed: bool) -> None:
+    """The same for the default filter, with or without a frame. Sizes make no difference to the code."""
+    size = SHORTEST_FRAME
+    rehearse(StreamPlan(size, size, size * framed, size, ahead=0, reach=size, suppress=False, recipe=None))

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from antiphase.cancellation.stream_channel import StreamChannel, StreamPlan
+from antiphase.cancellation.stream_channel import StreamChannel, StreamPlan, compile_default, rehearse
 from antiphase.checks import Samples, finite, floats, positive, real_signal, whole
 from antiphase.filters.base import MAX_WEIGHTS, Filter
 from antiphase.filters.subband.filter import SHORTEST_FRAME
@@ -56,10 +56,11 @@ class StreamingCanceller(Stateful):
         self.fs, self.suppress = positive("fs", fs), bool(suppress)
         self._plan = _plan(self.fs, taps, latency, filter, self.suppress)
         self.taps, self.latency = self._plan.taps, self._plan.latency
-        rehearsal = StreamChannel(self._plan, 1)
-        for first in (rehearsal.first, -self._plan.ahead):
-            rehearsal.start_from(first)
-            rehearsal.process(np.zeros(1), np.zeros(1), np.zeros(1), 0)
+        if filter is not None:
+            rehearse(self._plan)
+        else:  # looking ahead may leave no room for a frame
+            for latency in (self.latency, self.latency - self._plan.ahead):
+                compile_default(min(latency, self._plan.frame) >= SHORTEST_FRAME)
         self.reset()
 
     @exclusive

@@ -87,19 +87,15 @@ class Partitioned(NamedTuple):
         return tail + dot(self.weights, view(regressor, 0, head))
 
     def adapt(self, sample: Sample) -> None:
-        tally, channels = self.block.tally, self.block.channels
-        at = self.inputs.shape[1] - self.length + tally.filled
-        for channel in range(channels):
-            self.inputs[sample.row * channels + channel, at] = sample.regressor[channel]
-        self.errors[sample.row, at] = weighted = sample.weight * sample.error
-        estimate = sample.desired - sample.error
+        tally, weighted, estimate = (
+            self.block.tally,
+            sample.weight * sample.error,
+            sample.desired - sample.error,
+        )
         tally.heard += (estimate + weighted) ** 2
         tally.explained += estimate**2
-        if sample.row == self.block.rows - 1:
-            tally.filled += 1
-            if tally.filled == self.length:
-                _take_inputs(self)
-                _learn(self)
+        if _collect(self, sample.regressor, weighted, sample.row):
+            _learn(self)
 
     def leap(
         self,
@@ -126,16 +122,9 @@ class Partitioned(NamedTuple):
         return length
 
     def hold(self, regressor: Samples, estimate: float, row: int) -> None:
-        tally, channels = self.block.tally, self.block.channels
-        at = self.inputs.shape[1] - self.length + tally.filled
-        for channel in range(channels):
-            self.inputs[row * channels + channel, at] = regressor[channel]
-        self.errors[row, at] = 0.0
-        if row == self.block.rows - 1:
-            tally.filled += 1
-            if tally.filled == self.length:
-                _take_inputs(self)
-                tally.filled, tally.heard, tally.explained = 0, 0.0, 0.0
+        if _collect(self, regressor, 0.0, row):
+            tally = self.block.tally
+            tally.filled, tally.heard, tally.explained = 0, 0.0, 0.0
 
     def reload(self) -> None:
         block, channels = self.block, self.block.channels
@@ -153,6 +142,20 @@ class Partitioned(NamedTuple):
         erase(flat(self.weights))
         self.block.tally.heard = self.block.tally.explained = 0.0
         self.step_control.restart()
+
+
+@inline
+def _collect(rule: Partitioned, regressor: Samples, error: float, row: int) -> bool:
+    """Add one sample to the block. True if that completes it."""
+    tally, channels = rule.block.tally, rule.block.channels
+    at = rule.inputs.shape[1] - rule.length + tally.filled
+    for channel in range(channels):
+        rule.inputs[row * channels + channel, at] = regressor[channel]
+    rule.errors[row, at] = error
+    tally.filled += row == rule.block.rows - 1
+    if tally.filled == rule.length:
+        _take_inputs(rule)
+    return tally.filled == rule.length
 
 
 @inline

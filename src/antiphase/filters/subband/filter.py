@@ -23,9 +23,9 @@ class SubbandKalman(Stateful):
 
     r is the error's recent power. The change of gain and delay c, which follows automatic gain control and
     clock drift, and the process noise q are estimated from all bins together. Where a bin is plainly echo,
-    the estimate is x'h after the correction. Elsewhere it is the prediction, shrunk by its own variance. None
-    is subtracted until the reference has been shown to be in the primary, and nothing depends on the signals'
-    units. The model of the path is known as a convolutive transfer function (CTF).
+    the estimate is x'h after the correction. Elsewhere it is the prediction, shrunk by its own variance. It is
+    held to the gain that the primary has shown the path to have, and nothing depends on the signals' units.
+    The model of the path is known as a convolutive transfer function (CTF).
 
     Unlike a `Filter` it has a `latency`, of one frame, so it cannot run in a controller. It is real only.
 
@@ -33,8 +33,8 @@ class SubbandKalman(Stateful):
         taps: The length of the path, in samples.
         frame: The samples in a frame, a multiple of 4 from 64 up. About 16 ms suits sound.
         suppress: Whether to attenuate the echo that subtraction leaves, at some cost to the wanted signal.
-        predicted: Whether to estimate with the weights from before each frame's correction. That removes less,
-            but its error is nearly a held-out one.
+        predicted: Whether to give the prediction from before each frame's correction, with no ceiling on its
+            gain once the reference is heard. Its error is nearly a held-out one, by which to judge it.
 
     >>> import numpy as np, antiphase as ap
     >>> x = np.random.default_rng(0).normal(size=20_000)
@@ -81,6 +81,9 @@ class SubbandKalman(Stateful):
             raise ValueError(f"primary has shape {given.shape}; expected (samples,). Use one filter a channel")
         real_signal("primary", given, len(given))
         inputs = real_signal("reference", references, len(given)).shape[1]
+        primaries, played = np.asarray(given, float).ravel(), np.asarray(references, float).ravel()
+        if not np.isfinite(np.vdot(primaries, primaries) + np.vdot(played, played)):
+            raise ValueError("the input is too large to square. Scale it down")
         with self._lock:
             runner = self._runner = self._runner or SubbandRunner(
                 self.taps, self.frame, inputs, self.suppress, self.predicted
@@ -89,10 +92,13 @@ class SubbandKalman(Stateful):
                 raise ValueError(
                     f"reference has {inputs} channels, after {runner.channels} before. Call reset() first"
                 )
-            out = runner.step(np.asarray(given, float).ravel(), np.asarray(references, float).ravel())
+            late, estimate = np.concatenate([runner.waiting, primaries])[: len(given)], np.empty(len(given))
+            runner.step(primaries, played, estimate, len(given))
             self._frame_shape = references.shape[1:]
         dtype = np.result_type(given, references)
-        return Output(*(part.astype(dtype, copy=False).reshape(given.shape) for part in out))
+        return Output(
+            *(part.astype(dtype, copy=False).reshape(given.shape) for part in (late - estimate, estimate))
+        )
 
     @exclusive
     def run(self, primary: ArrayLike, reference: ArrayLike) -> Output:

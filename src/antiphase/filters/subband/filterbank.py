@@ -5,52 +5,69 @@ from typing import NamedTuple
 import numpy as np
 
 from antiphase.checks import Samples
-from antiphase.compiled.fft import Transform, spectra, transform
+from antiphase.compiled.fft import Transform, add_correlation, add_product, spectra, transform
 from antiphase.compiled.simd import REGISTER_BYTES, element, view
 from antiphase.compiled.state import aligned, zeros
-from antiphase.compiled.tables import erase, flat, routine
+from antiphase.compiled.tables import erase, flat, line, routine, slide
 
 TAPS_A_FRAME = 4  # the reference is analysed this often, so that its subbands are sampled without aliasing
 _KAISER = 6.0  # the window whose main lobe just fits that rate
 
 
 class Filterbank(NamedTuple):
-    """A spectrum is float32: the real parts by rising frequency, and then the imaginary parts."""
+    """A spectrum is float32: the real parts by rising frequency, and then the imaginary parts.
+
+    It comes from one transform, or from three of every third sample, so that 16 ms at 48 kHz needs no padding.
+    """
 
     fft: Transform
     analysis: Samples
     synthesis: Samples  # its dual, for frames that overlap by half
-    places: Samples  # where the transform has each number of a spectrum,
+    twiddles: Samples  # for each part of `scrambled` and then each phase
+    places: Samples  # where `scrambled` has each number of a spectrum,
     signs: Samples  # and with what sign: it holds every other bin as its mirror image
-    signal: Samples
+    signal: Samples  # one phase,
+    partial: Samples  # and its transform
     scrambled: Samples
 
 
 @routine
 def analyse(bank: Filterbank, spectrum: Samples, frame: Samples, gain: float) -> None:
-    window, signal, scrambled = flat(bank.analysis), flat(bank.signal), flat(bank.scrambled)
-    places, signs = flat(bank.places), flat(bank.signs)
-    for n in range(window.size):
-        signal[n] = gain * window[n] * frame[n]
-    erase(view(signal, window.size, signal.size - window.size))
-    bank.fft.forward(scrambled, signal)
+    window, signal, partial = flat(bank.analysis), flat(bank.signal), flat(bank.partial)
+    places, signs, phases = flat(bank.places), flat(bank.signs), bank.scrambled.shape[0]
+    erase(flat(bank.scrambled))
+    for phase in range(phases):
+        count = (window.size - phase + phases - 1) // phases
+        for n in range(count):
+            signal[n] = gain * element(window, phase + n * phases) * element(frame, phase + n * phases)
+        erase(view(signal, count, signal.size - count))
+        bank.fft.forward(partial, signal)
+        for part in range(phases):
+            add_product(line(bank.scrambled, part), 1.0, line(bank.twiddles, part * phases + phase), partial)
     for n in range(places.size):
-        spectrum[n] = signs[n] * element(scrambled, places[n])
+        spectrum[n] = signs[n] * element(bank.scrambled, places[n])
 
 
 @routine
 def synthesise(bank: Filterbank, overlap: Samples, spectrum: Samples, gain: float) -> None:
     """Move `overlap` on by half a frame, and add this frame. Its first half is then complete."""
-    window, signal, scrambled = flat(bank.synthesis), flat(bank.signal), flat(bank.scrambled)
-    places, signs, hop = flat(bank.places), flat(bank.signs), window.size // 2
+    window, signal, partial = flat(bank.synthesis), flat(bank.signal), flat(bank.partial)
+    places, signs, phases = flat(bank.places), flat(bank.signs), bank.scrambled.shape[0]
+    scrambled, hop = flat(bank.scrambled), window.size // 2
     for n in range(places.size):
         scrambled[places[n]] = signs[n] * spectrum[n]
-    bank.fft.inverse(signal, scrambled)
-    for n in range(hop):
-        overlap[n] = element(overlap, hop + n)
+    slide(overlap, hop)
     erase(view(overlap, hop, hop))
-    for n in range(window.size):
-        overlap[n] += gain * window[n] * signal[n]
+    for phase in range(phases):
+        erase(partial)
+        for part in range(phases):
+            add_correlation(
+                partial, 1 / phases, line(bank.twiddles, part * phases + phase), line(bank.scrambled, part)
+            )
+        bank.fft.inverse(signal, partial)
+        for n in range((window.size - phase + phases - 1) // phases):
+            at = np.uintp(phase + n * phases)
+            overlap[at] += gain * window[at] * signal[n]
 
 
 def single_transform(least: int) -> Transform:
@@ -60,20 +77,30 @@ def single_transform(least: int) -> Transform:
 
 
 def filterbank(frame: int) -> Filterbank:
-    fft, window = single_transform(frame), np.kaiser(frame, _KAISER)
+    whole, third = single_transform(frame), single_transform(-(-frame // 3))
+    fft, phases = (third, 3) if 3 * third.spare.size < whole.spare.size else (whole, 1)
+    window, half, dtype = np.kaiser(frame, _KAISER), fft.spare.size // 2, fft.spare.dtype
     window /= window.sum()
     dual = window / (window**2 + np.roll(window, frame // 2) ** 2)
     cosines, sines = spectra(fft, np.array([[0.0, 1.0]])).reshape(2, -1)  # of a delay of one sample
-    order = np.argsort(-cosines)
-    places = np.concatenate([order, order + len(order)]).astype(np.uint32)
-    signs = np.concatenate([np.ones(len(order)), -np.sign(sines[order])])
-    tables = aligned(window), aligned(dual), aligned(places), aligned(signs.astype(np.float32))
-    return Filterbank(fft, *tables, aligned(fft.spare), aligned(fft.spare))
+    angles = (np.arctan2(sines, cosines) + 2 * np.pi * np.arange(phases)[:, None]) / phases
+    turns = (angles[:, None] * np.arange(phases)[:, None]).reshape(-1, half)
+    order = np.argsort(-np.cos(angles), axis=None)
+    reals = order + order // half * half
+    return Filterbank(
+        fft,
+        aligned(window),
+        aligned(dual),
+        aligned(np.hstack([np.cos(turns), np.sin(turns)]).astype(dtype)),
+        aligned(np.r_[reals, reals + half].astype(np.uint32)),
+        aligned(np.r_[np.ones(len(order)), -np.sign(np.sin(angles.ravel()[order]))].astype(np.float32)),
+        *(zeros(shape, dtype) for shape in (2 * half, 2 * half, (phases, 2 * half))),
+    )
 
 
 def impulse_response(bank: Filterbank, weights: Samples, taps: int) -> Samples:
     """The (taps, channels) filter that complex `weights` of (lags, channels, bins) amount to on average."""
-    frame, size = bank.analysis.size, bank.signal.size
+    frame, size = bank.analysis.size, bank.places.size
     lags, step = np.arange(1 - frame, frame), frame // TAPS_A_FRAME
     overlap = np.correlate(bank.synthesis, bank.analysis, "full") / (frame // 2)
     pieces = (

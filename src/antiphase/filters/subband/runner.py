@@ -10,7 +10,7 @@ from antiphase.compiled.loop import WORK_BETWEEN_SIGNALS
 from antiphase.compiled.state_pointer import StatePointer
 from antiphase.filters.base import MAX_WEIGHTS
 from antiphase.filters.subband.filterbank import impulse_response
-from antiphase.filters.subband.frames import subband_loop, subband_state
+from antiphase.filters.subband.frames import new_estimator, subband_loop, subband_state
 
 _WORK = 1000  # operations in a frame, for each tap
 
@@ -27,7 +27,8 @@ class SubbandRunner:
     def weights(self) -> Samples:
         """The impulse response that the subbands' weights amount to, (taps, channels)."""
         state = self._pointer.state
-        table, units, count = np.asarray(state.kalman.weights), np.asarray(state.units), state.now.noise.size
+        table, units = np.asarray(state.estimator.kalman.weights), np.asarray(state.units)
+        count = state.estimator.now.size
         real, imaginary = table.reshape(len(table), 2, -1, count // len(table)).transpose(1, 2, 0, 3)
         weights = (real + 1j * imaginary).reshape(-1, self.channels, count)
         gains: Samples = units[0] / np.where(units[1:], units[1:], 1)
@@ -36,22 +37,29 @@ class SubbandRunner:
     def clear_history(self) -> None:
         """Forget the signals, and keep the path."""
         state = self._pointer.state
-        state.signals[:] = state.overlap[:] = state.kalman.inputs[:] = 0
+        state.signals[:] = state.overlap[:] = state.estimator.kalman.inputs[:] = 0
 
-    def step(self, primary: Samples, reference: Samples) -> tuple[Samples, Samples]:
-        """The error and the estimate, a frame late, for flat float64 signals of matching lengths."""
-        size = len(primary)
-        error, estimate = np.empty(size), np.empty(size)
-        for start in range(0, size, self._chunk):
-            if not self._loop(
-                self._pointer, primary, reference, error, estimate, start, min(start + self._chunk, size)
-            ):
-                raise ValueError("the input is too large to square. Scale it down")
-        return error, estimate
+    @property
+    def waiting(self) -> Samples:
+        """The latest frame of the primary, whose estimates are yet to come."""
+        state = self._pointer.state
+        return np.array(state.signals[0, state.clock.filled :][: self.frame])
+
+    def step(self, primary: Samples, reference: Samples, estimate: Samples, count: int) -> None:
+        """Fill in `count` estimates, a frame late, from flat float64 signals whose energy is finite."""
+        start = 0
+        while start < count:
+            stop = min(start + self._chunk, count)
+            if start := self._loop(self._pointer, primary, reference, estimate, start, stop):
+                state = self._pointer.state
+                fresh = new_estimator(self.taps, state.bank, self.channels)
+                self._pointer = StatePointer(state._replace(estimator=fresh))
+            else:
+                start = stop
 
     def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name != "_loop"}
 
     @cached_property
-    def _loop(self) -> Callable[..., bool]:
-        return subband_loop.bind(self._pointer, *[np.empty(0)] * 4, 0, 0)
+    def _loop(self) -> Callable[..., int]:
+        return subband_loop.bind(self._pointer, *[np.empty(0)] * 3, 0, 0)
