@@ -13,6 +13,7 @@ import soundfile
 from pystoi import stoi
 from scipy import signal
 from streaming_cases import DATA, draw
+from tables import heading, row
 
 import antiphase as ap
 from antiphase.metrics.decibels import change_db
@@ -42,8 +43,8 @@ def read(clip, *ends):
 def devices():
     spans = defaultdict(list)
     with (DATA / "pairs/devices/echo_only.csv").open() as table:
-        for row in csv.DictReader(table):
-            spans[row["clip"]] += range(int(row["start"]), int(row["stop"]))
+        for span in csv.DictReader(table):
+            spans[span["clip"]] += range(int(span["start"]), int(span["stop"]))
     methods = {
         "default": lambda *pair: streamed(*pair, FS)[0],
         "default, at 48 kHz": upsampled,
@@ -53,7 +54,7 @@ def devices():
         "suppress=True": lambda *pair: streamed(*pair, FS, suppress=True)[0],
         "WebRTC AEC3": lambda *pair: aec3.cancel(*pair, FS),
     }
-    print(f"{'':26}  ERLE    SDR   STOI   ERLE of each clip, and SDR of each")
+    heading("canceller", "ERLE, dB", "SDR, dB", "STOI", "ERLE of each clip", "SDR of each")
     for name, method in methods.items():
         erles, sdrs, stois = [], [], []
         for clip, alone in spans.items():
@@ -64,8 +65,8 @@ def devices():
             output = method(heard, played)
             sdrs.append(-change_db(output - wanted, wanted))
             stois.append(stoi(wanted, output, FS))
-        means = f"{np.mean(erles):6.1f} {np.mean(sdrs):6.1f} {np.mean(stois):6.3f}"
-        print(f"{name:26}{means}   {np.round(erles, 1)} {np.round(sdrs, 1)}", flush=True)
+        each = (", ".join(f"{value:.0f}" for value in values) for values in (erles, sdrs))
+        row(name, f"{np.mean(erles):.1f}", f"{np.mean(sdrs):.1f}", f"{np.mean(stois):.2f}", *each)
 
 
 def drawn(first=10_000, count=400):
@@ -81,15 +82,14 @@ def drawn(first=10_000, count=400):
         gains.append((-change_db(left, case.echo), snr, seed, case.fs, *case.sources))
         if snr < -10:
             removed[case.effect].append(-change_db(left[late], case.echo[late]))
-    print("Echo removed over the last 2 s, where it is 10 dB or more above the wanted signal")
+    heading("path", "cases", "median echo removed over the last 2 s, dB", "least")
     for effect, values in removed.items():
-        print(f"  {effect:14}{len(values):3} cases: median {np.median(values):5.1f}, least {min(values):5.1f}")
-    print("Gain in SNR over the whole 6 s")
+        row(effect, len(values), f"{np.median(values):.1f}", f"{min(values):.1f}")
+    heading("input SNR, dB", "cases", "median gain in SNR, dB", "least", f"more than {HARM} dB worse")
     for low in range(-40, 40, 20):
         values = np.array([gain for gain, snr, *_ in gains if low <= snr < low + 20])
-        harmed = np.sum(values < -HARM)
-        summary = f"median {np.median(values):5.1f}, least {values.min():5.1f}, {harmed} below -{HARM}"
-        print(f"  input SNR {low:3} to {low + 20:3}, {len(values):3} cases: {summary}")
+        summary = f"{np.median(values):.1f}", f"{values.min():.1f}", np.sum(values < -HARM)
+        row(f"{low} to {low + 20}", len(values), *summary)
     for gain, snr, seed, fs, wanted, reference in sorted(each for each in gains if each[0] < -HARM):
         print(f"    seed {seed}: {wanted} beside {reference} at {fs} Hz, SNR {snr:.0f} became {snr + gain:.0f}")
     print(f"Unrelated reference, {len(unrelated)} cases: the lowest SNRs are {np.sort(unrelated)[:6].round()}")
