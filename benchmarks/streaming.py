@@ -7,7 +7,7 @@ from timing import race, verdict
 
 import antiphase as ap
 
-SECONDS = 8
+SECONDS = 20  # each job also makes its canceller, which takes a few milliseconds
 TARGET = 2
 
 

@@ -115,4 +115,4 @@ class FadedFilter:
     def step(self, primary: Samples, reference: Samples, estimate: Samples, count: int) -> None:
         played = reference.reshape(-1, self._channels)[:count]
         estimate[:count] = self._filter.process(primary[:count], played).estimate
-        _fade(self._fade, primary, estimate[:count])
+        _fade.bind(self._fade, primary, estimate)(self._fade, primary, estimate[:count])

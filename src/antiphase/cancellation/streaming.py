@@ -22,9 +22,9 @@ class StreamingCanceller(Stateful):
     """Causal cancellation: each call returns as many samples as it is given, `latency` samples late.
 
     The filter is `SubbandKalman`, which follows clock drift, gain control and a moving path through
-    double-talk. It is kept at the delay at which the reference is heard, up to 500 ms. Nothing is subtracted
-    until the reference has been shown to be in the primary. Any split of the signals into blocks gives the
-    same output. All code is compiled here, so `process` never waits for it.
+    double-talk. It is kept at the delay at which the reference is heard, up to 500 ms. No more is subtracted
+    than the primary has shown to be echo. Any split of the signals into blocks gives the same output.
+    All code is compiled here, so `process` never waits for it.
 
     Args:
         fs: The sampling rate in Hz.
