@@ -29,7 +29,7 @@ from antiphase.filters.subband.prior import Loudness
 
 # Memories and rates are for one frame.
 CLAIM_MEMORY = 0.9
-_ORDER, _STEP = 3, 0.3  # of the NLMS filter that predicts the primary from its past
+_ORDER, _STEP = 3, 0.5  # of the NLMS filter that predicts the primary from its past
 _RATE = 0.01  # of the regression and the usual levels
 _MOMENT = 0.5  # the memory of the primary's power, and of the regression while it is being overruled
 _ROBUSTNESS = 5.0  # a moment counts for no more than one whose primary has this many times the fitted echo
@@ -45,7 +45,7 @@ _CLEAR = 0.22  # a novelty or a rise, which run from 0 to 1, counts in full from
 _RISES = (4.0, 8.0)  # of the primary and the reference over their usual powers, which make an onset
 _BROAD = 0.07  # the share of the bins from which an onset counts,
 _ONSET_WEIGHT = 15.0  # and what it then adds to the weight of a frame's agreement, if it is in all of them
-_ONSET_FRAMES = 250  # for which it lifts the ceiling, and then again over which that fades
+_ONSET_FRAMES = 125  # for which it lifts the ceiling, and then again over which that fades
 
 _PROOF_MEMORY, _PROOF_FRAMES = 0.97, 100
 _PREDICTED = 0.2  # of the primary's power is left, at most
