@@ -1,10 +1,10 @@
 """How much of its target the default beam keeps beside delay-and-sum, in cases that are drawn at random.
 
-    python benchmarks/beams_drawn.py [--cases 1000] [--seed 20000] [--show 5]
+    python benchmarks/beams_drawn.py [--cases 1000] [--seed 50000] [--show 5] [--hard] [--faults]
 
 A case draws the geometry, 2 to 128 sensors, the band, the target's kind, its level from -40 to +40 dB and its
 place in the main lobe; errors of position, gain and sound speed; echoes; and the noise. The beam was developed
-on seeds below 11,000.
+on seeds below 30,000.
 """
 
 import argparse
@@ -15,7 +15,7 @@ from scipy import fft
 
 import antiphase as ap
 from antiphase.arrays.bands import Band
-from antiphase.arrays.geometry import advances
+from antiphase.arrays.geometry import advances, toward
 from antiphase.cli.common import print_table
 from antiphase.metrics.decibels import change_db, decibels
 
@@ -55,11 +55,10 @@ def positions(shape, sensors, rng):
 
 def lobe_edge(array, bearing, hertz, side):
     """The degrees to one side at which delay-and-sum is 3 dB down, or 60 if it is not by then."""
-    for offset in np.geomspace(0.05, 60, 200):
-        lags = array.delays(bearing + side * offset) - array.delays(bearing)
-        if abs(np.exp(2j * np.pi * hertz * lags).mean()) ** 2 < 0.5:
-            break
-    return side * offset
+    offsets = side * np.geomspace(0.05, 60, 200)
+    lags = (toward(bearing + offsets, 0) - toward(bearing, 0)) @ array.offsets.T / array.speed
+    outside = abs(np.exp(2j * np.pi * hertz * lags).mean(axis=1)) ** 2 < 0.5
+    return offsets[np.argmax(outside) if outside.any() else -1]
 
 
 class Field:
@@ -118,9 +117,10 @@ class Field:
         return field
 
 
-def draw(seed):
+def draw(seed, hard=False):
     rng = np.random.default_rng(seed)
     shape, kind, sensors = rng.choice(SHAPES), rng.choice(TARGETS), round(2 ** rng.uniform(1, 7))
+    kind = ("tone", "tone", "ping")[seed % 3] if hard else kind
     high = rng.uniform(800, 3500)
     width = rng.choice(["wide", "none"] if kind == "clicks" else ["narrow", "narrow", "wide", "none"])
     low = high * (rng.uniform(0.6, 0.95) if width == "narrow" else rng.uniform(0.1, 0.5))
@@ -133,9 +133,9 @@ def draw(seed):
     real = ap.Array(array.positions + rng.normal(size=(sensors, 3)) * wavelength * rng.uniform(0, 0.03), speed)
     gains = 10 ** (rng.normal(size=sensors) * rng.uniform(0, 1.5) / 20)
     field, level, echoes = (
-        Field(real, rng.choice([3000, 8000, 16_000]), (low, high), rng),
+        Field(real, rng.choice([3000] if hard else [3000, 8000, 16_000]), (low, high), rng),
         rng.uniform(-40, 40),
-        rng.choice([0, 0, 1, 2]),
+        rng.choice([1, 2] if hard else [0, 0, 1, 2]),
     )
     target = field.arriving(field.wave(kind), source, echoes) * 10 ** (level / 20)
     labels = {"seed": seed, "shape": shape, "sensors": sensors, "samples": field.samples, "band": width}
@@ -186,11 +186,13 @@ def summary(name, results):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--cases", type=int, default=1000)
-    parser.add_argument("--seed", type=int, default=20_000)
+    parser.add_argument("--seed", type=int, default=50_000)
     parser.add_argument("--show", type=int, default=5, help="how many of the worst cases to list")
+    parser.add_argument("--hard", action="store_true", help="only tones and pings, and all with echoes")
+    parser.add_argument("--faults", action="store_true", help="also give each case one faulty sensor")
     options = parser.parse_args()
-    cases = map(draw, range(options.seed, options.seed + options.cases))
-    results = [case.labels | measure(case) | diagnose(case) for case in cases]
+    cases = (draw(options.seed + each, options.hard) for each in range(options.cases))
+    results = [case.labels | measure(case) | (diagnose(case) if options.faults else {}) for case in cases]
 
     groups = {"all": results} | {kind: [each for each in results if each["target"] == kind] for kind in TARGETS}
     groups["with echoes"] = [each for each in results if each["echoes"]]
@@ -200,6 +202,9 @@ def main():
     print_table(header, [summary(*group) for group in groups.items() if group[1]], "dB beside delay-and-sum")
     for each in sorted(results, key=lambda each: -each["lost"])[: options.show]:
         print(f"{each['lost']:.2f} dB lost:", *(f"{key}={each[key]}" for key in list(each)[:9]))
+    print(f"With no fault, a sensor was named in {sum(each['accused'] for each in results)} cases.")
+    if not options.faults:
+        return
 
     tried = {
         fault: [each for each in results if each["fault"] == fault and each["sensors"] > 2] for fault in FAULTS
@@ -209,7 +214,6 @@ def main():
         for fault, group in tried.items()
     ]
     print_table(["fault", "cases", "named", "another named"], rows, "One faulty sensor of three or more")
-    print(f"With no fault, a sensor was named in {sum(each['accused'] for each in results)} cases.")
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from antiphase.arrays.bands import Band, support
 from antiphase.arrays.differencing import Differencing
 from antiphase.arrays.gate import gate_clicks
 from antiphase.arrays.geometry import Array, check_array, check_channels
-from antiphase.arrays.gsc import Modes
+from antiphase.arrays.gsc import Modes, blocking_matrix
 from antiphase.arrays.guarded import guarded
 from antiphase.arrays.steering import Steered, Steering
 from antiphase.arrays.subbands import SubbandGrid
@@ -23,6 +23,7 @@ from antiphase.signals.segments import Joiner, in_chunks
 from antiphase.stateful import Stateful
 
 METHODS = ("guarded", "differencing", "mvdr", "superdirective", "sum")
+_FEWEST = 32  # snapshots in the band, or three for each sensor
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,17 +128,17 @@ class Beamformer(Stateful):
         if self.method == "sum" or len(spectra) == 1 or length < self._steering.shortest:
             return np.asarray(spectra.mean(axis=0))
         # A band too narrow to learn from borrows its neighbours.
-        band = self.band.widened(self._steering.observations / length)
+        band = self.band.widened(max(_FEWEST, 3 * len(spectra)) / length)
         gains = band.gains(size)
         bins = support(gains)
         passed = gains[bins].astype(spectra.real.dtype)
         subbands = SubbandGrid(len(passed), size * self._steering.subband_spacing(length))
         if self.method == "mvdr":
             blocks = subbands.split(spectra[:, bins] * passed)
-            beam = subbands.combine(Modes.of(subbands.covariances(blocks)).mvdr(), blocks)
+            modes = Modes.of(subbands.covariances(blocks), blocking_matrix(steered.across))
+            beam = subbands.combine(modes.mvdr()[:, None], blocks)[0]
         else:
-            gated = gate_clicks(spectra, size, band)[:, bins] * passed
-            beam = guarded(gated, passed, subbands, steered.segment, size)
+            beam = guarded(gate_clicks(spectra, size, band)[:, bins] * passed, passed, subbands, steered)
         spectrum = np.zeros(len(gains), spectra.dtype)
         spectrum[bins] = beam / passed
         return spectrum
@@ -227,10 +228,5 @@ def beamform(
         differences=differences,
         gains=gains,
     )
-    signal, done = np.empty(0), 0
-    for piece in former.stream(chunks):
-        if not done:
-            signal = np.empty(length, piece.dtype)
-        signal[done : done + len(piece)] = piece
-        done += len(piece)
+    signal = np.concatenate(list(former.stream(chunks)))
     return Beam(signal, former.dead, former.notes(), former.noisy, former.reversed)

@@ -10,12 +10,10 @@ from scipy import fft
 from antiphase.arrays.bands import support
 from antiphase.arrays.directions import Directions, beamwidth, bearing_span
 from antiphase.arrays.gate import gate_clicks
-from antiphase.arrays.geometry import Array
+from antiphase.arrays.geometry import Array, crossing_samples, phasors
 from antiphase.arrays.gsc import BETA
 from antiphase.arrays.health import SensorCheck
 from antiphase.arrays.matched_filter import Baseband, vertex
-from antiphase.arrays.snapshots import phasors
-from antiphase.arrays.steering import crossing_samples
 from antiphase.checks import Samples, within
 from antiphase.signals.segments import Segment
 from antiphase.signals.stft import squared

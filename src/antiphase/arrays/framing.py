@@ -6,10 +6,9 @@ import numpy as np
 from scipy import fft
 
 from antiphase.arrays.bands import Band, support
-from antiphase.arrays.geometry import Array
+from antiphase.arrays.geometry import Array, crossing_samples
 from antiphase.arrays.health import SensorCheck
 from antiphase.arrays.snapshots import Snapshots
-from antiphase.arrays.steering import crossing_samples
 from antiphase.checks import Samples
 from antiphase.signals.stft import half_overlapping, hann_spectra
 

@@ -16,9 +16,9 @@ _SPAN = 5  # samples over which power is taken, at least
 _ONSET = 3.0  # times the usual power, which Gaussian noise seldom reaches
 _GUARD = 2.0  # times the beam's power; neither a leak nor a pulse's edges reach this
 _ON_AXIS = 0.005  # a click is kept whatever the band, if the differences hear less than this share of it
-_HOLE = 3.0  # times a pulse's power that a click must add to the beam, since a hole is longer than its click
 _CELL, _CELLS = 20, 6  # samples at least; power that lasts for this many cells is no click
-_WORTHWHILE = 0.02  # the gate must lower the beam's noise by this share, after a steady target's loss
+_WORTHWHILE = 0.01  # the share of the power that clicks must hold, and of the beam that must go with them
+_MADE_UP = 24  # closures, over whose time the gain is 1 on average, so that a weak target keeps its level
 _COLOUR_GROUPS = 64
 _HEADROOM = 3.0  # noise outside the band is held to this multiple of the density inside
 _TINY = 1e-20
@@ -28,29 +28,26 @@ def gate_clicks(spectra: Samples, size: int, band: Band) -> Samples:
     """Steered complex64 (channels, bins) of `size` samples, less clicks. Only the band stays valid."""
     passed, mean = band.gains(size).astype(np.float32), spectra.mean(axis=0, keepdims=True)
     taming = _taming(squared(mean[0]), passed)
-    # `dilution` is a click's power where the gate listens, over its power in the beam.
     if band.high >= 2 * band.low:
-        span = max(_SPAN, round(1 / band.width))
-        witness, dilution = (spectra - mean) * passed, float(len(spectra))
+        span, witness = max(_SPAN, round(1 / band.width)), (spectra - mean) * passed
     else:
         stopped = 1 - band.gains(size, (band.width / 2, band.width / 2)).astype(np.float32)
-        span, witness, dilution = _SPAN, mean * (taming * stopped), 0.5 / band.width - 1
+        span, witness = _SPAN, mean * (taming * stopped)
     power, cell = _power(fft.irfft(witness, size), span), max(_CELL, round(1 / band.width))
     threshold = _ONSET * np.maximum(_steady(power, cell), np.median(power[::cell])) + _TINY
-    if np.maximum(power - 2 * threshold, 0).sum() <= _WORTHWHILE / 2 * power.sum():  # Gaussian noise
+    if np.maximum(power - 2 * threshold, 0).sum() <= _WORTHWHILE * power.sum():  # Gaussian noise
         return spectra
 
     hold = 2 * span - 1  # samples over which the gate closes and opens, so that a click's tails go too
-    before, waves = mean * passed, fft.irfft(spectra * taming, size, overwrite_x=True)
-    beam, whole = _power(fft.irfft(before, size), span), waves.mean(axis=0, keepdims=True)
-    pulse = np.maximum(_steady(beam, cell) - _ONSET * np.median(beam[::cell]), 0)
+    waves = fft.irfft(spectra * taming, size, overwrite_x=True)
+    beam, whole = _power(fft.irfft(mean * passed, size), span), waves.mean(axis=0, keepdims=True)
     kept = np.where(_power(whole, span) > (1 - _ON_AXIS) * _power(waves, span), np.inf, _GUARD * beam)
-    threshold += ndimage.maximum_filter1d(kept, hold + 2) + _HOLE * dilution * pulse
+    threshold += ndimage.maximum_filter1d(kept, hold + 2)
     share = ndimage.minimum_filter1d(np.minimum(threshold / (power + _TINY), 1), hold)
     gain = ndimage.uniform_filter1d(np.maximum(2 * share - 1, 0), hold)
+    gain /= np.maximum(ndimage.uniform_filter1d(gain, _MADE_UP * hold), 0.5)
     gated = fft.rfft(waves * gain)
-    after = gated.mean(axis=0) * passed
-    helps = np.vdot(after, after).real < (1 - _WORTHWHILE) * gain.mean() ** 2 * np.vdot(before, before).real
+    helps = np.linalg.norm(gated.mean(axis=0) * passed) < (1 - _WORTHWHILE) * np.linalg.norm(mean * passed)
     return gated if helps else spectra
 
 

@@ -1,6 +1,8 @@
 """Where the sensors are, and when a plane wave reaches each."""
 
+import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -9,6 +11,7 @@ from numpy.typing import ArrayLike
 from antiphase.checks import MAX_CHANNELS, Samples, finite, floats, positive, whole, within
 
 SPEED_IN_WATER = 1500.0
+_LONGEST_CROSSING = 1 << 16  # samples
 _STRAIGHT = 1e-3  # sensors this far off a line, as a share of its length, are still on it
 
 
@@ -54,17 +57,17 @@ class Array:
     def __len__(self) -> int:
         return len(self.positions)
 
-    @property
+    @cached_property
     def offsets(self) -> Samples:
         """The positions from the array's centre, which is their mean."""
         return np.asarray(self.positions - self.positions.mean(axis=0))
 
-    @property
+    @cached_property
     def crossing_time(self) -> float:
         """Twice the seconds that sound takes from the centre to the farthest sensor."""
         return 2 * float(np.linalg.norm(self.offsets, axis=1).max()) / self.speed
 
-    @property
+    @cached_property
     def axis(self) -> Samples | None:
         """The unit vector that the sensors lie along, or None if they are not in a line."""
         _, extents, directions = np.linalg.svd(self.offsets, full_matrices=False)
@@ -73,6 +76,10 @@ class Array:
     def delays(self, bearing: float, elevation: float = 0.0) -> Samples:
         """The seconds by which a plane wave reaches each sensor after it reaches the centre."""
         return np.asarray(-self.offsets @ _toward(bearing, elevation) / self.speed)
+
+    def across(self, bearing: float) -> Samples:
+        """Each sensor's place across this bearing, or along a line. A small turn delays it in proportion."""
+        return np.asarray(self.offsets @ (toward(bearing + 90, 0) if (axis := self.axis) is None else axis))
 
     def aliasing_frequency(self, bearing: float = 0.0, elevation: float = 0.0) -> float:
         """The frequency in Hz above which sound from another direction can pass for sound from this one.
@@ -84,6 +91,16 @@ class Array:
         axis = self.axis
         slant = 1.0 if axis is None else abs(axis @ _toward(bearing, elevation))
         return float(self.speed / (np.median(gaps) * (1 + slant)))
+
+
+def crossing_samples(array: Array, fs: float) -> int:
+    crossing = math.ceil(array.crossing_time * fs)
+    if crossing > _LONGEST_CROSSING:
+        raise ValueError(
+            f"sound takes {crossing:,} samples to cross the array, above the limit of {_LONGEST_CROSSING:,}. "
+            "Check that positions are in metres and speed in m/s, or lower the sample rate"
+        )
+    return crossing
 
 
 def check_several(channels: int) -> None:
@@ -119,11 +136,20 @@ def advances(delays: Samples, size: int) -> Samples:
     return np.asarray(products.reshape(len(delays), -1)[:, :bins])
 
 
+def phasors(hertz: Samples, delays: Samples) -> Samples:
+    """`exp(2 pi j f delay)` as (bins, sensors, directions)."""
+    cycles = hertz[:, None, None] * np.ascontiguousarray(delays.T)
+    angles = (2 * np.pi * (cycles - np.rint(cycles))).astype(np.float32)
+    table = np.empty(angles.shape, np.complex64)
+    table.real, table.imag = np.cos(angles), np.sin(angles)
+    return table
+
+
 def _toward(bearing: float, elevation: float) -> Samples:
     return toward(within("bearing", bearing, -360, 360), within("elevation", elevation, -90, 90))
 
 
 def toward(bearings: Samples | float, elevations: Samples | float) -> Samples:
     """Unit vectors, with x, y and z on the last axis."""
-    across, up = np.radians(bearings), np.radians(elevations)
+    across, up = np.broadcast_arrays(np.radians(bearings), np.radians(elevations))
     return np.stack([np.sin(across) * np.cos(up), np.cos(across) * np.cos(up), np.sin(up)], axis=-1)

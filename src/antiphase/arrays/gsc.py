@@ -1,11 +1,14 @@
 """The weights of a generalised sidelobe canceller (GSC) whose norm is bounded.
 
-The weights are `w = q - a`: delay-and-sum q, less adaptive weights a that are orthogonal to it. While
+The weights are `w = q - a`: delay-and-sum q, less adaptive weights a on the outputs of a blocking matrix. While
 `|a|^2 <= beta |q|^2`, a wave of any level that delay-and-sum passes with gain b keeps a gain of at least
 
     b - sqrt(beta (1 - b^2))
 
 by the Cauchy-Schwarz inequality. At the edge of the main lobe, where b^2 is 1/2, that is 3.3 dB less than b.
+
+Echoes can lower b until that says little. But a target and its echoes still hold a wave from the main lobe,
+which the beam's derivative across the bearing hears. So what either of the two hears well is not cancelled.
 """
 
 from typing import NamedTuple, Self
@@ -13,10 +16,12 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from antiphase.checks import Samples
+from antiphase.signals.stft import squared
 
 BETA = 0.1  # enough to null a source in a sidelobe as high as -10 dB
 
 _SKIRT = 2 * BETA  # the |c|^2 of a source 8 dB down the main lobe
+_DERIVATIVE = 0.2  # its mean power over the main lobe, as a share of the beam's
 _LOADING = 1e-4
 _ROUNDING = 1e-12
 _TINY = 1e-60
@@ -24,9 +29,20 @@ _NEWTON_STEPS = 20
 _CLOSE = 1.01
 
 
-class Modes(NamedTuple):
-    """The principal components of what the blocking matrix passes, from the weakest to the strongest."""
+def blocking_matrix(across: Samples, derivative: float = 1.0) -> Samples:
+    """Orthogonal differences of the mean's norm, in columns.
 
+    The first is the beam's derivative, for sensors at these places `across` the bearing, times `derivative`.
+    """
+    basis = np.linalg.qr(np.column_stack([np.ones_like(across), across]), mode="complete").Q
+    basis[:, 1] *= derivative
+    return np.asarray(basis[:, 1:] / np.sqrt(len(across)))
+
+
+class Modes(NamedTuple):
+    """The principal components of what a blocking matrix passes, from the weakest to the strongest."""
+
+    blocking: Samples
     vectors: Samples
     """(..., modes, modes): each in a column, as a mixture of the blocking matrix's outputs."""
     powers: Samples
@@ -36,18 +52,20 @@ class Modes(NamedTuple):
     """(..., 1): the power of that beam."""
 
     @classmethod
-    def of(cls, covariance: Samples) -> Self:
+    def of(cls, covariance: Samples, blocking: Samples) -> Self:
         """From the (..., sensors, sensors) sums of `x x^H`, for channels x that are already steered."""
-        turned = _reflected(_reflected(covariance).mT).mT
-        powers, vectors = np.linalg.eigh(turned[..., 1:, 1:])
-        beam = turned[..., :1, 0].real
+        powers, vectors = np.linalg.eigh(blocking.T @ covariance @ blocking)
+        shared = covariance.mean(axis=-2)
+        beam = shared.real.mean(axis=-1, keepdims=True)
         floor = _ROUNDING * (beam + powers[..., -1:]) + _TINY
-        cross = (turned[..., :1, 1:] @ vectors)[..., 0, :].conj()
-        return cls(vectors, np.maximum(powers, floor), cross, beam)
+        cross = ((shared @ blocking)[..., None, :] @ vectors)[..., 0, :].conj()
+        return cls(blocking, vectors, np.maximum(powers, floor), cross, beam)
 
     def weights(self, adaptive: Samples) -> Samples:
         """(..., sensors) weights w for the beam `w^H x`, which subtracts so much of each mode."""
-        return _reflected(np.insert(-(self.vectors @ adaptive[..., None])[..., 0], 0, 1, axis=-1))
+        return np.asarray(
+            1 / len(self.blocking) - (self.vectors @ adaptive[..., None])[..., 0] @ self.blocking.T
+        )
 
     @property
     def outside(self) -> Samples:
@@ -55,47 +73,47 @@ class Modes(NamedTuple):
 
         A source that delay-and-sum passes with gain b needs a weight c with `|c|^2 = b^2 / (1 - b^2)`.
         """
-        return np.asarray((_SKIRT / np.maximum(abs(self.cross / self.powers) ** 2, _SKIRT)) ** 3)
+        scale = len(self.blocking) * (self.blocking[:, 0] @ self.blocking[:, 0])
+        heard = squared(self.cross / self.powers) + _DERIVATIVE * squared(self.vectors[..., 0, :]) / scale
+        return np.asarray((_SKIRT / np.maximum(heard, _SKIRT)) ** 3)
 
-    def guarded(self, snapshots: Samples | float) -> Samples:
+    @property
+    def spared(self) -> float:
+        """The beam's power in the modes that are not cancelled, over all subbands."""
+        return float(np.sum((1 - self.outside) * squared(self.cross) / self.powers))
+
+    def guarded(self, snapshots: Samples, peakiness: Samples) -> Samples:
         """The default beam's weights, for a covariance of so many independent snapshots.
 
         A mode goes if chance explains its share of the beam (the non-negative garrote), since it would fit the
         target. It also goes if it lies in the main lobe, which spares it and leaves the norm for the others.
+        Chance explains more by the `peakiness` of the beam's spectrum.
         """
         modes = self.powers.shape[-1]
-        explained = abs(self.cross) ** 2 / self.powers + _TINY
+        explained = squared(self.cross) / self.powers + _TINY
         left = np.maximum(self.beam - explained.sum(axis=-1, keepdims=True), 0)
-        chance = left / np.maximum(np.asarray(snapshots)[..., None] - modes, 1)
+        chance = left * peakiness[..., None] / np.maximum(snapshots[..., None] - modes, 1)
         significant = np.maximum(1 - max(1, np.log(modes)) * chance / explained, 0)
         return self.weights(bounded(significant * self.outside * self.cross, self.powers, BETA))
 
     def interferer(self) -> Samples:
         """For (subbands, ...) modes: weights that hear the strongest, as far as it is outside the main lobe."""
-        strongest = self.vectors[..., -1]
-        turns = np.angle(np.vecdot(strongest[:-1], strongest[1:]))  # an eigenvector's phase is arbitrary
-        scales = np.exp(-1j * np.cumsum([0, *turns])) * self.outside[:, -1]
-        return _reflected(np.insert(strongest * scales[:, None], 0, 0, axis=-1))
+        return np.asarray((aligned(self.vectors[..., -1]) * self.outside[:, -1:]) @ self.blocking.T)
 
     def mvdr(self) -> Samples:
         """The minimum-variance weights, with no bound and just enough diagonal loading to be stable."""
         return self.weights(self.cross / (self.powers + _LOADING * self.powers.sum(axis=-1, keepdims=True)))
 
 
-def _reflected(channels: Samples) -> Samples:
-    """The mean along the last axis, then the blocking matrix's orthogonal differences, of the mean's norm.
-
-    It is a Householder reflection over the root of the number of channels, and so its own transpose.
-    """
-    mean, root = channels.mean(axis=-1, keepdims=True), channels.shape[-1] ** 0.5
-    reflected = ((root * mean + channels[..., :1]) / (root + 1) - channels) / root
-    reflected[..., :1] = mean
-    return np.asarray(reflected)
+def aligned(vectors: Samples) -> Samples:
+    """An eigenvector for each subband, with its arbitrary phase turned to match the last one's."""
+    turns = np.angle(np.vecdot(vectors[:-1], vectors[1:]))
+    return np.asarray(vectors * np.exp(-1j * np.cumsum([0, *turns]))[:, None])
 
 
 def bounded(cross: Samples, powers: Samples, beta: float) -> Samples:
     """`cross / (powers + loading)`, with the least diagonal loading that keeps the squared norm within beta."""
-    squares, loaded = abs(cross) ** 2, powers
+    squares, loaded = squared(cross), powers
     for _ in range(_NEWTON_STEPS):  # on the reciprocal of the norm, which is nearly linear in the loading
         terms = squares / loaded**2 + _TINY
         norm = terms.sum(axis=-1, keepdims=True)

@@ -8,40 +8,48 @@ import numpy as np
 from scipy import fft, ndimage
 
 from antiphase.arrays.distortion import without_distortion
-from antiphase.arrays.gsc import Modes
+from antiphase.arrays.gsc import Modes, blocking_matrix
+from antiphase.arrays.steering import Steered
 from antiphase.arrays.subbands import SubbandGrid
 from antiphase.checks import Samples
-from antiphase.signals.segments import Segment
 from antiphase.signals.stft import squared
 
 _OVERSAMPLING = 1.5  # keeps most third-order products from folding back into the band
+_SPARE = 5  # differences; with more, the derivative can be spared, and a weight on it costs ever more
 _SPAN = 24  # samples over which power is taken, at least
 _STANDS_OUT = 4.0  # times the lower quartile of that power, which steady noise seldom reaches
 _WORTHWHILE = 2.0  # the factor by which pulses must raise the segment's power for a second fit
 
 
-def guarded(spectra: Samples, passed: Samples, subbands: SubbandGrid, segment: Segment, period: int) -> Samples:
-    """The beam's spectrum, from steered (sensors, bins) of a `period`-point FFT, band-passed by `passed`."""
-    size = fft.next_fast_len(min(int(_OVERSAMPLING * subbands.bins), period // 2 + 1), real=True)
-    first, filled = segment.margin / period, segment.length / period
+def guarded(spectra: Samples, passed: Samples, subbands: SubbandGrid, steered: Steered) -> Samples:
+    """The beam's spectrum, from the band's (sensors, bins), which have the gains `passed`."""
+    size = fft.next_fast_len(min(int(_OVERSAMPLING * subbands.bins), steered.size // 2 + 1), real=True)
+    first, filled = steered.segment.margin / steered.size, steered.segment.length / steered.size
     core = slice(int(first * size), int((first + filled) * size) + 1)
-    blocks, snapshots = subbands.split(spectra), subbands.widths * filled
+    blocks, blocking = (
+        subbands.split(spectra),
+        blocking_matrix(steered.across, min(1, _SPARE / (len(spectra) - 1))),
+    )
+    # On a long array a mode can be confined to one of so many parts of a subband, and fit a tone there.
+    resolved = 2 * subbands.widths / steered.size * steered.crossing
 
     def fit(training: Samples) -> tuple[Modes, Samples, Samples]:
-        modes = Modes.of(subbands.covariances(training))
-        beam = subbands.combine(modes.guarded(snapshots), blocks)
-        return modes, beam, fft.ifft(beam.astype(np.complex64), size)
+        """The modes, the beam's spectrum, and the waves of the beam and of the strongest interferer."""
+        modes = Modes.of(subbands.covariances(training), blocking)
+        peakiness = np.minimum(subbands.peakiness(training), resolved).clip(1)
+        weights = [modes.guarded(subbands.widths * filled, peakiness), modes.interferer()]
+        both = subbands.combine(np.stack(weights, axis=1), blocks)
+        return modes, both[0], fft.ifft(both.astype(np.complex64), size)
 
-    modes, beam, wave = fit(blocks)
+    modes, beam, (wave, interferer) = fit(blocks)
     # Weights that changed faster than a subband can would mix its neighbours into it.
     span = max(_SPAN, 2 * subbands.count)
     power = ndimage.uniform_filter1d(squared(wave), span)
     heard = power[core][:: span // 4]
     limit = _STANDS_OUT * np.sort(heard)[len(heard) // 4]
-    levelling = np.ones(size, np.float32)
-    if heard.sum() > _WORTHWHILE * np.minimum(heard, limit).sum() > 0:
+    if power.sum() > _WORTHWHILE * np.minimum(power, limit).sum() > 0:
         levelling = np.sqrt(limit / ndimage.maximum_filter1d(np.maximum(power, limit), span))
         levelling = ndimage.uniform_filter1d(levelling, span)
         levelled = fft.fft(fft.ifft(spectra, size) * levelling, overwrite_x=True)
-        modes, beam, wave = fit(subbands.split(levelled[:, : subbands.bins]))
-    return without_distortion(beam, wave, subbands.combine(modes.interferer(), blocks), passed, core)
+        _, beam, (wave, interferer) = fit(subbands.split(levelled[:, : subbands.bins]))
+    return without_distortion(beam, wave, interferer, passed, modes.spared / 2)  # subbands overlap

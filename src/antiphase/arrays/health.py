@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import fft, sparse
+from scipy import fft
+from scipy.spatial.distance import cdist
 
 from antiphase.arrays.bands import Band
-from antiphase.arrays.geometry import Array
+from antiphase.arrays.geometry import Array, phasors
 from antiphase.checks import Samples
 from antiphase.notes import Note
 
@@ -24,7 +25,7 @@ _WAVELENGTHS = 2.0  # ...this far apart
 _LAGS_A_CYCLE = 16
 _LEAKAGE = 0.02  # of a tone's power lies in the next block at most, and less by the square of the distance
 _FARTHEST_LEAK = 256  # blocks
-_EVIDENCE = 30.0  # coherent blocks, over all pairs
+_EVIDENCE = 30.0  # coherent blocks, over all pairs, of which one frequency may give a quarter
 _PLANE = 0.7  # of the neighbours' cross-spectra must fit one plane wave before a polarity is changed
 _TINY = 1e-30
 
@@ -56,7 +57,7 @@ class SensorCheck:
 
     def __init__(self, array: Array, fs: float, band: Band) -> None:
         places, count = array.offsets * fs / array.speed, len(array)  # in samples
-        apart = np.linalg.norm(places[:, None] - places, axis=2)
+        apart = cdist(places, places)
         nearest = np.argsort(apart + np.diag(np.full(count, np.inf)))[:, : min(_NEIGHBOURS, count - 1)]
         near = np.zeros((count, count), bool)
         np.put_along_axis(near, nearest, True, axis=1)
@@ -64,8 +65,6 @@ class SensorCheck:
         self._apart, self._nearest = apart[first, second], apart[np.arange(count), nearest[:, 0]]
         self._member = (first == np.arange(count)[:, None]) | (second == np.arange(count)[:, None])
         self._lags = (places[second] - places[first]) @ _SPHERE
-        self._sums = sparse.csr_array(self._member, dtype=float)
-        self._grid = (0, 0.0), np.empty(0), np.empty(0, int)
         self._band = Band(band.low / _AROUND, min(0.5, band.high * _AROUND))
         self._signs = np.ones(count, np.float32)
         self._fs, self._samples, self._faulty = fs, 0, np.zeros((len(Health._fields), count), int)
@@ -163,34 +162,27 @@ class SensorCheck:
         shared = cross[:, :count] * (np.outer(live[first] & live[second], (usual > leakage)[:count]) / means)
         shared *= np.maximum(abs(shared) ** 2 - 2 * _INCOHERENT, 0)
         masses = abs(shared).sum(axis=1)
-        if masses.sum() < _EVIDENCE:
+        if np.minimum(abs(shared).sum(axis=0), _EVIDENCE / 4).sum() < _EVIDENCE:
             return
-        if self._grid[0] != (count, width):
-            self._grid = (count, width), *_lag_grid(self._lags, count, width)
         # Each pair's cross-correlation (GCC), at the lag of a wave from each direction.
-        fits = (shared.view(float) @ self._grid[1]).take(self._grid[2])
+        step = 1 / (_LAGS_A_CYCLE * count * width)
+        places = np.rint(self._lags / step).astype(int)
+        lags = step * np.arange(-(reach := abs(places).max()), reach + 1)
+        correlations = (shared @ phasors(width * (np.arange(count) + 0.5), lags[:, None])[:, 0]).real
+        fits = np.take_along_axis(correlations, places + reach, axis=1)
         signs, least = self._signs.copy(), masses.mean() * self._member.sum(axis=1) / 2
         for _ in range(len(signs) // 2):
             signed = fits * (signs[first] * signs[second])[:, None]
             total = signed.sum(axis=0)
             if total.max() + least.min() > masses.sum():
                 break
-            gains = (total - 2 * (self._sums @ signed)).max(axis=1) - total.max()
+            gains = (total - 2 * (self._member @ signed)).max(axis=1) - total.max()
             sensor = np.argmax(gains)
             if gains[sensor] <= least[sensor]:
                 break
             signs[sensor] *= -1
             if total.max() + gains[sensor] > _PLANE * masses.sum():
                 self._signs = signs * (1 if signs @ live >= 0 else -1)
-
-
-def _lag_grid(lags: Samples, count: int, width: float) -> tuple[Samples, Samples]:
-    """A matrix from blocks' real and imaginary parts to a grid of lags, and where `lags` lie in its product."""
-    step = 1 / (_LAGS_A_CYCLE * count * width)
-    places = np.rint(lags / step).astype(int)
-    reach = abs(places).max()
-    turns = np.outer(np.arange(-reach, reach + 1), np.arange(count) + 0.5) * (2j * np.pi * width * step)
-    return np.exp(turns).view(float).T, places + reach + len(turns) * np.arange(len(lags))[:, None]
 
 
 def _middle(values: Samples) -> Samples:

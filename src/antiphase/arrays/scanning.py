@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 from antiphase.arrays.bands import Band
 from antiphase.arrays.directions import Directions, beamwidth, is_compact
 from antiphase.arrays.framing import FRAMES_A_STRETCH, Framing
-from antiphase.arrays.geometry import Array, check_array, check_channels
-from antiphase.arrays.snapshots import Snapshots, phasors
+from antiphase.arrays.geometry import Array, check_array, check_channels, phasors
+from antiphase.arrays.snapshots import Snapshots
 from antiphase.arrays.sources import PROBES, Contacts, apart, link, significant
 from antiphase.arrays.spatial import Capon, Music, Spectra, Sum
 from antiphase.arrays.track import Track

@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from antiphase.arrays.geometry import phasors
 from antiphase.checks import Samples
 from antiphase.signals.stft import squared
 
@@ -97,12 +98,3 @@ def steering(hertz: Samples, delays: Samples) -> Iterator[tuple[slice, Samples]]
     for start in range(0, len(hertz), size):
         yield slice(start, start + size), table[: len(hertz) - start]
         table *= turn
-
-
-def phasors(hertz: Samples, delays: Samples) -> Samples:
-    """`exp(2 pi j f delay)` as (bins, sensors, directions)."""
-    cycles = hertz[:, None, None] * np.ascontiguousarray(delays.T)
-    angles = (2 * np.pi * (cycles - np.rint(cycles))).astype(np.float32)
-    table = np.empty(angles.shape, np.complex64)
-    table.real, table.imag = np.cos(angles), np.sin(angles)
-    return table

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from antiphase.arrays.snapshots import MODEL_ERROR, Snapshots, phasors
+from antiphase.arrays.geometry import phasors
+from antiphase.arrays.snapshots import MODEL_ERROR, Snapshots
 from antiphase.arrays.track import Track
 from antiphase.checks import Samples
 from antiphase.signals.stft import squared

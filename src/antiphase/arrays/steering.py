@@ -1,6 +1,5 @@
 """The front end that every method shares: segments, sensor health and true fractional delays."""
 
-import math
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -9,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 
 from antiphase.arrays.bands import Band
-from antiphase.arrays.geometry import Array, advances
+from antiphase.arrays.geometry import Array, advances, crossing_samples, toward
 from antiphase.arrays.health import SensorCheck
 from antiphase.arrays.track import Track
 from antiphase.checks import Samples
@@ -19,7 +18,6 @@ _RINGING = 3  # reciprocal skirts, after which the band-pass has died away
 _MARGINS = (128, 1 << 16)  # samples; the least is for the tails of a fractional delay
 _MARGINS_A_SEGMENT = 8
 _TRACK_HOP = 64  # samples from one steering of a moving beam to the next, at least
-_LONGEST_CROSSING = 1 << 16  # samples
 _SEGMENT_SAMPLES = 1 << 14  # fewer, and the calls cost as much as the arithmetic
 _SEGMENT_VALUES = 1 << 22  # over all channels, which bounds memory
 _OBSERVATIONS_A_SENSOR = 8  # in a subband: estimating the weights then costs about 0.1 dB
@@ -37,6 +35,9 @@ class Steered(NamedTuple):
     """(live sensors, bins), in units of `scale`, and before any band-pass."""
     delays: Samples
     """Those of the live sensors at the segment's middle, in samples."""
+    across: Samples
+    """Their places across the bearing there."""
+    crossing: int
     size: int
     scale: float
 
@@ -63,7 +64,7 @@ class Steering:
     """Steers a stream, in segments just long enough to learn the noise from, so that changes are followed."""
 
     def __init__(self, array: Array, fs: float, bearing: float | Track, elevation: float, band: Band) -> None:
-        crossing = crossing_samples(array, fs)
+        self._crossing = crossing = crossing_samples(array, fs)
         self.array, self.fs, self.bearing, self.elevation = array, fs, bearing, elevation
         self.sensors = SensorCheck(array, fs, band)
         self._hop = fft.next_fast_len(max(_TRACK_HOP, crossing), real=True)
@@ -94,21 +95,28 @@ class Steering:
             tapered, scale = segment.tapered(needed, dtype)
             spectra = fft.rfft(tapered)
             health = self.sensors.judge_spectra(spectra, segment.length)
+            middle = (segment.start + segment.length / 2) / self.fs
+            bearing = float(self.bearing.at(middle)) if isinstance(self.bearing, Track) else self.bearing
+            delays = self.array.delays(bearing, self.elevation) * self.fs
             if isinstance(self.bearing, Track):
                 spectra = fft.rfft(self._followed(tapered, segment.start - segment.margin, self.bearing))
-                delays = self._delays(self.bearing.at((segment.start + segment.length / 2) / self.fs))
             else:
-                delays = self._delays(self.bearing)
                 if needed != size:
                     size, phases = needed, advances(delays, needed).astype(spectra.dtype)
                 spectra *= phases
             signs, live = health.signs if turn else abs(health.signs), health.live
             if signs.min() < 1:
                 spectra = spectra[live] * signs[live, None]
-            yield Steered(segment, signs, spectra, delays[live], needed, scale)
-
-    def _delays(self, bearing: float | Samples) -> Samples:
-        return self.array.delays(float(bearing), self.elevation) * self.fs
+            yield Steered(
+                segment,
+                signs,
+                spectra,
+                delays[live],
+                self.array.across(bearing)[live],
+                self._crossing,
+                needed,
+                scale,
+            )
 
     def _followed(self, waves: Samples, start: int, track: Track) -> Samples:
         """(sensors, samples) steered along a track, by overlap-add of Hann frames padded for their delays."""
@@ -116,24 +124,12 @@ class Steering:
         count = -(-length // hop) + 1
         window = np.pad(np.r_[rise(hop), rise(hop)[::-1]], hop).astype(waves.dtype)
         frames = sliding_window_view(excerpt(waves, -2 * hop, (count + 1) * hop), 4 * hop, axis=1)[:, ::hop]
-        bearings = np.radians(track.at((start + hop * np.arange(count)) / self.fs))
-        up, east, north = (self.array.delays(*way) * self.fs for way in ((0, 90), (90, 0), (0, 0)))
-        slope = np.radians(self.elevation)
-        delays = np.cos(slope) * (np.outer(east, np.sin(bearings)) + np.outer(north, np.cos(bearings)))
+        bearings = track.at((start + hop * np.arange(count)) / self.fs)
+        delays = self.array.offsets @ toward(bearings, self.elevation).T * (-self.fs / self.array.speed)
         spectra = fft.rfft(frames * window)
-        spectra *= advances((delays + np.sin(slope) * up[:, None]).ravel(), 4 * hop).reshape(spectra.shape)
+        spectra *= advances(delays.ravel(), 4 * hop).reshape(spectra.shape)
         pieces = fft.irfft(spectra, overwrite_x=True).reshape(sensors, count, 4, hop)
         joined = np.zeros((sensors, count + 3, hop), waves.dtype)
         for part in range(4):
             joined[:, part : part + count] += pieces[:, :, part]
         return joined.reshape(sensors, -1)[:, 2 * hop : 2 * hop + length]
-
-
-def crossing_samples(array: Array, fs: float) -> int:
-    crossing = math.ceil(array.crossing_time * fs)
-    if crossing > _LONGEST_CROSSING:
-        raise ValueError(
-            f"sound takes {crossing:,} samples to cross the array, above the limit of {_LONGEST_CROSSING:,}. "
-            "Check that positions are in metres and speed in m/s, or lower the sample rate"
-        )
-    return crossing

@@ -3,6 +3,7 @@
 import numpy as np
 
 from antiphase.checks import Samples
+from antiphase.signals.stft import squared
 
 
 class SubbandGrid:
@@ -10,24 +11,31 @@ class SubbandGrid:
 
     def __init__(self, bins: int, spacing: float) -> None:
         self.bins = bins
-        self.hop = -(-bins // max(2, round(bins / spacing)))
+        self.hop = -(-bins // max(2, round(bins / max(spacing, 1))))
         self.count = -(-bins // self.hop)
         ends = np.minimum(self.hop * np.arange(self.count + 1), bins)
-        self.widths = ends[2:] - ends[:-2]
+        self.widths, self.centres = ends[2:] - ends[:-2], ends[1:-1] - 0.5
 
-    def split(self, spectra: Samples) -> Samples:
-        """(channels, bins) as (blocks, channels, bins of one), in double precision."""
-        padded = np.zeros((len(spectra), self.count * self.hop), complex)
+    def split(self, spectra: Samples, dtype: type = complex) -> Samples:
+        """(channels, bins) as (blocks, channels, bins of one)."""
+        padded: Samples = np.zeros((len(spectra), self.count * self.hop), dtype)
         padded[:, : self.bins] = spectra
-        return padded.reshape(-1, self.count, self.hop).transpose(1, 0, 2)
+        return padded.reshape(-1, self.count, self.hop).swapaxes(0, 1)
 
     def covariances(self, blocks: Samples) -> Samples:
         """The sums of `x x^H`, as (subbands, channels, channels)."""
-        sums = blocks @ blocks.conj().transpose(0, 2, 1)
+        sums = blocks @ blocks.conj().mT
         return np.asarray(sums[:-1] + sums[1:])
 
+    def peakiness(self, blocks: Samples) -> Samples:
+        """The kurtosis of the channels' mean in each subband, over white noise's. A tone raises it."""
+        powers = squared(blocks.mean(axis=1))
+        first, second = (sums[:-1] + sums[1:] for sums in (powers.sum(axis=1), np.vecdot(powers, powers)))
+        return np.asarray(self.widths * second / (2 * first**2 + np.finfo(float).tiny))
+
     def combine(self, weights: Samples, blocks: Samples) -> Samples:
-        """The spectrum `w^H x`, for (subbands, channels) weights that slide from one to the next."""
+        """The spectra `w^H x` as (beams, bins), for (subbands, beams, channels) weights."""
         held = np.concatenate([weights[:1], weights, weights[-1:]]).conj()
-        start, change = (np.stack([held[:-1], np.diff(held, axis=0)], axis=1) @ blocks).transpose(1, 0, 2)
-        return np.asarray(start + change * ((np.arange(self.hop) + 0.5) / self.hop)).ravel()[: self.bins]
+        start, change = np.split(np.concatenate([held[:-1], np.diff(held, axis=0)], axis=1) @ blocks, 2, axis=1)
+        start += change * ((np.arange(self.hop) + 0.5) / self.hop).astype(blocks.real.dtype)
+        return start.swapaxes(0, 1).reshape(weights.shape[1], -1)[:, : self.bins]

@@ -4,10 +4,11 @@ It is the norm-bounded GSC, given the covariance of diffuse noise. So its weight
 """
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
-from antiphase.arrays.geometry import Array
-from antiphase.arrays.gsc import Modes, bounded
-from antiphase.arrays.steering import Steered, crossing_samples
+from antiphase.arrays.geometry import Array, crossing_samples
+from antiphase.arrays.gsc import Modes, blocking_matrix, bounded
+from antiphase.arrays.steering import Steered
 from antiphase.arrays.subbands import SubbandGrid
 from antiphase.checks import Samples, whole
 
@@ -31,22 +32,19 @@ class Superdirective:
 
     def spectrum(self, steered: Steered) -> Samples:
         bins = steered.spectra.shape[1]
-        subbands = SubbandGrid(bins, max(1, bins / self._count))
+        subbands = SubbandGrid(bins, bins / self._count)
         key = steered.size, steered.live.tobytes(), steered.delays.tobytes()
         if key != self._key:
             places = self._places[steered.live]
-            apart, lags = (
-                np.linalg.norm(places[:, None] - places, axis=2),
-                np.subtract.outer(*[steered.delays] * 2),
-            )
-            centres = (subbands.hop * np.arange(1, subbands.count) - 0.5) / steered.size
+            apart, lags = cdist(places, places), steered.delays[:, None] - steered.delays
+            centres = subbands.centres / steered.size
             batches = np.array_split(centres[:, None, None], 1 + len(centres) * apart.size // _VALUES_AT_ONCE)
             self._key, self._weights = key, np.concatenate([_weights(each, apart, lags) for each in batches])
             self._weights[0] = 1 / len(places)  # weights that jumped at 0 Hz would ring through the segment
-        return subbands.combine(self._weights, subbands.split(steered.spectra))
+        return np.asarray(subbands.combine(self._weights[:, None], subbands.split(steered.spectra))[0])
 
 
 def _weights(cycles: Samples, apart: Samples, lags: Samples) -> Samples:
     """For steered channels, in which diffuse noise has the coherence `sinc(2 f apart) exp(2 pi j f lag)`."""
-    modes = Modes.of(np.sinc(2 * cycles * apart) * np.exp(2j * np.pi * cycles * lags))
+    modes = Modes.of(np.sinc(2 * cycles * apart) * np.exp(2j * np.pi * cycles * lags), blocking_matrix(lags[0]))
     return modes.weights(bounded(modes.cross, modes.powers, len(apart) / WHITE_NOISE_GAIN - 1))
