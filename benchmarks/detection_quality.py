@@ -1,6 +1,6 @@
 """False alarms, the sensitivity of `search`, the resolution of scans, and bearings beside ObsPy's.
 
-    python benchmarks/detection_quality.py [alarms] [search] [resolution] [ghosts] [infrasound]
+    python benchmarks/detection_quality.py [alarms] [search] [resolution] [sources] [ghosts] [infrasound]
 
 The real recordings need ANTIPHASE_DATA.
 """
@@ -10,12 +10,16 @@ import functools
 import os
 
 import numpy as np
+from beams_drawn import FS, SHAPES, SPEED, Field, positions
 from measured import NOISES, folder, recording
-from scipy import fft
+from scipy import fft, special, stats
 
 import antiphase as ap
+from antiphase.arrays.directions import beamwidth
+from antiphase.arrays.geometry import advances
 from antiphase.arrays.scanning import METHODS
 from antiphase.arrays.scenes import PAPER_BAND, PAPER_FS, SCENES
+from antiphase.arrays.sources import apart
 from antiphase.cli.common import print_table
 from antiphase.files.positions import read_positions
 from antiphase.files.reading import open_signals
@@ -115,16 +119,7 @@ def alarms(trials, rng, names):
                 count[0] += sum(len(ap.detect(piece, pulse, fs, 0.05)) > 0 for piece in pieces)
                 count[1] += len(np.unique(ap.detect(signal, pulse, fs, 0.001, per=PULSE).times // PULSE))
         totals = trials * len(CUTS), trials * round(RECORD / PULSE - 1)
-        rows.append(
-            [
-                name,
-                *(
-                    percent(count, total)
-                    for column, total in zip(counts.T, totals, strict=True)
-                    for count in column
-                ),
-            ]
-        )
+        rows.append([name, *map(percent, counts.T.ravel(), np.repeat(totals, 2))])
     print_table(["noise", "CW, 5%", "LFM, 5%", "CW, 0.1%", "LFM, 0.1%"], rows, alarms.__doc__)
 
 
@@ -136,9 +131,24 @@ def crossing(found, low=-45.0, high=-5.0):
     return (low + high) / 2
 
 
+def bearing_bound(sea, noise):
+    """The Cramer-Rao bound on the deviation of the pulse's sine, if the noise is Gaussian."""
+    hertz, pulse, spectra = fft.rfftfreq(len(noise), 1 / sea.fs), fft.rfft(sea.clean), fft.rfft(noise, axis=0)
+    information = 0
+    for bins in np.array_split(np.flatnonzero((hertz >= sea.band[0]) & (hertz <= sea.band[1])), 9):
+        turn = -2j * np.pi * hertz[bins].mean()
+        wave = np.exp(turn * sea.array.delays(sea.bearing))
+        both = np.c_[wave, turn * sea.array.delays(90) * wave]
+        covariance = spectra[bins].T @ spectra[bins].conj() / (len(bins) - len(wave))
+        information += np.sum(abs(pulse[bins]) ** 2) * both.conj().T @ np.linalg.solve(covariance, both)
+    return np.sqrt(np.linalg.inv(information)[1, 1].real / 2)
+
+
 def search_trial(name, waveform, rng):
-    """The SNRs that `detect` and `search` need, the error in beams at 3 dB more, and any false alarms."""
-    sea = ap.scene(name, waveform, duration=1, arrival=0.45, bearing=rng.uniform(-25, 25), rng=rng)
+    """The SNRs that `detect` and `search` need; the error and its bound in beams at 3 dB more; false alarms."""
+    setting = {"duration": 1, "arrival": 0.45, "bearing": rng.uniform(-25, 25), "rng": rng.integers(1 << 32)}
+    sea = ap.scene(name, waveform, **setting)
+    width = 2 * 0.886 / len(sea.array)
     slack = 0.05 if waveform == "cw" else 0.002
 
     def known(snr):
@@ -148,13 +158,15 @@ def search_trial(name, waveform, rng):
     def errors(snr):
         hits = ap.search(sea.at_snr(snr).recording, sea.fs, sea.array, sea.template)
         sines = np.sin(np.radians(hits.bearings[abs(hits.times - sea.arrival) < slack]))
-        return abs(sines - np.sin(np.radians(sea.bearing))) / (2 * 0.886 / len(sea.array))
+        return abs(sines - np.sin(np.radians(sea.bearing))) / width
 
     needed = crossing(lambda snr: any(errors(snr) < 1))
     alarms = [
         len(ap.search(sea.noise, sea.fs, sea.array, each, band=sea.band)) > 0 for each in (sea.template, None)
     ]
-    return crossing(known), needed, errors(needed + 3).min(initial=1), *alarms
+    noise = ap.scene("endfire", **setting).noise if name == "shrimp" else sea.noise  # the same, less the snaps
+    bound = bearing_bound(sea.at_snr(needed + 3), noise) / width
+    return crossing(known), needed, errors(needed + 3).min(initial=1), bound, *alarms
 
 
 def search(trials, rng, names):
@@ -162,11 +174,16 @@ def search(trials, rng, names):
     rows = []
     for name in names or SCENES:
         waveforms = ["lfm", "cw"] * (trials // 10)
-        known, needed, errors, *alarms = np.array([search_trial(name, each, rng) for each in waveforms]).T
+        known, needed, errors, bounds, *alarms = np.array(
+            [search_trial(name, each, rng) for each in waveforms]
+        ).T
         levels = [f"{np.median(each):.1f}, {np.quantile(each, 0.9):.1f}" for each in (known, needed)]
-        counts = [f"{each.sum():.0f} of {len(each)}" for each in (errors <= 0.25, *alarms)]
-        rows.append([name, *levels, f"{np.mean(needed - known):.1f}", *counts])
-    header = ["scene", "detect", "search", "mean cost", "within 1/4 beam", "false alarms", "by energy"]
+        cost = f"{np.mean(needed - known):.2f} +- {2 * stats.sem(needed - known):.2f}"
+        allowed = special.erf(0.25 / bounds / np.sqrt(2))
+        counts = [f"{each.sum():.3g}" for each in (errors <= 0.25, allowed, *alarms)]
+        rows.append([name, *levels, cost, f"{np.sqrt(np.mean((errors / bounds) ** 2)):.2f}", *counts])
+    header = ["scene", "detect", "search", "mean cost", "error over bound", "within 1/4 beam", "bound allows"]
+    header += ["false alarms", "by energy"]
     print_table(header, rows, search.__doc__)
 
 
@@ -174,11 +191,11 @@ def resolution(trials, rng, names):
     """Two equal sources, 16 sensors, 2 s at 10 dB: the scans in percent that list both and no other."""
     array, fs, band, rows = ap.Array.line(16, 0.75), 8000, (900, 1000), []
     hertz = fft.rfftfreq(2 * fs, 1 / fs)[:, None]
-    for apart in (0.3, 0.5, 0.75, 1, 1.5):
+    for gap in (0.3, 0.5, 0.75, 1, 1.5):
         counts = np.zeros(len(METHODS))
         for _ in range(trials // 10):
             beam = 0.886 * array.speed / np.mean(band) / (len(array) * 0.75)  # between its half-power points
-            sines = rng.uniform(-0.7, 0.6) + np.array([0, apart * beam])
+            sines = rng.uniform(-0.7, 0.6) + np.array([0, gap * beam])
             spectra = fft.rfft(rng.normal(size=(2, 2 * fs, 1)), axis=1)
             turns = [np.exp(-2j * np.pi * hertz * array.delays(np.degrees(np.arcsin(sine)))) for sine in sines]
             heard = 10**0.5 * fft.irfft((spectra * turns).sum(axis=0), axis=0) + rng.normal(
@@ -186,9 +203,39 @@ def resolution(trials, rng, names):
             )
             for index, method in enumerate(METHODS):
                 found = np.sort(np.sin(np.radians(ap.scan(heard, fs, array, band, method=method).peaks)))
-                counts[index] += len(found) == 2 and all(abs(found - sines) < apart * beam / 3)
-        rows.append([apart, *(f"{100 * count / (trials // 10):.0f}" for count in counts)])
+                counts[index] += len(found) == 2 and all(abs(found - sines) < gap * beam / 3)
+        rows.append([gap, *(f"{100 * count / (trials // 10):.0f}" for count in counts)])
     print_table(["beamwidths apart", *METHODS], rows, resolution.__doc__)
+
+
+def source_trial(rng):
+    """The sources in a drawn scene, how many the scan lists within a third of a beam, and its other peaks."""
+    shape, sensors, high = rng.choice(SHAPES), round(2 ** rng.uniform(2, 5)), rng.uniform(1500, 3500)
+    places = positions(shape, sensors, rng) * SPEED / high * rng.uniform(0.15, 0.5)
+    array, band, line = ap.Array(places, SPEED), (high * rng.uniform(0.1, 0.7), high), "line" in shape
+    real = ap.Array(places + rng.normal(size=places.shape) * SPEED / high * 0.01, SPEED)
+    field, heard = Field(real, 8000, band, rng), 0
+    bearings = rng.permutation([-45, 0, 45] if line else [-120, 0, 120])[: rng.integers(1, 3 + (sensors > 6))]
+    bearings = bearings + rng.uniform(-10, 10, len(bearings))
+    for bearing in bearings:
+        delays = real.delays(bearing, 0 if line else rng.choice([0, 50]) * rng.random()) * FS
+        wave = field.wave(rng.choice(["noise", "noise", "bursts", "tone"])) * 10 ** rng.uniform(-0.3, 0)
+        heard = heard + fft.irfft(fft.rfft(wave) * advances(-delays, 8000))
+    for _ in range(rng.choice([0, 40])):  # a diffuse field
+        delays = real.delays(rng.uniform(-180, 180), np.degrees(np.arcsin(rng.uniform(-1, 1)))) * FS
+        heard = heard + 0.05 * fft.irfft(fft.rfft(field.coloured()) * advances(-delays, 8000))
+    heard = (heard + field.coloured(sensors) * 10 ** rng.uniform(-1.5, 0)).T * 10 ** rng.normal(
+        0, 0.03, sensors
+    )
+    misses = apart(ap.scan(heard, FS, array, band).peaks, bearings[:, None])
+    found = np.sum(misses.min(axis=1, initial=180) < np.clip(beamwidth(array, high) / 3, 2, 15))
+    return len(bearings), found, misses.shape[1] - found
+
+
+def sources(trials, rng, names):
+    """One to three sources on drawn arrays of 4 to 32 sensors, with errors, and half in a diffuse field."""
+    counts = np.sum([source_trial(rng) for _ in range(trials)], axis=0)
+    print_table(["sources", "listed", "other peaks"], [counts.tolist()], sources.__doc__)
 
 
 def ghosts(trials, rng, names):
@@ -239,7 +286,7 @@ def infrasound(trials, rng, names):
 
 
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (alarms, search, resolution, ghosts, infrasound)}
+    studies = {study.__name__: study for study in (alarms, search, resolution, sources, ghosts, infrasound)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("studies", nargs="*", default=list(studies))
     parser.add_argument("--trials", type=int, default=200)

@@ -158,6 +158,19 @@ def test_a_tone_at_the_edge_of_the_beam_is_kept_at_any_level(sensors, level):
     assert db(plain) - db(default) < (3.3 if level < 1 else 0.5)
 
 
+@pytest.mark.parametrize("sensors", [12, 48])
+def test_a_tone_that_its_echoes_hide_from_the_plain_beam_is_kept(sensors):
+    line, time = ap.Array.line(sensors, 0.75), np.arange(4000) / 8000
+    paths = ((0.8 / sensors, 1), (-0.8 / sensors, -0.45), (0.6, 0.5))  # the sine of the bearing, and the gain
+    waves = [gain * np.cos(2000 * np.pi * (time[:, None] - sine * line.delays(90))) for sine, gain in paths]
+    recording = 30 * sum(waves) + hiss(4000, sensors)
+    default, plain = (
+        ap.beamform(recording, 8000, line, 0, (800, 1200), method=method).signal
+        for method in ("guarded", "sum")
+    )
+    assert db(plain) < db(recording) - 6 and db(plain) - db(default) < 1
+
+
 @pytest.mark.parametrize(("band", "bearing"), [(None, 0), (None, 3), ((1000, 4000), 7), (PAPER_BAND, 0)])
 def test_clicks_from_the_main_lobe_are_kept_and_those_from_elsewhere_go(band, bearing):
     clicks = np.where(np.arange(8000) % 1000 == 500, 100.0, 0)

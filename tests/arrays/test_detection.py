@@ -4,8 +4,8 @@ from scipy import signal, stats
 from textbook import arrays as textbook
 
 import antiphase as ap
-from antiphase.arrays.detection import Detector, stretch_lengths
-from antiphase.arrays.matched_filter import Template
+from antiphase.arrays.detection import Detector, Listing
+from antiphase.arrays.template import Template
 
 FS = 20_000
 SWEEP, TONE = ap.lfm(3500, 4500, 0.1, FS), ap.cw(4000, 0.1, FS)
@@ -44,7 +44,7 @@ def test_doppler_is_measured():
 
 
 def test_a_pulse_on_the_border_of_two_stretches_is_found_once():
-    starts = stretch_lengths(Template(SWEEP).baseband.step, len(SWEEP))[0] + np.array([-3000, -1, 2500])
+    starts = Listing(Template(SWEEP).baseband, 400_000, 2000, 2000).length + np.array([-3000, -1, 2500])
     heard = in_noise(dict.fromkeys(starts, SWEEP), 400_000)
     hits = Detector(SWEEP, FS, len(heard), 1e-3).search(np.array_split(heard, 7))
     assert hits.times == pytest.approx(np.divide(starts, FS), abs=1e-4)
@@ -137,3 +137,27 @@ def test_silence_holds_nothing():
 def test_bad_input_is_named(arguments, words):
     with pytest.raises(ValueError, match=words):
         ap.detect(*arguments)
+
+
+def ringing(seed):
+    """Two seconds of hiss and 150 resonances, each struck once, at 4 kHz."""
+    rng, time = np.random.default_rng(seed), np.arange(800) / 4000
+    rings = {
+        start: rng.exponential(1.5) * np.exp(-time / 0.04) * np.sin(2 * np.pi * rng.uniform(400, 1600) * time)
+        for start in rng.integers(7200, size=150)
+    }
+    return in_noise(rings, 8000, seed)
+
+
+def test_noise_that_rings_raises_the_threshold_but_hides_no_loud_pulse():
+    tone = ap.cw(1000, 0.1, 4000)
+    assert sum(len(ap.detect(ringing(seed), tone, 4000, 0.01)) > 0 for seed in range(30)) <= 5  # a Gaussian model: 20
+    hits = ap.detect(ringing(0) + np.pad(5 * tone, 3800), tone, 4000, 0.01)
+    assert hits.times == pytest.approx([0.95], abs=0.02)
+    assert hits.threshold > 1.5 * ap.detect(in_noise({}, 8000), tone, 4000, 0.01).threshold
+
+
+def test_a_click_does_not_ring_on_in_a_band_that_reaches_0_hz():
+    sweep = ap.lfm(200, 800, 0.1, 4000)
+    heard = in_noise({1000: np.array([1e5]), 5000: sweep}, 8000)
+    assert ap.detect(heard, sweep, 4000, 1e-3).times == pytest.approx([1.25], abs=1e-3)

@@ -4,9 +4,10 @@ import soundfile
 from textbook import arrays as textbook
 
 import antiphase as ap
-from antiphase.arrays.scanning import METHODS, Scanner
-from antiphase.arrays.snapshots import Snapshots
+from antiphase.arrays.scanning import METHODS
+from antiphase.arrays.snapshots import Bins, Snapshots
 from antiphase.arrays.spatial import Capon, Music, Sum
+from antiphase.signals.segments import Chunks
 
 FS = 16_000
 
@@ -48,11 +49,8 @@ def test_silence_and_noise_have_no_peak(method):
 def test_each_spectrum_is_the_textbooks(method):
     line, rng = ap.Array.line(6, 0.04, 343), np.random.default_rng(1)
     frames = rng.normal(size=(40, 6, 2)) @ [1, 1j] + 5 * rng.normal(size=(40, 1))
-    heard, hertz, one = (
-        [Snapshots.joined([Snapshots.of(frames[None].astype("F"))])],
-        np.array([4287.5]),
-        np.ones(1),
-    )
+    hertz = np.array([4287.5])
+    heard = [Snapshots.joined([Snapshots.of(Bins(hertz, hertz > 0, np.ones(1)), frames[None].astype("F"))])]
     delays = np.array([line.delays(bearing) for bearing in range(-80, 90, 20)])
     waves, covariance = np.exp(-2j * np.pi * hertz * delays), frames.T @ frames.conj() / len(frames)
 
@@ -60,14 +58,14 @@ def test_each_spectrum_is_the_textbooks(method):
         return np.einsum("dm,mn,dn->d", waves.conj(), matrix, waves).real
 
     if method == "sum":
-        spectra, expected = Sum(heard, hertz, one), form(covariance) / 36
+        spectra, expected = Sum(heard), form(covariance) / 36
     elif method == "capon":
         loaded = covariance + 1e-3 * np.trace(covariance) / 6 * np.eye(6)
-        spectra, expected = Capon(heard, hertz, one), 1 / form(np.linalg.inv(loaded))
+        spectra, expected = Capon(heard), 1 / form(np.linalg.inv(loaded))
     else:
         levels = np.sqrt(np.diag(covariance))
         noise = np.linalg.eigh(covariance / np.outer(levels, levels))[1][:, :-1]
-        spectra, expected = Music(heard, hertz, one > 0, line), 1 / (form(noise @ noise.conj().T) / 6 + 1e-4)
+        spectra, expected = Music(heard, line), 1 / (form(noise @ noise.conj().T) / 6 + 1e-4)
     assert spectra.toward(delays)[0, 0] == pytest.approx(expected, rel=0.01)
 
 
@@ -120,7 +118,7 @@ def test_tracks_keep_their_courses_through_a_crossing():
 def test_the_chunks_change_nothing():
     line = ap.Array.line(8, 0.04, 343)
     heard = np.tile(source(line, 20), (3, 1))
-    pieces = Scanner(FS, line, len(heard), interval=1).scan(np.array_split(heard, 101))
+    pieces = ap.scan(Chunks(heard.shape, np.array_split(heard, 101)), FS, line, interval=1)
     assert pieces.power_db == pytest.approx(ap.scan(heard, FS, line, interval=1).power_db, abs=1e-4)
 
 

@@ -4,7 +4,8 @@ import pytest
 import antiphase as ap
 from antiphase.arrays.fan import bounded_mvdr
 from antiphase.arrays.gsc import BETA
-from antiphase.arrays.searching import Searcher, search
+from antiphase.arrays.searching import search
+from antiphase.signals.segments import Chunks
 
 
 def sea(noise, waveform, snr_db, bearing, arrival=0.2, duration=0.6, **setting):
@@ -34,7 +35,7 @@ def test_a_ring_with_a_dead_sensor_searches_all_round_in_pieces():
     angles = np.arange(7) * 2 * np.pi / 7
     scene = sea("diffuse", "lfm", -5, 178, array=ap.Array(0.2 * np.c_[np.cos(angles), np.sin(angles)]))
     heard = scene.recording * [1, 1, 0, 1, 1, 1, 1]
-    hits = Searcher(scene.fs, scene.array, len(heard), scene.template, 1e-3).search(np.array_split(heard, 9))
+    hits = search(Chunks(heard.shape, np.array_split(heard, 9)), scene.fs, scene.array, scene.template, 1e-3)
     assert hits.bearings % 360 == pytest.approx([178], abs=6)
 
 
@@ -77,3 +78,21 @@ def test_the_fans_weights_are_mvdrs_within_the_bound():
 def test_bad_input_is_named(options, words):
     with pytest.raises(ValueError, match=words):
         search(np.ones((999, 3)), 8000, ap.Array.line(3, 0.1), **options)
+
+
+def test_snaps_are_noise_to_the_energy_detector():
+    scene = sea("shrimp", "lfm", -5, 12, duration=1)
+    hits = search(scene.recording, scene.fs, scene.array, false_alarm=0.01, band=scene.band)
+    assert hits.times + hits.durations / 2 == pytest.approx([0.25], abs=0.03)
+
+
+def test_distortion_on_every_sensor_does_not_hide_a_pulse_behind_it():
+    scene = sea("pickup", "lfm", -22, 0)
+    hits = search(scene.recording, scene.fs, scene.array, scene.template, 1e-3)
+    assert hits.times == pytest.approx([0.2], abs=3e-4)
+
+
+@pytest.mark.parametrize("shape", [(1000, 3), (998, 3)])
+def test_pieces_must_make_up_their_shape(shape):
+    with pytest.raises(ValueError, match="do not make up"):
+        search(Chunks(shape, [np.ones((999, 3))]), 8000, ap.Array.line(3, 0.1))

@@ -4,209 +4,95 @@ Pulses and noise are estimated in turn. Each round subtracts the pulses, whitens
 pulse's time and amplitude, drops those below the threshold and adds the peaks above it (CLEAN, or RELAX).
 """
 
-from collections.abc import Iterator
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy import fft, ndimage
 
-from antiphase.arrays import cfar
-from antiphase.arrays.matched_filter import Template, between, envelope, impulses, main_lobe, vertex
-from antiphase.arrays.whitening import LEVEL_CELLS, NoiseWhitener, Smoother, noise_density
+from antiphase.arrays.cfar import Budget
+from antiphase.arrays.matched_filter import MatchedFilter
+from antiphase.arrays.template import Template, between, envelope, impulses, main_lobe, vertex
 from antiphase.checks import Samples
 from antiphase.signals.stft import squared
 
 _ROUNDS = 12
 _SETTLED = 0.3  # of the noise's power: a smaller correction changes nothing
-_ROOM = 0.25  # of the time
-_HUMP = 1.5  # times the spectrum around: the true peak may be too narrow to see, and higher
 _CROWD = 3  # main lobes, within which one peak is added in each round
 _TINY = 1e-30
 
-PULSE = np.dtype([("lag", float), ("copy", int), ("amplitude", complex), ("ratio", float)])
-"""`ratio` is the power at the filter's output over the noise's."""
+# The ratio is the power at the filter's output over the noise's, and 0 until the pulse has been tested.
+_PULSE = np.dtype([("lag", float), ("copy", int), ("amplitude", complex), ("ratio", float)])
 
 
 class Arrivals(NamedTuple):
-    pulses: Samples
-    """Of the type `PULSE`, in order of time."""
-    snrs: Samples
+    table: Samples
+    """A row for each, in order of time: its lag, score, SNR, Doppler and amplitude. A search adds to them."""
     trace: Samples
-    """The ratio at each lag."""
+    """The score at each lag."""
     threshold: float
-    cells: float
-    """The independent values of noise in the band while a pulse lasts."""
-
-    def score(self, ratio: Samples | float) -> Samples:
-        """The pulse's share of the energy."""
-        return np.asarray(ratio / (ratio + self.cells))
 
 
-class _Round:
-    """The matched filter for the noise that some pulses leave. The `first` takes narrow peaks for pulses."""
-
-    def __init__(
-        self,
-        template: Template,
-        residual: Samples,
-        pulses: Samples,
-        budget: cfar.Budget,
-        *,
-        first: bool = False,
-    ) -> None:
-        self.template, self.size, length = template, template.size(len(residual)), template.length
-        # A pulse that differs from the template leaves a trace, so the noise is best learnt between pulses.
-        gaps = ~_covered(pulses["lag"], length, len(residual))
-        censored = gaps.mean() >= _ROOM
-        trusted = gaps if censored else np.ones_like(gaps)
-        smooth = Smoother.suiting(self.size, int(trusted.sum()), length, robust=first)
-        passed = template.baseband.gains(self.size) ** 2
-        density = noise_density(residual, trusted, length, passed, smooth)
-        middle = template.spectrum(len(template.dopplers) // 2, self.size)
-        self.whitener, white = NoiseWhitener.fit(residual, density, passed, squared(middle), limit=not first)
-        self._bins, self._density = smooth.bins, density + _TINY
-        self.spectrum = fft.fft(white, self.size)
-        self.middle = middle * self.whitener.colour
-
-        self._samples = float(self.whitener.active @ trusted) + _TINY
-        self._between = 0.0 if first else float(self.whitener.active @ gaps)
-        self._own = squared(fft.fft(white * gaps, self.size) if len(pulses) else self.spectrum)
-        self._pooled = smooth(self._own if censored else squared(self.spectrum)) + _TINY
-        heard = squared(self.middle) * self._pooled + _TINY  # the output's spectrum
-        self.first, self.occupancy = first, cfar.occupancy(heard)
-        cells = self._samples * cfar.occupancy(smooth._replace(lines=1)(heard))
-        self._left = 1 if censored else max(1 - len(pulses) / max(cells, 1), 0.5)  # a fit takes a cell of noise
-        self._pooled_cells = max(cells * self._left, 1)
-
-        occupied = cfar.occupancy(self._pooled)
-        self.cells = occupied * length
-        self.correlation = abs(fft.ifft(heard / heard.max()))
-        self._nats = budget.nats(self.correlation[: length + 1], template.baseband.step, template.likenesses)
-        self._usual = self._jointly(self._reference(self.middle)[1])
-        self.threshold = cfar.threshold(self._nats, self._usual)
-        # A pulse that is not yet subtracted is among its own reference cells.
-        self.lowered = self.threshold / (1 + self.threshold / self._usual)
-
-    def filter(self, copy: int) -> Samples:
-        return np.asarray(self.template.spectrum(copy, self.size) * self.whitener.colour)
-
-    def outputs(self, spectrum: Samples) -> Iterator[tuple[Samples, Samples, float]]:
-        """For each Doppler copy: its filter, the output, and the noise's power there."""
-        for copy in range(len(self.template.dopplers)):
-            matched = self.middle if copy == len(self.template.dopplers) // 2 else self.filter(copy)
-            power, cells = self._reference(matched)
-            power *= cfar.threshold(self._nats, self._jointly(cells)) / self.threshold
-            yield matched, fft.ifft(spectrum * matched.conj(), overwrite_x=True), power + _TINY
-
-    def gains(self) -> Samples:
-        """The output at each lag for a pulse there, if its whitened energy is 1."""
-        shape = squared(fft.ifft(self.middle))
-        levels = fft.rfft(self.whitener.level.astype(float), self.size)
-        return np.asarray(fft.irfft(levels * fft.rfft(shape / shape.sum()).conj(), self.size))
-
-    def _reference(self, matched: Samples) -> tuple[float, float]:
-        """The noise's power at the filter's output, and the number of cells that it rests on.
-
-        The filter's own output between the pulses is right for any spectrum. A short recording of a tone has
-        too few such cells, so those of neighbouring frequencies are pooled, unless the spectrum has a peak.
-        """
-        power = squared(matched) / self.size
-        own = float(power @ self._own) / (self._between or 1)
-        pooled = float(power @ self._pooled) / self._samples / self._left
-        # A periodogram's own scatter halves the cells that it seems to have.
-        cells = self._between * min(self.occupancy, 2 * cfar.occupancy(power * self._own))
-        if cells >= cfar.ENOUGH or self.first:
-            return (pooled, self._pooled_cells) if self.first else (own, cells)
-        if cfar.is_line(own, cells, pooled) or self._peaks[np.argmax(power / self.whitener.colour**2)] > _HUMP:
-            return max(own, pooled), max(cells, cfar.FEWEST)
-        return pooled, self._pooled_cells
-
-    @cached_property
-    def _peaks(self) -> Samples:
-        """How far the noise's spectrum stands above its surroundings."""
-        around = Smoother(min(3 * self._bins, self.size // 2) | 1)(self._density)
-        return np.asarray(self._density / (around + _TINY))
-
-    def _jointly(self, cells: float) -> float:
-        """The level at each moment is an estimate too."""
-        return 1 / (1 / cells + 1 / max(self.cells, LEVEL_CELLS))
-
-
-def find_arrivals(template: Template, wave: Samples, latest: float, budget: cfar.Budget) -> Arrivals:
+def find_arrivals(template: Template, wave: Samples, latest: float, budget: Budget) -> Arrivals:
     """The pulses that start at lags from 0 to `latest`."""
-    pulses, residual = np.empty(0, PULSE), wave
+    pulses, residual, gaps, lags, drops = np.empty(0, _PULSE), wave, None, round(latest) + 1, 0
+    size = template.size(len(wave))
     for count in range(_ROUNDS):
-        state = _Round(template, residual, pulses, budget, first=not count)
-        pulses, trace, settled = _revised(state, pulses, latest, adding=count < _ROUNDS - 2)
-        residual = wave - _synthesised(template, pulses, state.size)[: len(wave)] if len(pulses) else wave
-        if count and settled:
+        matched = MatchedFilter(template, residual, budget, gaps)
+        before, moved = len(pulses), _refit(matched, pulses, latest) if len(pulses) else 0
+        pulses = pulses[pulses["ratio"] > matched.threshold]
+        # What was dropped is noise, which this round's model lacks. It must not be added again and again.
+        dropped = len(pulses) < before
+        drops += dropped and not pulses.size
+        if not dropped and drops < 2 and count < _ROUNDS - 2:
+            pulses = _extended(matched, pulses, latest)
+        residual = wave - _synthesised(template, pulses, size)[: len(wave)] if len(pulses) else wave
+        gaps = _gaps(pulses["lag"], template.length, len(wave))
+        if count and len(pulses) == before and pulses["ratio"].all() and moved < _SETTLED:
             break
-    if len(pulses):
-        outputs = state.outputs(fft.fft(state.whitener(wave), state.size))
-        trace = np.zeros_like(trace)
-        for _, output, power in outputs:
-            np.maximum(trace, squared(output[: len(trace)]) / power, out=trace)
     running, starts = np.append(0, np.cumsum(squared(residual), dtype=float)), pulses["lag"].astype(int)
-    noise = running.take(starts + template.length, mode="clip") - running[starts]
-    return Arrivals(pulses, squared(pulses["amplitude"]) / (noise + _TINY), trace, state.threshold, state.cells)
+    snrs = squared(pulses["amplitude"]) / (
+        running.take(starts + template.length, mode="clip") - running[starts] + _TINY
+    )
+    columns = pulses["lag"], matched.score(pulses["ratio"]), snrs, template.dopplers[pulses["copy"]]
+    trace = matched.best(fft.fft(matched.whitener(wave), size) if len(pulses) else matched.spectrum, lags)[0]
+    table = np.column_stack([*columns, abs(pulses["amplitude"])])
+    return Arrivals(table, matched.score(trace), float(matched.score(matched.threshold)))
 
 
-def _revised(state: _Round, pulses: Samples, latest: float, *, adding: bool) -> tuple[Samples, Samples, bool]:
-    """The pulses after one round, the ratio at each lag without them, and whether nothing changed."""
-    template, lags = state.template, round(latest) + 1
-    best = np.zeros(lags, np.float32)
-    copies, amplitudes = np.zeros(lags, int), np.zeros(lags, np.complex64)
-    pulses, moved, needed = pulses.copy(), 0.0, np.full(len(pulses), state.threshold)
-    gains = state.gains() if len(pulses) else None
-    for copy, (matched, output, power) in enumerate(state.outputs(state.spectrum)):
-        ratio, energy = squared(output[:lags]) / power, float(squared(matched).mean()) + _TINY
-        near = cfar.clutter(ratio, state.occupancy, template.length * (not state.first))
-        ratio /= near
-        better = ratio > best
-        best[better], copies[better], amplitudes[better] = ratio[better], copy, output[:lags][better] / energy
-        if gains is not None and (own := pulses["copy"] == copy).any():
-            before, gain = pulses[own], energy * gains[np.rint(pulses["lag"][own]).astype(int)]
-            shape = fft.ifft(squared(matched)) / energy
-            lag, peak = _refitted(output, shape, before["lag"], before["amplitude"] * gain, latest, template)
-            shift = (lag - before["lag"]) / template.resolution
-            moved = max(
-                moved, np.max(squared(peak - before["amplitude"] * gain) + squared(peak * shift)) / power
-            )
-            pulses["lag"][own], pulses["amplitude"][own] = lag, peak / (gain + _TINY)
-            pulses["ratio"][own] = squared(peak) / power
-            needed[own] *= near[np.rint(lag).astype(int)]
+def _refit(matched: MatchedFilter, pulses: Samples, latest: float) -> float:
+    """Put each pulse back into the residual's output, and move it to its peak. Returns the largest change."""
+    resolution, moved = matched.template.resolution, 0.0
+    offsets = np.arange(-int(resolution / 2) - 1, int(resolution / 2) + 2)
+    for copy, (spectrum, output, power) in enumerate(matched.outputs(matched.spectrum)):
+        if not (own := pulses["copy"] == copy).any():
+            continue
+        lags, shape = pulses["lag"][own], fft.ifft(squared(spectrum))
+        levelled = pulses["amplitude"][own] * (gains := matched.gains[np.rint(lags).astype(int)])
+        heights = abs(between(output, lags[:, None] + offsets) + levelled[:, None] * shape[offsets])
+        tops = 1 + np.argmax(heights[:, 1:-1], axis=1)
+        around = np.take_along_axis(heights, tops[:, None] + [-1, 0, 1], axis=1)
+        found = np.clip(lags + offsets[tops] + vertex(around), 0, latest)
+        peaks, energy = between(output, found) + levelled * between(shape, found - lags), shape[0].real + _TINY
+        changes = squared(peaks - levelled * energy) + squared(peaks * (found - lags) / resolution)
+        moved = max(moved, changes.max() / power)
+        pulses["lag"][own], pulses["amplitude"][own] = found, peaks / (gains * energy)
+        pulses["ratio"][own] = squared(peaks) / power
+    return moved
 
-    count, pulses = len(pulses), pulses[pulses["ratio"] > needed]
-    # What was dropped is noise, and this round's model lacks it.
-    peaks = np.flatnonzero(best > state.lowered) if adding and len(pulses) == count else np.empty(0, int)
-    if not len(peaks) and not len(pulses):
-        return pulses, best, not count
+
+def _extended(matched: MatchedFilter, pulses: Samples, latest: float) -> Samples:
+    """These pulses and the residual's peaks, less any within the main lobe or sidelobes of a stronger one."""
+    template, shape = matched.template, matched.correlation
+    best, copies, amplitudes = matched.best(matched.spectrum, round(latest) + 1)
+    if not len(peaks := np.flatnonzero(best > matched.lowered)) and len(pulses) < 2:
+        return pulses
     reach = max(1, round(min(_CROWD * template.resolution, max(template.resolution, 0.9 * template.length))))
     peaks = peaks[best[peaks] == ndimage.maximum_filter1d(best, 2 * reach + 1)[peaks]]
-    new = np.zeros(len(peaks), PULSE)
-    around = np.sqrt(np.pad(best, 1, mode="reflect" if lags > 1 else "edge")[peaks[:, None] + np.arange(3)])
-    new["lag"], new["copy"] = np.clip(peaks + vertex(around), 0, latest), copies[peaks]
-    new["amplitude"] = amplitudes[peaks] / ((state.gains() if gains is None else gains)[peaks] + _TINY)
-    kept = _resolved(state, pulses, new)
-    return kept, best, len(kept) == count and bool(kept["ratio"].all()) and moved < _SETTLED
+    new = np.zeros(len(peaks), _PULSE)
+    shifts = vertex(np.sqrt(np.pad(best, 1, mode="reflect")[peaks[:, None] + np.arange(3)]))
+    new["lag"], new["copy"] = np.clip(peaks + shifts, 0, latest), copies[peaks]
+    new["amplitude"] = amplitudes[peaks] / matched.gains[peaks]
 
-
-def _refitted(
-    output: Samples, shape: Samples, lags: Samples, peaks: Samples, latest: float, template: Template
-) -> tuple[Samples, Samples]:
-    """The lag and the height of each pulse's peak, once it is put back into the residual's `output`."""
-    reach = int(template.resolution / 2) + 1
-    offsets, rows = np.arange(-reach, reach + 1), np.arange(len(lags))[:, None]
-    heights = abs(between(output, lags[:, None] + offsets) + peaks[:, None] * shape[offsets])
-    tops = 1 + np.argmax(heights[:, 1:-1], axis=1)
-    found = np.clip(lags + offsets[tops] + vertex(heights[rows, tops[:, None] + [-1, 0, 1]]), 0, latest)
-    return found, between(output, found) + peaks * between(shape, found - lags)
-
-
-def _resolved(state: _Round, pulses: Samples, new: Samples) -> Samples:
-    """Those pulses that lie outside the main lobes of stronger ones, and above their sidelobes."""
-    template, shape = state.template, state.correlation
     sidelobes = np.maximum(template.sidelobes, envelope(shape / shape[0], len(template.sidelobes)))
     resolution = min(max(template.resolution, main_lobe(shape)), template.length)
     ranked = np.concatenate([each[np.argsort(-abs(each["amplitude"]))] for each in (pulses, new)])
@@ -217,9 +103,8 @@ def _resolved(state: _Round, pulses: Samples, new: Samples) -> Samples:
             near = order[slice(*np.searchsorted(lags, [lag - len(sidelobes) + 1, lag + len(sidelobes) - 1]))]
             near = near[near > rank]
             apart = abs(ranked["lag"][near] - lag)
-            kept[near] &= (apart >= resolution) & (
-                strengths[near] > strengths[rank] * sidelobes[apart.astype(int)]
-            )
+            above = strengths[near] > strengths[rank] * sidelobes[apart.astype(int)]
+            kept[near] &= (apart >= resolution) & above
     return ranked[order[kept[order]]]
 
 
@@ -231,7 +116,7 @@ def _synthesised(template: Template, pulses: Samples, size: int) -> Samples:
     return np.asarray(fft.ifft(spectrum, overwrite_x=True))
 
 
-def _covered(lags: Samples, length: int, samples: int) -> Samples:
-    """Whether any pulse lasts through each sample."""
+def _gaps(lags: Samples, length: int, samples: int) -> Samples:
+    """Whether each sample lies outside every pulse."""
     starts = np.bincount(np.rint(lags).astype(int), minlength=samples)[:samples]
-    return np.asarray(ndimage.maximum_filter1d(starts, length, mode="constant", origin=(length - 1) // 2) > 0)
+    return np.asarray(ndimage.maximum_filter1d(starts, length, mode="constant", origin=(length - 1) // 2) == 0)

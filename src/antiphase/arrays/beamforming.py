@@ -13,16 +13,16 @@ from antiphase.arrays.geometry import Array, check_array, check_channels
 from antiphase.arrays.gsc import Modes, blocking_matrix
 from antiphase.arrays.guarded import guarded
 from antiphase.arrays.steering import Steered, Steering
-from antiphase.arrays.subbands import SubbandGrid
-from antiphase.arrays.superdirective import Superdirective
+from antiphase.arrays.superdirective import MAX_SENSORS, superdirective
 from antiphase.arrays.track import Track
-from antiphase.checks import Samples, finite, floats, one_of, real_signal
+from antiphase.checks import Samples, finite, floats, one_of, real_signal, whole
 from antiphase.filters.base import Filter
 from antiphase.notes import Note
 from antiphase.signals.segments import Joiner, in_chunks
 from antiphase.stateful import Stateful
 
 METHODS = ("guarded", "differencing", "mvdr", "superdirective", "sum")
+_SHORTEST = 96  # samples, or four for each sensor; fewer teach nothing
 _FEWEST = 32  # snapshots in the band, or three for each sensor
 
 
@@ -75,7 +75,8 @@ class Beamformer(Stateful):
         self._steering = Steering(array, fs, look, elevation, self.band)
         self._aliasing = min(array.aliasing_frequency(each, elevation) for each in _visited(look))
         self._gains = None if gains is None else _checked_gains(gains, len(array))
-        self._fixed = Superdirective(array, fs) if method == "superdirective" else None
+        if method == "superdirective":
+            whole("the number of sensors", len(array), 2, MAX_SENSORS, "For so many, use the default method")
         self._bank = Differencing(len(array), filter, differences) if method == "differencing" else None
 
     def stream(self, chunks: Iterable[ArrayLike]) -> Iterator[Samples]:
@@ -123,22 +124,22 @@ class Beamformer(Stateful):
 
     def _spectrum(self, steered: Steered) -> Samples:
         spectra, size, length = steered.spectra, steered.size, steered.segment.length
-        if self._fixed and len(spectra) > 1:
-            return self._fixed.spectrum(steered)
-        if self.method == "sum" or len(spectra) == 1 or length < self._steering.shortest:
+        if self.method == "superdirective" and len(spectra) > 1:
+            return superdirective(steered, self.array, self.fs)
+        if self.method == "sum" or len(spectra) == 1 or length < max(_SHORTEST, 4 * len(spectra)):
             return np.asarray(spectra.mean(axis=0))
         # A band too narrow to learn from borrows its neighbours.
         band = self.band.widened(max(_FEWEST, 3 * len(spectra)) / length)
         gains = band.gains(size)
         bins = support(gains)
         passed = gains[bins].astype(spectra.real.dtype)
-        subbands = SubbandGrid(len(passed), size * self._steering.subband_spacing(length))
         if self.method == "mvdr":
+            subbands = steered.subbands(len(passed))
             blocks = subbands.split(spectra[:, bins] * passed)
             modes = Modes.of(subbands.covariances(blocks), blocking_matrix(steered.across))
             beam = subbands.combine(modes.mvdr()[:, None], blocks)[0]
         else:
-            beam = guarded(gate_clicks(spectra, size, band)[:, bins] * passed, passed, subbands, steered)
+            beam = np.subtract(*guarded(gate_clicks(spectra, size, band)[:, bins] * passed, passed, steered))
         spectrum = np.zeros(len(gains), spectra.dtype)
         spectrum[bins] = beam / passed
         return spectrum

@@ -3,6 +3,9 @@
 In Gaussian noise a matched filter's power, over a mean of n independent reference cells, exceeds u with the
 chance `(1 + u / n)^-n` (Finn and Johnson, 1968). That chance is set to the budget over the number of looks,
 which Rice's rate of level crossings gives.
+
+Everyday sound rings and glides, so its power varies from cell to cell of time and frequency. This is compound
+Gaussian noise. If the varying factor, its texture, is inverse gamma with shape n, the same law holds.
 """
 
 import math
@@ -10,17 +13,18 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy import ndimage, special
+from scipy import fft, ndimage, special
 
 from antiphase.checks import Samples, positive, within
+from antiphase.signals.stft import half_overlapping, squared
 
-ENOUGH = 12  # reference cells at the template's own frequencies; with fewer, the neighbours help
-FEWEST = 4  # cells that a line is taken to have, so that a loud pulse's echo cannot hide it
-_NEARBY, _GUARD = 20, 2  # cells along the output, and those about the peak that are left out
 # Crossings of u nats come once in the time for which the correlation stays within _FALL / u of 1, times a
 # constant. This value gives both Rice's rate for a smooth pulse and Pickands's for one with sharp ends.
 _FALL = 0.22
-_LINE = 0.02  # the chance that smooth noise passes for a line
+_TEXTURES = np.geomspace(0.005, 0.25, 20)[:, None]  # a greater one could hide loud pulses
+_AVERAGED = 48  # cells in the mean that each is compared with
+_STEPS = 8  # in a histogram, for each unit of amplitude
+_TINY = 1e-30
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,26 +67,28 @@ def threshold(nats: float, cells: float) -> float:
     return cells * math.expm1(min(nats / cells, 60))
 
 
-def is_line(own: float, cells: float, pooled: float) -> bool:
-    """Whether a mean over so many `cells` lies above the `pooled` level by more than chance."""
-    return bool(cells > 0 and own * cells > pooled * special.gammainccinv(cells, _LINE))
-
-
 def occupancy(power: Samples) -> float:
     """The independent values in each sample of noise with this spectrum."""
     power = power.astype(float)
     return float(power.sum() ** 2 / (len(power) * float(power @ power) or 1.0))
 
 
-def clutter(ratios: Samples, occupied: float, duration: int) -> Samples:
-    """The factor by which the noise near each lag exceeds the usual.
+def texture(white: Samples, pulse: Samples, active: Samples) -> float:
+    """One over the shape of the texture in a whitened wave, by maximum likelihood, or 0 if it is Gaussian.
 
-    A burst in part of the band raises a sweep's output for a while, which this greatest-of rule follows. No
-    burst can raise it by more than the root of the time-bandwidth product, so a ping's echoes do not hide it.
+    The cells are the outputs of the filter for this `pulse`, at every time and at every shift of frequency
+    that stays in the band. `active` is 0 where there is no noise to hear.
     """
-    most = math.sqrt(occupied * duration) / 2
-    if most <= 1:
-        return np.ones_like(ratios)
-    outer, guard = (int(cells / occupied) | 1 for cells in (_NEARBY + _GUARD, _GUARD))
-    around = outer * ndimage.uniform_filter1d(ratios, outer) - guard * ndimage.uniform_filter1d(ratios, guard)
-    return np.asarray(np.clip(around / (outer - guard), 1, most))
+    frames, sounding = (half_overlapping(each, len(pulse)) for each in (white, active))
+    shares = sounding @ squared(pulse) / (squared(pulse).sum() + _TINY)
+    if not (heard := shares > 1 / 3).any():
+        return 0.0
+    cells = squared(fft.fft(frames[heard] * pulse.conj(), fft.next_fast_len(len(pulse)))) / shares[heard, None]
+    means = ndimage.uniform_filter1d(cells.mean(axis=0), _AVERAGED // len(cells) | 1, mode="wrap")
+    inside = means > abs(means[0]) / 3 + _TINY
+    counts = np.bincount(np.rint(_STEPS * np.sqrt(cells[:, inside] / means[inside])).astype(int).ravel())
+    ratios = np.arange(len(counts)) ** 2.0
+    ratios *= counts.sum() / (ratios @ counts + _TINY)
+    lomax = -np.log1p(-_TEXTURES) - (1 + 1 / _TEXTURES) * np.log1p(ratios * _TEXTURES / (1 - _TEXTURES))
+    gains = (lomax + ratios) @ counts  # in log likelihood, over the exponential law
+    return float(_TEXTURES[gains.argmax(), 0]) if gains.max() > 1 else 0.0

@@ -1,24 +1,25 @@
 """Find a known pulse in a signal, at an unknown time and phase."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from antiphase.arrays.arrivals import find_arrivals
+from antiphase.arrays.arrivals import Arrivals, find_arrivals
 from antiphase.arrays.bands import Band
 from antiphase.arrays.cfar import Budget
-from antiphase.arrays.matched_filter import RINGING, Template
+from antiphase.arrays.template import RINGING, Baseband, Template
 from antiphase.checks import Samples, Seed, positive
 from antiphase.metrics.decibels import decibels
 from antiphase.signals.segments import Segment, in_chunks, segments
 
 _STRETCH = 1 << 15  # baseband samples that share one spectrum of the noise
 _TEMPLATES_A_STRETCH = 64
-_LONGEST_STRETCH = 1 << 24  # samples, unless the template needs more
 _TRACE = 1 << 20  # values at most
+
+Finder = Callable[[Segment, slice, float], Arrivals]
+"""Takes a segment, where its recorded samples lie in the baseband, and the last lag at which a pulse fits."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,77 +46,42 @@ class Detections:
         return len(self.times)
 
 
-class Stretch(NamedTuple):
-    """Where a segment's recorded samples lie in its baseband, and which of their lags it reports."""
-
-    recorded: slice
-    own: slice
-    origin: int
-    """The sample of the whole signal at lag 0."""
-    latest: float
-    """The last lag at which a whole pulse fits."""
-
-    @classmethod
-    def of(cls, segment: Segment, step: int, duration: int) -> Self:
-        # The outer half of each margin fades. The inner half lets a pulse on the border be found whole.
-        before, after = (segment.margin // 2 * shared for shared in (segment.start > 0, not segment.last))
-        first, samples = (segment.margin - before) // step, before + segment.length + after
-        own = slice(before // step, -(-(before + segment.length) // step))
-        return cls(
-            slice(first, first - (-samples // step)), own, segment.start - before, (samples - duration) / step
-        )
-
-    def owns(self, lags: Samples) -> Samples:
-        return np.asarray((lags >= self.own.start) & (lags < self.own.stop))
-
-
 class Listing:
-    """Gathers what consecutive stretches hold."""
+    """Cuts a signal into stretches that each share one model of the noise, and gathers what they hold.
 
-    def __init__(self, fs: float, step: int, length: int) -> None:
-        self._fs, self._step = fs, step
-        self._pool = -(-length // (step * _TRACE))
-        self._rows: list[Samples] = []
-        self._thresholds: list[float] = []
-        self._traces: list[Samples] = []
+    Pulses last from `shortest` to `longest` samples. A stretch has `most` samples, unless they need more.
+    """
 
-    def add(
-        self, stretch: Stretch, lags: Samples, columns: list[Samples], trace: Samples, threshold: float
-    ) -> None:
-        """`columns` hold a value for each of `lags`."""
-        self._rows.append(np.array([self._seconds(stretch, lags), *columns])[:, stretch.owns(lags)])
-        self._thresholds.append(threshold)
-        own = trace[stretch.own]
-        if len(starts := np.arange(0, len(own), self._pool)):
-            times = self._seconds(stretch, stretch.own.start + starts)
-            self._traces.append(np.array([times, np.maximum.reduceat(own, starts)]))
+    def __init__(self, baseband: Baseband, length: int, shortest: int, longest: int, most: int = 1 << 24):
+        if length < shortest:
+            raise ValueError(
+                f"template has {shortest:,} samples, more than the signal's {length:,}. Shorten it"
+            )
+        step, self._baseband, self._shortest = baseband.step, baseband, shortest
+        self._margin = 2 * step * (3 * longest // (2 * step) + 2 * RINGING)
+        wanted = min(max(_STRETCH * step, _TEMPLATES_A_STRETCH * longest), most)
+        self.length, self._pool = max(wanted // step * step, 2 * self._margin), -(-length // (step * _TRACE))
 
-    def columns(self) -> Samples:
-        """The times, and then each column."""
-        return np.concatenate(self._rows, axis=1)
-
-    def traced(self, band: Band) -> tuple[float, tuple[float, float], Samples, Samples]:
-        """The threshold, the band in Hz, the trace and its times."""
-        times, trace = np.concatenate(self._traces, axis=1)
-        hertz = float(band.low * self._fs), float(band.high * self._fs)
-        return float(np.median(self._thresholds)), hertz, trace, times
-
-    def _seconds(self, stretch: Stretch, lags: Samples) -> Samples:
-        return np.asarray((stretch.origin + lags * self._step) / self._fs)
-
-
-def stretch_lengths(step: int, duration: int, longest: int = _LONGEST_STRETCH) -> tuple[int, int]:
-    """The length and the margin, in samples, of segments for pulses that last `duration` samples."""
-    margin = 2 * step * (3 * duration // (2 * step) + 2 * RINGING)
-    wanted = min(max(_STRETCH * step, _TEMPLATES_A_STRETCH * duration), longest)
-    return step * max(wanted // step, 2 * margin // step), margin
-
-
-def check_fits(template: Template, length: int) -> None:
-    if length < template.samples:
-        raise ValueError(
-            f"template has {template.samples:,} samples, more than the signal's {length:,}. Shorten it"
-        )
+    def gather(self, chunks: Iterable[Samples], fs: float, find: Finder) -> tuple[Detections, Samples]:
+        """The detections, and a row for each of any further columns of the arrivals."""
+        step, tables, traces, thresholds = self._baseband.step, [], [], []
+        for segment in segments(chunks, self.length, self._margin):
+            # The outer half of each margin fades. The inner half lets a pulse on the border be found whole.
+            before, after = (segment.margin // 2 * shared for shared in (segment.start > 0, not segment.last))
+            first, samples = (segment.margin - before) // step, before + segment.length + after
+            found = find(segment, slice(first, first - (-samples // step)), (samples - self._shortest) / step)
+            start, stop = before // step, -(-(before + segment.length) // step)
+            table = found.table[(found.table[:, 0] >= start) & (found.table[:, 0] < stop)]
+            table[:, 0] = segment.start - before + step * table[:, 0]
+            own = found.trace[start:stop]
+            pools = np.arange(0, len(own), self._pool)
+            traces.append([np.maximum.reduceat(own, pools), (segment.start + step * pools) / fs])
+            tables.append(table)
+            thresholds.append(found.threshold)
+        table, (trace, times) = np.concatenate(tables).T, np.concatenate(traces, axis=1)
+        (starts, scores, snrs, dopplers), (low, high) = table[:4], self._baseband.band
+        traced = float(np.median(thresholds)), (float(low * fs), float(high * fs)), trace, times
+        return Detections(starts / fs, scores, decibels(snrs), dopplers, *traced), table[5:]
 
 
 class Detector:
@@ -132,31 +98,21 @@ class Detector:
         doppler: float = 0.0,
         band: ArrayLike | None = None,
     ) -> None:
-        self.fs, self._length = positive("fs", fs), length
-        self._template = Template(template, doppler, None if band is None else Band.from_hertz(band, fs))
-        check_fits(self._template, length)
-        self._budget = Budget.asked(false_alarm, per, fs, length - self._template.samples)
-        searched = self._template.baseband.band
-        self.band = (float(searched.low * fs), float(searched.high * fs))
+        self.fs = positive("fs", fs)
+        self._template = pulse = Template(
+            template, doppler, None if band is None else Band.from_hertz(band, fs)
+        )
+        self._listing = Listing(pulse.baseband, length, pulse.samples, pulse.samples)
+        self._budget = Budget.asked(false_alarm, per, fs, length - pulse.samples)
+        self.band = (float(pulse.baseband.band.low * fs), float(pulse.baseband.band.high * fs))
 
     def search(self, chunks: Iterable[Samples]) -> Detections:
         """The pulses in a signal that is given as consecutive (samples,) chunks."""
-        template, baseband = self._template, self._template.baseband
-        listing, tables = (
-            Listing(self.fs, baseband.step, self._length),
-            (chunk.reshape(-1, 1) for chunk in chunks),
-        )
-        for segment in segments(tables, *stretch_lengths(baseband.step, template.samples)):
-            stretch = Stretch.of(segment, baseband.step, template.samples)
-            wave = baseband.of(segment.tapered(segment.samples.shape[1])[0][0])[stretch.recorded]
-            found = find_arrivals(template, wave, stretch.latest, self._budget)
-            pulses = found.pulses
-            columns = [found.score(pulses["ratio"]), decibels(found.snrs), template.dopplers[pulses["copy"]]]
-            listing.add(
-                stretch, pulses["lag"], columns, found.score(found.trace), float(found.score(found.threshold))
-            )
-        times, scores, snrs_db, dopplers = listing.columns()
-        return Detections(times, scores, snrs_db, dopplers, *listing.traced(baseband.band))
+        return self._listing.gather((chunk.reshape(-1, 1) for chunk in chunks), self.fs, self._find)[0]
+
+    def _find(self, segment: Segment, recorded: slice, latest: float) -> Arrivals:
+        wave = self._template.baseband.of(segment.tapered(segment.samples.shape[1])[0][0])
+        return find_arrivals(self._template, wave[recorded], latest, self._budget)
 
 
 def detect(
@@ -172,8 +128,8 @@ def detect(
 ) -> Detections:
     """Find `template` wherever it lies wholly inside `signal`: whiten, match, and threshold by CFAR.
 
-    The signal is taken as pulses in noise of any colour, whose level drifts and which may hold clicks. The
-    noise is learnt from what the pulses leave, so they mask neither themselves nor each other. Pulses that
+    The signal is taken as pulses in noise of any colour, whose level drifts and which may click and ring.
+    The noise is learnt from what the pulses leave, so they mask neither themselves nor each other. Pulses that
     overlap are listed as close together as the template resolves.
 
     **`false_alarm` is the chance that noise alone gives any detection in the whole signal**, or in each `per`

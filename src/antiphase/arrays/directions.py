@@ -1,6 +1,7 @@
 """The directions that a scan or a search looks in: bearings, at each of several elevations or speeds."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -10,15 +11,16 @@ from numpy.typing import ArrayLike
 from scipy import ndimage
 
 from antiphase.arrays.geometry import Array, toward
-from antiphase.arrays.matched_filter import vertex
+from antiphase.arrays.template import vertex
 from antiphase.checks import Samples, finite, floats, positive, whole, within
 
 MAX_BEARINGS = 3601
+STEPS_A_BEAM = 3  # a source between two of them then loses at most 0.4 dB
 _MOST_DIRECTIONS = 1 << 13  # over two axes; beyond this the grid is coarser than the narrowest beam
-_STEPS_A_BEAM = 3
 _PROMINENCE = 0.2  # nepers of power, or about 1 dB
-_POLAR = 75.0  # degrees of elevation
 _COMPACT = 2.0  # wavelengths across
+_CLIMB = np.arange(-15, 16) * 5.0  # degrees of elevation; diffuse noise peaks at the poles
+_STRIDES = np.array([0, -1, 1, -2, 2])
 _COARSEST = 3.0  # degrees
 
 
@@ -27,48 +29,56 @@ class Directions:
     """A grid of (layers, bearings). A *place* on it is a pair of indices, which may be fractions."""
 
     array: Array
+    """With the lowest of the speeds."""
+    hertz: float
+    """The highest frequency."""
     bearings: Samples
     elevations: Samples
     """Of each layer, as are `speeds`."""
     speeds: Samples
+    compact: bool
+    """Whether elevation is free, but the beams are so tall that one ring of bearings meets every source."""
 
     @classmethod
     def suiting(
         cls,
         array: Array,
-        hertz: float,
+        band: tuple[float, float],
         bearings: ArrayLike | None = None,
         elevation: ArrayLike | None = None,
         speed: ArrayLike | None = None,
-        steps: int = _STEPS_A_BEAM,
+        steps: int = STEPS_A_BEAM,
     ) -> Self:
-        """With so many `steps` across a beam at this frequency. The other arguments are those of `scan`."""
-        elevations, speeds = _ranges(array, elevation, speed)
-        slowest = Array(array.positions, min(speeds))
-        beam = beamwidth(slowest, hertz)
-        if speeds[0] < speeds[1]:  # even in slowness, as delays are
-            span = math.degrees(1 - speeds[0] / speeds[1])
-        else:
-            span = elevations[1] - elevations[0]
-        turn = bearing_span(array)
-        coarse = max(beam / _STEPS_A_BEAM, math.sqrt(span * turn / _MOST_DIRECTIONS))
+        """With so many `steps` across a beam. The other arguments are those of `scan`."""
+        turn, free = bearing_span(array), elevation is None and speed is None and array.axis is None
+        compact = free and _wavelengths(array, band) < _COMPACT
+        if elevation is None:  # a level plane cannot tell up from down, nor a line elevation from bearing
+            searched = (free and not compact) or (not turn and speed is None)
+            elevation = (-90 * _spans(array)[2], 90) if searched else 0
+        low, high = (within("elevation", each, -90, 90) for each in _pair("elevation", elevation))
+        slow, fast = (
+            positive("speed", each) for each in _pair("speed", array.speed if speed is None else speed)
+        )
+        if slow < fast and (array.axis is not None or low < high):
+            cause = "elevation is a range too" if low < high else "the sensors lie in a line"
+            raise ValueError(
+                f"speed is a range, but {cause}, so speed and direction look alike. Give one speed"
+            )
+        array = Array(array.positions, slow)
+        beam, span = beamwidth(array, band[1]), high - low + math.degrees(1 - slow / fast)
+        coarse = max(beam / STEPS_A_BEAM, math.sqrt(span * turn / _MOST_DIRECTIONS))
         layers = 1 + math.ceil(span / min(coarse if turn else beam / steps, 4 * _COARSEST))
-        if bearings is not None:
-            given = floats("bearings", bearings).ravel().astype(float)
-            whole("the number of bearings", len(given), high=MAX_BEARINGS, instead="Take larger steps")
-            finite("bearings", given)
-        else:
+        if bearings is None:
             step = min(
-                max(beam / steps, turn * layers / (2 * _MOST_DIRECTIONS)), 1 if layers == 1 else _COARSEST
+                max(beam / steps, turn * layers / (2 * _MOST_DIRECTIONS)), _COARSEST if layers > 1 else 1
             )
             step = math.floor(step) or 1 / min(math.ceil(1 / step), MAX_BEARINGS // 360)
-            given = np.arange(round(turn / step) + (turn < 360)) * float(step) - turn / 2
-        return cls(
-            array,
-            given,
-            np.linspace(*elevations, layers),
-            1 / np.linspace(1 / speeds[0], 1 / speeds[1], layers),
-        )
+            bearings = np.arange(round(turn / step) + (turn < 360)) * step - turn / 2
+        given = floats("bearings", bearings).ravel().astype(float)
+        whole("the number of bearings", len(given), high=MAX_BEARINGS, instead="Take larger steps")
+        finite("bearings", given)
+        speeds = 1 / np.linspace(1 / slow, 1 / fast, layers)  # even in slowness, as delays are
+        return cls(array, band[1], given, np.linspace(low, high, layers), speeds, compact)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -78,88 +88,72 @@ class Directions:
     def circular(self) -> bool:
         return bool(np.ptp(self.bearings) + np.diff(self.bearings).max(initial=0) >= 360 - 1e-9)
 
-    def places(self) -> Samples:
-        return np.indices(self.shape).reshape(2, -1).T
+    @cached_property
+    def everywhere(self) -> Samples:
+        """The delays toward the whole grid."""
+        return self.delays(self.at(np.indices(self.shape).reshape(2, -1).T))
 
-    def at(self, places: Samples) -> tuple[Samples, Samples, Samples]:
-        """The bearings, elevations and speeds at (count, 2) places."""
-        layers, (layer, column) = np.arange(self.shape[0]), places.T
+    @cached_property
+    def probes(self) -> Samples:
+        """The delays of 11 waves from all round, as slow and as level as any on the grid."""
+        shares = (np.arange(11) + 0.5) / 11
+        if self.array.axis is not None:  # evenly over the sphere
+            return np.outer(2 * shares - 1, self.array.across(0) / self.array.speed)
+        level = toward(360 * shares, self.elevations[np.argmin(abs(self.elevations))])
+        return np.asarray(-level @ self.array.offsets.T / self.array.speed)
+
+    def at(self, places: Samples) -> Samples:
+        """Rows of the bearings, elevations and speeds at (count, 2) places."""
+        layers, (layer, column), bearings = np.arange(self.shape[0]), places.T, self.bearings
         if self.circular:
-            column, bearings = column % self.shape[1], np.append(self.bearings, self.bearings[0] + 360)
-        else:
-            bearings = self.bearings
-        return (
-            np.interp(column, np.arange(len(bearings)), bearings),
-            np.interp(layer, layers, self.elevations),
-            1 / np.interp(layer, layers, 1 / self.speeds),
-        )
+            column, bearings = column % self.shape[1], np.append(bearings, bearings[0] + 360)
+        elevations, slowness = (np.interp(layer, layers, each) for each in (self.elevations, 1 / self.speeds))
+        return np.array([np.interp(column, np.arange(len(bearings)), bearings), elevations, 1 / slowness])
 
-    def delays(self, places: Samples) -> Samples:
-        """(count, sensors), in seconds."""
-        bearings, elevations, speeds = self.at(places)
-        return np.asarray(-toward(bearings, elevations) @ self.array.offsets.T / speeds[:, None])
-
-    def with_flanks(self, places: Samples, hertz: float) -> Samples:
-        """The delays toward some places, and half a beam to either side: (3, count, sensors)."""
-        sides = np.array([0, -0.5, 0.5])[:, None, None]
-        delays = self.delays((places + sides * [0, 1]).reshape(-1, 2)).reshape(3, len(places), -1)
-        slope = delays[2] - delays[1]
-        return np.asarray(delays[0] + sides * slope / (hertz * np.ptp(slope, axis=1, keepdims=True) + 1e-12))
-
-    def around(self, count: int) -> Samples:
-        """The delays of so many waves from all round, as slow and as level as any on the grid."""
-        if (axis := self.array.axis) is not None:  # evenly over the sphere
-            return np.outer((2 * np.arange(count) + 1) / count - 1, self.array.offsets @ axis / self.speeds[0])
-        level = self.elevations[[np.argmin(abs(self.elevations))]]
-        ring = replace(
-            self, bearings=np.arange(count) * 360 / count + 5, elevations=level, speeds=self.speeds[:1]
-        )
-        return ring.delays(ring.places())
+    def delays(self, directions: Samples) -> Samples:
+        """(count, sensors) in seconds, for rows like those of `at`."""
+        return np.asarray(-toward(*directions[:2]) @ self.array.offsets.T / directions[2][:, None])
 
     def peaks(self, values: Samples, most: int) -> Samples:
         """The places of the highest peaks in a power for each direction, highest first, less ripples."""
-        grid = np.log(values.reshape(self.shape) + 1e-300)
-        layer, column = np.nonzero(
-            grid == ndimage.maximum_filter(grid, 3, mode=("mirror", "wrap") if self.circular else "mirror")
-        )
-        highest = np.argsort(-grid[layer, column], kind="stable")[:most]
-        layer, column, count = layer[highest, None], column[highest, None], self.shape[1]
-        ring = count if self.circular else max(1, 2 * count - 2)
-        onward = (column + np.arange(ring + 1)) % ring
-        rows = grid[layer, onward if self.circular else _mirrored(onward, count)]
-        sides = np.array([rows, rows[:, ::-1]])
-        saddles = np.where(np.maximum.accumulate(sides, axis=2) > rows[:, :1], np.inf, sides).min(axis=2)
-        prominent = (rows[:, 0] - saddles.max(axis=0) >= min(_PROMINENCE, np.ptp(grid) / 10)) | (ring == 1)
-        prominent[:1] = True
-        across = vertex(rows[:, [-2, 0, 1]])
-        up = vertex(grid[_mirrored(layer + np.arange(-1, 2), self.shape[0]), column])
-        return np.asarray(np.column_stack([layer[:, 0] + up, column[:, 0] + across])[prominent])
+        (layers, count), near = self.shape, np.arange(-1, 2)
+        grid = np.log(values.reshape(self.shape) + 1e-300)[np.r_[1, :layers, layers - 2] % layers]
+        ring = grid if self.circular else np.hstack([grid, grid[:, -2:0:-1]])  # a line's ends are mirrors
+        layer, column = np.nonzero((ring == ndimage.maximum_filter(ring, 3, mode="wrap"))[1:-1, :count])
+        highest = np.argsort(-grid[layer + 1, column], kind="stable")[:most]
+        layer, column = layer[highest, None], column[highest, None]
+        rows = ring[layer + 1, (column + np.arange(-1, ring.shape[1] + 1)) % ring.shape[1]]
+        sides = np.array([rows[:, 1:], rows[:, :0:-1]])
+        saddles = np.where(np.maximum.accumulate(sides, axis=2) > rows[:, 1:2], np.inf, sides).min(axis=2)
+        prominent = (rows[:, 1] - saddles.max(axis=0) >= min(_PROMINENCE, np.ptp(grid) / 10)) | (count == 1)
+        prominent[0] = True
+        shifts = np.c_[vertex(grid[layer + 1 + near, column]), vertex(rows[:, :3])]
+        return np.asarray((np.c_[layer, column] + shifts)[prominent])
 
-    def climbed(self, values: Samples, columns: Samples) -> Samples:
-        """The distinct peaks that steepest ascent reaches from these columns at elevation 0.
+    def refined(self, places: Samples, power: Callable[[Samples], Samples]) -> Samples:
+        """The directions of the tops near these places, to an eighth of a step. `power` takes delays."""
+        grid, fine = self, np.linspace(-1, 1, 17)
 
-        Diffuse noise peaks at the poles, so a climb that ends near one is undone.
-        """
-        grid, level, tops = values.reshape(self.shape), int(np.argmin(abs(self.elevations))), set()
-        near = np.array([0, -1, 1])
-        for column in columns:
-            place, before = (level, column), None
-            while place != before:
-                rows, beside = _mirrored(place[0] + near, self.shape[0]), place[1] + near
-                beside = beside % self.shape[1] if self.circular else _mirrored(beside, self.shape[1])
-                up, across = divmod(int(np.argmax(grid[rows[:, None], beside])), 3)
-                place, before = (rows[up], beside[across]), place
-            tops.add(place if abs(self.elevations[place[0]]) < _POLAR else (level, column))
-        return np.array(sorted(tops), float)
+        def highest(places: Samples, up: Samples, across: Samples) -> Samples:
+            tried = np.round(places)[:, None] + np.stack(np.meshgrid(up, across), axis=-1).reshape(-1, 2)
+            powers = power(grid.delays(grid.at(tried.reshape(-1, 2)))).reshape(len(places), -1)
+            return np.asarray(tried[np.arange(len(places)), powers.argmax(axis=1)])
+
+        if self.compact:  # each peak on the ring is the foot of one higher up
+            elevations = _CLIMB if _spans(self.array)[2] else _CLIMB[_CLIMB >= 0]
+            grid = replace(self, elevations=elevations, speeds=self.speeds.repeat(len(elevations)))
+            feet = tops = np.round(places) + np.array([np.argmin(abs(elevations)), 0])
+            for _ in elevations:  # rounding could keep a level top moving for ever
+                if np.array_equal(tops, tops := highest(tops, _STRIDES, 2 * _STRIDES)):
+                    break
+            tops = np.where(abs(grid.at(tops)[1:2].T) == _CLIMB[-1], feet, tops)
+            places = tops[np.unique(np.round(grid.at(tops)[0] / 3), return_index=True)[1]]
+        return grid.at(highest(places, *(fine if count > 1 else np.zeros(1) for count in grid.shape)))
 
 
 def beamwidth(array: Array, hertz: float) -> float:
     """The degrees between a broadside beam's peak and its first null, roughly."""
     return math.degrees(1 / (array.crossing_time * hertz))
-
-
-def _mirrored(indices: Samples, count: int) -> Samples:
-    return np.asarray(np.maximum(count - 1 - abs(count - 1 - abs(indices)), 0))
 
 
 def _spans(array: Array) -> Samples:
@@ -168,54 +162,21 @@ def _spans(array: Array) -> Samples:
     return np.asarray(extents > 1e-2 * extents.max())
 
 
-def _upright(array: Array) -> bool:
-    return not _spans(array)[:2].any()
-
-
 def bearing_span(array: Array) -> int:
     """The degrees of bearing that the geometry can tell apart."""
-    return 0 if _upright(array) else 360 if _spans(array)[1] else 180
-
-
-def _elevation_range(array: Array) -> tuple[float, float]:
-    """What the geometry can tell. A level plane cannot tell up from down, nor a line elevation from bearing."""
-    if array.axis is not None and not _upright(array):
-        return 0, 0
-    return -90 if _spans(array)[2] else 0, 90
-
-
-def is_compact(array: Array, band: tuple[float, float]) -> bool:
-    """Whether a band's beams are so tall that one ring of bearings meets every source."""
-    return not _upright(array) and _wavelengths(array, band) < _COMPACT
+    return 360 if _spans(array)[1] else 180 if _spans(array)[0] else 0
 
 
 def measures_speed(array: Array, band: tuple[float, float], slowest: float) -> bool:
     """Whether the sensors spread over a level plane, and a grid can hold every wave down to the `slowest`."""
     level = array.axis is None and np.ptp(array.positions[:, 2]) < 0.1 * np.ptp(array.offsets[:, :2])
-    return bool(
-        level and 8 * np.pi * _wavelengths(Array(array.positions, slowest), band) ** 2 < _MOST_DIRECTIONS
-    )
+    directions = 8 * np.pi * _wavelengths(Array(array.positions, slowest), band) ** 2
+    return bool(level and directions < _MOST_DIRECTIONS)
 
 
 def _wavelengths(array: Array, band: tuple[float, float]) -> float:
     """Across the array, in the middle of the band's highest four octaves."""
     return array.crossing_time * math.sqrt(band[1] * max(band[0], band[1] / 16))
-
-
-def _ranges(
-    array: Array, elevation: ArrayLike | None, speed: ArrayLike | None
-) -> tuple[tuple[float, float], tuple[float, float]]:
-    line = array.axis is not None
-    if elevation is None:
-        elevation = _elevation_range(array) if speed is None else 0
-    low, high = (within("elevation", each, -90, 90) for each in _pair("elevation", elevation))
-    slow, fast = (positive("speed", each) for each in _pair("speed", array.speed if speed is None else speed))
-    if slow < fast and (line or low < high):
-        cause = "the sensors lie in a line" if line else "elevation is a range too"
-        raise ValueError(
-            f"speed is a range, but {cause}, so speed and direction cannot be told apart. Give one speed"
-        )
-    return (low, high), (slow, fast)
 
 
 def _pair(name: str, value: ArrayLike) -> tuple[float, float]:

@@ -1,17 +1,17 @@
 """Bursts of sound with no known shape, found by their energy in a fan of beams.
 
 Each beam's whitened power is averaged over windows of many durations. In steady Gaussian noise such a mean has
-a gamma distribution, whose cube root is normal (Wilson and Hilferty, 1931). Noise that scatters more than that
+a gamma distribution, whose cube root is normal (Wilson and Hilferty, 1931). Noise that swells or snaps
 raises the threshold.
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
-from scipy import fft, special
+from scipy import fft, ndimage, special
 
 from antiphase.arrays import cfar
+from antiphase.arrays.arrivals import Arrivals
 from antiphase.arrays.fan import Beams, Fan
 from antiphase.arrays.whitening import Smoother, flattening, noise_density
 from antiphase.checks import Samples
@@ -23,36 +23,29 @@ LONGEST = 256  # blocks
 _COLOURS = 32  # parts of the spectrum that are whitened apart
 _FEWEST_WINDOWS = 16  # from which to measure the scatter
 _SETTLING = 6  # crossings at each end, where a beam cannot yet cancel
+_PEAK = 3.2  # deviations, which Gaussian noise reaches in some beam in about one block of 150
+_LOOKS = 4  # independent beams that the peaks are spread over
 _TINY = 1e-30
 
 
-class Bursts(NamedTuple):
-    lags: Samples
-    lengths: Samples
-    bearings: Samples
-    snrs: Samples
-    scores: Samples
-    """Each burst's deviate over itself plus the threshold, so that 0.5 is the threshold."""
-    trace: Samples
-
-
-def find_bursts(fan: Fan, beams: Beams, budget: cfar.Budget) -> Bursts:
+def find_bursts(fan: Fan, beams: Beams, budget: cfar.Budget) -> Arrivals:
+    """The bursts in all the beams, each with its bearing and its length. A score of 0.5 is the threshold."""
     power, cells, alike = _powers(beams.waves, fan)
-    count = power.shape[1]
+    count, step = power.shape[1], BLOCK * fan.baseband.step
     widths = np.unique(np.rint(np.sqrt(2) ** np.arange(1 + 2 * math.log2(max(1, min(LONGEST, count / 4))))))
-    needed = _threshold(budget, fan.baseband.step * BLOCK * widths)
+    needed, scores = _threshold(budget, step * widths), _normal_scores(power, cells)
     windows, trace, scatter = [], np.zeros(count), np.ones_like(cells)
     for width in widths.astype(int):
-        running, spread = _running(power), 1 / np.sqrt(9 * cells * width)
-        means = (running[:, width:] - running[:, :-width]) / width
-        deviates = (np.cbrt(means) - 1 + spread**2) / spread
-        if count >= _FEWEST_WINDOWS * width:  # by the median, less its own error
+        deviates = _means(scores, width) * math.sqrt(width)
+        if (
+            count >= _FEWEST_WINDOWS * width
+        ):  # noise that swells scatters more, by the median less its own error
             measured = deviation(deviates - np.median(deviates, axis=1, keepdims=True), axis=1)[:, None]
             scatter = np.maximum(scatter, measured / (1 + 2 * math.sqrt(width / count)))
         deviates /= scatter * math.sqrt(1 + math.pi / 2 * width / count)  # the level is a median of few blocks
-        np.maximum(trace[: means.shape[1]], deviates.max(axis=0), out=trace[: means.shape[1]])
+        np.maximum(trace[: count + 1 - width], deviates.max(axis=0), out=trace[: count + 1 - width])
         beam, start = np.nonzero(deviates > needed)
-        mean = means[beam, start]
+        mean = np.maximum(_means(power, width)[beam, start], 1) if len(beam) else np.empty(0)
         evidence = cells[beam, 0] * width * (mean - 1 - np.log(mean))  # the log likelihood ratio
         windows.append([evidence, beam, start, np.full(len(beam), width), mean - 1, deviates[beam, start]])
 
@@ -61,8 +54,26 @@ def find_bursts(fan: Fan, beams: Beams, budget: cfar.Budget) -> Bursts:
     kept, bearings = _unexplained(
         fan, beams, alike, np.argsort(-evidence), (beam, start, width), 1 - needed / deviates
     )
-    scores, trace = (each / (each + needed) for each in (deviates[kept], trace))
-    return Bursts(BLOCK * start[kept], BLOCK * width[kept], bearings, snrs[kept], scores, trace.repeat(BLOCK))
+    table = np.column_stack([BLOCK * start, deviates / (deviates + needed), snrs, 0 * snrs, 0 * snrs])[kept]
+    trace = (trace / (trace + needed)).repeat(BLOCK)
+    return Arrivals(np.column_stack([table, bearings, step * width[kept]]), trace, 0.5)
+
+
+def _normal_scores(power: Samples, cells: Samples) -> Samples:
+    """Each block's power as a standard normal deviate.
+
+    If there are many separate peaks, they are the noise's own. A block then scores no more than it would in a
+    Pareto tail that is fitted to the other peaks (peaks over threshold, with Hill's estimator).
+    """
+    count, spread = power.shape[1], 1 / np.sqrt(9 * cells)
+    gaussian = (np.cbrt(power) - 1 + spread**2) / spread
+    excess = np.log(np.maximum(power / (1 - spread**2 + _PEAK * spread) ** 3, 1))
+    labels, peaks = ndimage.label(excess.any(axis=0))
+    if peaks < 3 + count / 100:
+        return np.asarray(gaussian)
+    heights = np.append(0, ndimage.maximum(excess.max(axis=0), labels, 1 + np.arange(peaks)))
+    tail = (1 + excess / (heights.sum() - heights[labels])) ** (1.0 - peaks)
+    return np.asarray(np.minimum(gaussian, -special.ndtri(tail * peaks / (_LOOKS * count))))
 
 
 def _unexplained(
@@ -81,21 +92,13 @@ def _unexplained(
     excess = sure * ((running[beam, start + width] - running[beam, start]) / width - noises[beam])
     kept = []
     while len(left):
-        best, begin, end = left[0], start[left[0]], start[left[0]] + width[left[0]]
-        powers = np.maximum(power[:, begin:end].mean(axis=1) - noises, 0)
-        # A quiet beam may hear a loud burst best through a sidelobe.
-        slack = 1 + width[best] // 2
+        best, source, begin, end = left[0], beam[left[0]], start[left[0]], start[left[0]] + width[left[0]]
+        slack, leaks = 1 + width[best] // 2, beams.leaks(source)[beam[left]]
         overlaps = (start[left] < end + slack) & (start[left] + width[left] > begin - slack)
-        loudest = max(np.unique(beam[left[overlaps]]), key=powers.__getitem__)
-        source = (
-            loudest
-            if excess[best] < min(beams.leaks(loudest)[beam[best]], 0.5) ** 2 * powers[loudest]
-            else beam[best]
-        )
-        leaks = beams.leaks(source)[beam[left]]
         explained = (leaks > 0.7) | (excess[left] < leaks**2 * power[source, max(0, begin - 1) : end + 1].max())
         left = left[~(overlaps & explained) & (left != best)]
-        kept.append((begin, best, fan.bearing(beams, source, powers, noises)))
+        heard = np.maximum(power[:, begin:end].mean(axis=1) - noises, 0)
+        kept.append((begin, best, fan.bearing(beams, source, heard, noises)))
     _, rows, bearings = np.array(sorted(kept)).reshape(-1, 3).T
     return rows.astype(int), bearings
 
@@ -137,3 +140,8 @@ def _blocks(waves: Samples) -> Samples:
 
 def _running(values: Samples) -> Samples:
     return np.cumsum(np.pad(values, ((0, 0), (1, 0))), axis=1)
+
+
+def _means(values: Samples, width: int) -> Samples:
+    running = _running(values)
+    return np.asarray((running[:, width:] - running[:, :-width]) / width)

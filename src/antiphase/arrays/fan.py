@@ -8,17 +8,19 @@ from numpy.typing import ArrayLike
 from scipy import fft
 
 from antiphase.arrays.bands import support
-from antiphase.arrays.directions import Directions, beamwidth, bearing_span
+from antiphase.arrays.directions import STEPS_A_BEAM, Directions, beamwidth, bearing_span
 from antiphase.arrays.gate import gate_clicks
 from antiphase.arrays.geometry import Array, crossing_samples, phasors
 from antiphase.arrays.gsc import BETA
+from antiphase.arrays.guarded import guarded
 from antiphase.arrays.health import SensorCheck
-from antiphase.arrays.matched_filter import Baseband, vertex
+from antiphase.arrays.steering import Steered
+from antiphase.arrays.subbands import SubbandGrid
+from antiphase.arrays.template import Baseband, vertex
 from antiphase.checks import Samples, within
 from antiphase.signals.segments import Segment
 from antiphase.signals.stft import squared
 
-_STEPS_A_BEAM = 3  # a source between two beams then loses at most 0.4 dB
 _SUBBANDS_A_CROSSING = 12  # so that weights can slide from one subband to the next
 _SNAPSHOTS_A_SENSOR = 32  # in each half of a subband; more add nothing
 _LOADINGS = np.geomspace(1e-6, 1e3, 31)  # over the largest eigenvalue
@@ -54,17 +56,19 @@ class Fan:
     ):
         hertz, turn = baseband.band.high * fs, bearing_span(array)
         if bearings is None:
-            step = max(beamwidth(array, hertz) / _STEPS_A_BEAM, 0.1)
+            step = max(beamwidth(array, hertz) / STEPS_A_BEAM, 0.1)
             if turn == 180:  # beams widen toward the ends of a line
                 bearings = np.degrees(np.arcsin(np.linspace(-1, 1, 1 + 2 * math.ceil(math.degrees(1) / step))))
             else:
                 bearings = np.linspace(-180, 180, max(8, math.ceil(turn / step)), endpoint=False)
-        self.directions = Directions.suiting(array, hertz, bearings, within("elevation", elevation, -90, 90))
+        self.directions = Directions.suiting(
+            array, (0, hertz), bearings, within("elevation", elevation, -90, 90)
+        )
         if np.any(np.diff(self.directions.bearings) <= 0):
             raise ValueError("bearings must rise from each to the next. Sort them, and remove repeats")
-        self._delays = self.directions.delays(self.directions.places()) * fs
+        self._delays = self.directions.everywhere * fs
         self.baseband, self.crossing = baseband, crossing_samples(array, fs)
-        self._check = SensorCheck(array, fs, baseband.band)
+        self._check, self._across = SensorCheck(array, fs, baseband.band), array.across(0)
 
     def __len__(self) -> int:
         return len(self._delays)
@@ -76,20 +80,20 @@ class Fan:
         spectra, delays = spectra[signs != 0] * signs[signs != 0, None], self._delays[:, signs != 0]
         if band.high < 2 * band.low:  # clicks are then heard outside the band, whatever their bearing
             spectra = gate_clicks(spectra, size, band)
-        bins, sensors = support(band.gains(size)), len(spectra)
-        hop = max(1, min(size // (_SUBBANDS_A_CROSSING * self.crossing), _SNAPSHOTS_A_SENSOR * sensors))
-        count = -(-(bins.stop - bins.start) // hop)
-        padded = np.zeros((sensors, (count + 2) * hop), np.complex64)
-        padded[:, hop : hop + bins.stop - bins.start] = spectra[:, bins] * band.gains(size)[bins]
-        blocks = padded.reshape(sensors, -1, hop).swapaxes(0, 1)
-
-        # Each subband is two blocks. Within a block the weights slide from one subband's to the next's.
-        sums = (blocks @ blocks.conj().mT).astype(complex)
-        steering = phasors(-(bins.start - 0.5 + hop * np.arange(count + 1)) / size, delays)
-        weights = bounded_mvdr(sums[:-1] + sums[1:], steering)
-        slide = ((np.arange(hop) + 0.5) / hop).astype(np.float32)
-        beams = weights[:-1] @ (blocks[1:-1] * slide[::-1]) + weights[1:] @ (blocks[1:-1] * slide)
-        waves = self.baseband.from_spectra(beams.swapaxes(0, 1).reshape(len(self), -1), bins.start, size)
+        bins, sensors = support(self.baseband.passed(size)), len(spectra)
+        passed = self.baseband.passed(size)[bins].astype(np.float32)
+        inside = spectra[:, bins] * passed
+        if sensors > 1:  # distortion that is picked up by every sensor alike is in the beam that has no delays
+            common = Steered(
+                segment, signs, spectra, 0 * delays[0], self._across[signs != 0], self.crossing, size, 1
+            )
+            inside -= guarded(inside, passed, common)[1]
+        spacing = min(size / (_SUBBANDS_A_CROSSING * self.crossing), _SNAPSHOTS_A_SENSOR * sensors)
+        subbands = SubbandGrid(len(passed), spacing)
+        blocks = subbands.split(inside, np.complex64)
+        steering = phasors(-(bins.start + subbands.centres) / size, delays)
+        weights = bounded_mvdr(subbands.covariances(blocks).astype(complex), steering)
+        waves = self.baseband.from_spectra(subbands.combine(weights.conj(), blocks), bins.start, size)
         return Beams(waves[:, recorded], weights, steering)
 
     def bearing(self, beams: Beams, beam: int, powers: Samples, noises: Samples) -> float:
@@ -97,7 +101,7 @@ class Fan:
 
         The beam that hears a sound best is no guide: beside an interferer, that is one turned away.
         """
-        near = beam + np.arange(-2 * _STEPS_A_BEAM, 2 * _STEPS_A_BEAM + 1)
+        near = beam + np.arange(-2 * STEPS_A_BEAM, 2 * STEPS_A_BEAM + 1)
         near = near % len(self) if self.directions.circular else np.clip(near, 0, len(self) - 1)
         heard = np.unique(near)
         scales = 1 / np.sqrt(noises[heard] + powers[beam] / _LOUD + _TINY)
@@ -105,9 +109,9 @@ class Fan:
             np.sqrt(squared(beams.weights[:, heard] @ beams.steering[:, :, near]).mean(axis=0).T) * scales
         )
         fits = patterns @ (np.sqrt(powers[heard]) * scales) / np.linalg.norm(patterns, axis=1)
-        top = _STEPS_A_BEAM + int(np.argmax(fits[_STEPS_A_BEAM:-_STEPS_A_BEAM]))
+        top = STEPS_A_BEAM + int(np.argmax(fits[STEPS_A_BEAM:-STEPS_A_BEAM]))
         shift = vertex(fits[top - 1 : top + 2])
-        return float(self.directions.at(np.array([[0, near[top] + shift]]))[0][0])
+        return float(self.directions.at(np.array([[0, near[top] + shift]]))[0, 0])
 
 
 def bounded_mvdr(covariance: Samples, steering: Samples) -> Samples:

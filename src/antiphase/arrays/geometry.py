@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.spatial.distance import cdist
 
 from antiphase.checks import MAX_CHANNELS, Samples, finite, floats, positive, whole, within
 
@@ -81,13 +82,17 @@ class Array:
         """Each sensor's place across this bearing, or along a line. A small turn delays it in proportion."""
         return np.asarray(self.offsets @ (toward(bearing + 90, 0) if (axis := self.axis) is None else axis))
 
+    def diffuse(self, hertz: Samples) -> Samples:
+        """The coherence of noise that comes evenly from all directions, (frequencies, sensors, sensors)."""
+        return np.sinc(2 / self.speed * hertz[:, None, None] * cdist(self.positions, self.positions))
+
     def aliasing_frequency(self, bearing: float = 0.0, elevation: float = 0.0) -> float:
         """The frequency in Hz above which sound from another direction can pass for sound from this one.
 
         It is exact for an even line. For other shapes it is a guide, from the usual gap between neighbours.
         """
         points = np.unique(self.positions, axis=0)
-        gaps = np.sort(np.linalg.norm(points[:, None] - points, axis=2), axis=1)[:, 1]
+        gaps = np.sort(cdist(points, points), axis=1)[:, 1]
         axis = self.axis
         slant = 1.0 if axis is None else abs(axis @ _toward(bearing, elevation))
         return float(self.speed / (np.median(gaps) * (1 + slant)))

@@ -80,7 +80,7 @@ class Modes(NamedTuple):
     @property
     def spared(self) -> float:
         """The beam's power in the modes that are not cancelled, over all subbands."""
-        return float(np.sum((1 - self.outside) * squared(self.cross) / self.powers))
+        return float(np.sum((1 - self.outside) ** 2 * squared(self.cross) / self.powers))
 
     def guarded(self, snapshots: Samples, peakiness: Samples) -> Samples:
         """The default beam's weights, for a covariance of so many independent snapshots.

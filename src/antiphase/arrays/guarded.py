@@ -7,10 +7,9 @@ little in the fit (IRLS), and the noise around it is still cancelled.
 import numpy as np
 from scipy import fft, ndimage
 
-from antiphase.arrays.distortion import without_distortion
+from antiphase.arrays.distortion import distortion
 from antiphase.arrays.gsc import Modes, blocking_matrix
 from antiphase.arrays.steering import Steered
-from antiphase.arrays.subbands import SubbandGrid
 from antiphase.checks import Samples
 from antiphase.signals.stft import squared
 
@@ -21,8 +20,9 @@ _STANDS_OUT = 4.0  # times the lower quartile of that power, which steady noise 
 _WORTHWHILE = 2.0  # the factor by which pulses must raise the segment's power for a second fit
 
 
-def guarded(spectra: Samples, passed: Samples, subbands: SubbandGrid, steered: Steered) -> Samples:
-    """The beam's spectrum, from the band's (sensors, bins), which have the gains `passed`."""
+def guarded(spectra: Samples, passed: Samples, steered: Steered) -> tuple[Samples, Samples]:
+    """The spectra of the beam and of the distortion in it, from (sensors, bins) with the gains `passed`."""
+    subbands = steered.subbands(len(passed))
     size = fft.next_fast_len(min(int(_OVERSAMPLING * subbands.bins), steered.size // 2 + 1), real=True)
     first, filled = steered.segment.margin / steered.size, steered.segment.length / steered.size
     core = slice(int(first * size), int((first + filled) * size) + 1)
@@ -52,4 +52,4 @@ def guarded(spectra: Samples, passed: Samples, subbands: SubbandGrid, steered: S
         levelling = ndimage.uniform_filter1d(levelling, span)
         levelled = fft.fft(fft.ifft(spectra, size) * levelling, overwrite_x=True)
         _, beam, (wave, interferer) = fit(subbands.split(levelled[:, : subbands.bins]))
-    return without_distortion(beam, wave, interferer, passed, modes.spared / 2)  # subbands overlap
+    return beam, distortion(beam, wave, interferer, passed, modes.spared / 2)  # subbands overlap

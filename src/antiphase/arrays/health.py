@@ -169,7 +169,7 @@ class SensorCheck:
         places = np.rint(self._lags / step).astype(int)
         lags = step * np.arange(-(reach := abs(places).max()), reach + 1)
         correlations = (shared @ phasors(width * (np.arange(count) + 0.5), lags[:, None])[:, 0]).real
-        fits = np.take_along_axis(correlations, places + reach, axis=1)
+        fits = correlations.take(places + (reach + len(lags) * np.arange(len(places)))[:, None])
         signs, least = self._signs.copy(), masses.mean() * self._member.sum(axis=1) / 2
         for _ in range(len(signs) // 2):
             signed = fits * (signs[first] * signs[second])[:, None]

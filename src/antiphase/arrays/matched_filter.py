@@ -1,159 +1,124 @@
-"""A template and its Doppler copies, on the few complex samples that its band needs."""
+"""The whitened matched filter, and its threshold, for the noise that some pulses leave in a baseband wave."""
 
-import math
+from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
-from numpy.typing import ArrayLike
-from scipy import fft
+from scipy import fft, ndimage
 
-from antiphase.arrays.bands import Band
-from antiphase.checks import Samples, real_signal, whole, within
+from antiphase.arrays import cfar
+from antiphase.arrays.template import Template
+from antiphase.arrays.whitening import LEVEL_CELLS, NoiseWhitener, Smoother, noise_density
+from antiphase.checks import Samples
+from antiphase.signals.stft import squared
 
-MAX_TEMPLATE = 1 << 23
-MAX_BANK_VALUES = 1 << 23
-MAX_DOPPLER = 0.25
-RINGING = 32  # baseband samples for which the band-pass rings
-_SHORTEST_TEMPLATE = 8
-_OUTSIDE = 0.01  # of the template's energy may lie beyond each edge of its band
-_FEWEST_CELLS = 128  # reciprocal durations: a tone is told from a click by the band around it
-_OVERSAMPLING = 3  # a peak between two samples then loses under 0.3 dB
-_DOPPLER_STEP = 0.4  # cycles gained over the pulse; halfway between two steps loses 0.6 dB
-_RESOLVED = 0.1  # the correlation at the foot of the main lobe
+_ROOM = 0.25  # of the time
+_ENOUGH = 20  # reference cells at the template's own frequencies; with fewer, the neighbours help
+_FEWEST = 4  # cells that a line is taken to have, so that a loud pulse's echo cannot hide it
+_HUMP = 1.5  # times the spectrum around: the true peak may be too narrow to see, and higher
+_TINY = 1e-30
 
 
-class Baseband:
-    """A band of a real signal, shifted down to 0 Hz, at every `step`-th sample."""
+class MatchedFilter:
+    """`gaps` marks the samples between the pulses. Without it none is known, and narrow peaks may be pulses."""
 
-    def __init__(self, band: Band) -> None:
-        self.band, self.centre = band, (band.low + band.high) / 2
-        self.step = fft.prev_fast_len(max(1, int(1 / (_OVERSAMPLING * band.width))), real=True)
+    def __init__(self, template: Template, residual: Samples, budget: cfar.Budget, gaps: Samples | None = None):
+        self.template, self._size, length = template, template.size(len(residual)), template.length
+        self._first = gaps is None
+        # A pulse that differs from the template leaves a trace, so the noise is best learnt between pulses.
+        trusted = gaps if gaps is not None and gaps.mean() >= _ROOM else np.ones(len(residual), bool)
+        smooth = Smoother.suiting(self._size, int(trusted.sum()), length, robust=self._first)
+        passed = template.baseband.gains(self._size) ** 2
+        density = noise_density(residual, trusted, length, passed, smooth)
+        middle = template.spectrum(len(template.dopplers) // 2, self._size)
+        self.whitener, white = NoiseWhitener.fit(residual, density, passed, squared(middle))
+        self._bins, self._density = smooth.bins, density + _TINY
+        self.spectrum, self._middle = fft.fft(white, self._size), middle * self.whitener.colour
+        self._shape = fft.ifft(self._middle)
 
-    def size(self, samples: int) -> int:
-        """The length of a real FFT that holds so many samples and suits `from_spectra`."""
-        return self.step * fft.next_fast_len(-(-samples // self.step), real=True)
+        self._samples = float(self.whitener.active @ trusted) + _TINY
+        self._between = 0.0 if gaps is None else float(self.whitener.active @ gaps)
+        self._own = squared(self.spectrum if gaps is None or gaps.all() else fft.fft(white * gaps, self._size))
+        self._pooled = smooth(self._own if trusted is gaps else squared(self.spectrum)) + _TINY
+        heard = squared(self._middle) * self._pooled + _TINY  # the output's spectrum
+        self._occupancy, self.correlation = cfar.occupancy(heard), abs(fft.ifft(heard / heard.max()))
+        self._pooled_cells = max(self._samples * cfar.occupancy(Smoother(smooth.bins)(heard)), 1)
+        self.cells = cfar.occupancy(self._pooled) * length
+        """The independent values of noise in the band while a pulse lasts."""
 
-    def of(self, signal: Samples) -> Samples:
-        size = self.size(len(signal))
-        return self.from_spectra(fft.rfft(signal, size) * self.band.gains(size), 0, size)
+        self._texture = 0.0 if self._first else self._texture_between(white, trusted)
+        self._nats = budget.nats(self.correlation[: length + 1], template.baseband.step, template.likenesses)
+        cells = self._reference(self._middle)[1]
+        self.threshold = self._threshold(cells)
+        self.lowered = self.threshold / (1 + self.threshold / cells)
+        """The threshold for a pulse that is not yet subtracted, and so is among its own reference cells."""
 
-    def from_spectra(self, spectra: Samples, first: int, size: int) -> Samples:
-        """From the band-passed bins of a `size`-point real FFT, which start at the bin `first`."""
-        count = size // self.step
-        bins = np.flatnonzero(self.band.gains(size)[first : first + spectra.shape[-1]])
-        folded = np.zeros((*spectra.shape[:-1], count), np.complex64)
-        folded[..., (first + bins) % count] = spectra[..., bins]
-        waves: Samples = fft.ifft(folded, overwrite_x=True)
-        waves *= self.carrier(-np.arange(count)).astype(np.complex64)
-        return waves
+    def outputs(self, spectrum: Samples) -> Iterator[tuple[Samples, Samples, float]]:
+        """For each Doppler copy: its filter, the output, and the noise's power there."""
+        for copy in range(len(self.template.dopplers)):
+            matched = self.template.spectrum(copy, self._size) * self.whitener.colour
+            power, cells = self._reference(matched)
+            power *= self._threshold(cells) / self.threshold
+            yield matched, fft.ifft(spectrum * matched.conj(), overwrite_x=True), power + _TINY
 
-    def gains(self, count: int) -> Samples:
-        """The band-pass in each bin of a `count`-point FFT of the baseband."""
-        size = count * self.step
-        bins = np.rint(self.centre * size + fft.fftfreq(count, 1 / count)).astype(int)
-        return np.asarray(self.band.gains(size).take(bins, mode="clip") * (abs(bins - size / 4) <= size / 4))
+    def best(self, spectrum: Samples, lags: int) -> tuple[Samples, Samples, Samples]:
+        """At each lag: the highest ratio of output to noise, the copy that has it, and the amplitude."""
+        best, copies, amplitudes = np.zeros(lags, np.float32), np.zeros(lags, int), np.zeros(lags, np.complex64)
+        for copy, (matched, output, power) in enumerate(self.outputs(spectrum)):
+            ratios = squared(output[:lags]) / power
+            better = ratios > best
+            np.copyto(amplitudes, output[:lags] / (float(squared(matched).mean()) + _TINY), where=better)
+            best, copies[better] = np.maximum(best, ratios), copy
+        return best, copies, amplitudes
 
-    def carrier(self, times: Samples) -> Samples:
-        return np.exp(2j * np.pi * self.centre * self.step * times)
+    def score(self, ratio: Samples | float) -> Samples:
+        """The pulse's share of the energy."""
+        return np.asarray(ratio / (ratio + self.cells))
 
-
-class Template:
-    """A pulse, and copies of it that Doppler has compressed or stretched by up to the share `doppler`.
-
-    Lengths and lags count baseband samples. `band` is the one that the signal was limited to, if any.
-    """
-
-    def __init__(self, template: ArrayLike, doppler: float = 0.0, band: Band | None = None) -> None:
-        pulse, doppler = _checked(template), within("doppler", doppler, 0, MAX_DOPPLER)
-        self.samples = len(pulse)
-        padded = fft.next_fast_len(4 * self.samples, real=True)
-        share = np.cumsum(abs(fft.rfft(pulse, padded)) ** 2)
-        low, high = np.searchsorted(share / share[-1], [_OUTSIDE, 1 - _OUTSIDE]) / padded
-        own = Band(low * (1 - doppler), min(0.5, high * (1 + doppler))).widened(_FEWEST_CELLS / self.samples)
-        if band and (band.low >= own.high or band.high <= own.low):
-            raise ValueError("band holds none of the template's frequencies. Widen it, or leave it out")
-        self.baseband = Baseband(Band(max(own.low, band.low), min(own.high, band.high)) if band else own)
-        self.length = -(-self.samples // self.baseband.step)
-        steps = math.ceil(doppler * high * self.samples / _DOPPLER_STEP)
-        whole(
-            "the number of Doppler steps times the template's length",
-            (2 * steps + 1) * self.length,
-            high=MAX_BANK_VALUES if steps else math.inf,
-            instead="Lower doppler, or shorten the template",
+    @cached_property
+    def gains(self) -> Samples:
+        """The share of a pulse's amplitude that the whitener's level leaves, at each lag."""
+        shape, levels = squared(self._shape), fft.rfft(self.whitener.level.astype(float), self._size)
+        return np.asarray(
+            fft.irfft(levels * fft.rfft(shape / (shape.sum() + _TINY)).conj(), self._size) + _TINY
         )
-        self.dopplers = np.linspace(-doppler, doppler, 2 * steps + 1)
-        self._bank = self._stretched(pulse)
 
-        spectra = fft.fft(self._bank, fft.next_fast_len(2 * self._bank.shape[1]))
-        ambiguity = abs(fft.ifft(spectra * spectra[steps].conj()))
-        self.sidelobes = envelope(ambiguity.max(axis=0), self._bank.shape[1])
-        self.resolution = main_lobe(ambiguity[steps])
-        self.likenesses = (float(ambiguity[steps - 1].max()),) * (2 * steps)  # of neighbouring copies
+    def _reference(self, matched: Samples) -> tuple[float, float]:
+        """The noise's power at the filter's output, and the number of cells that it is worth.
 
-    def size(self, samples: int) -> int:
-        """An FFT for so many samples, in which no pulse wraps round."""
-        return fft.next_fast_len(samples + self._bank.shape[1] + RINGING)
-
-    def spectrum(self, copy: int, size: int) -> Samples:
-        """The FFT of one copy, which has unit energy and starts at lag 0."""
-        padded = np.zeros(size, np.complex64)
-        padded[np.arange(self._bank.shape[1]) - RINGING] = self._bank[copy]
-        return np.asarray(fft.fft(padded, overwrite_x=True))
-
-    def _stretched(self, pulse: Samples) -> Samples:
-        times = np.arange(-RINGING, math.ceil(self.length / (1 + self.dopplers[0])) + RINGING)
-        lead, step = 2 * RINGING, self.baseband.step
-        wave = self.baseband.of(np.pad(pulse, (step * lead, step * (len(times) + lead))))
-        warped = np.outer(1 + self.dopplers, times)
-        bank = between(wave, lead + warped) * self.baseband.carrier(warped - times)
-        return np.asarray(bank / np.linalg.norm(bank, axis=1, keepdims=True), np.complex64)
-
-
-def _checked(template: ArrayLike) -> Samples:
-    pulse = real_signal("template", template)
-    if pulse.shape[1] != 1 or len(pulse) < _SHORTEST_TEMPLATE or not np.ptp(pulse):
-        raise ValueError(
-            f"template must be one channel of {_SHORTEST_TEMPLATE} or more samples that vary, "
-            f"such as lfm(3500, 4500, 0.1, fs). Its shape is {pulse.squeeze().shape}"
+        The filter's own output between the pulses is right for any spectrum. A short recording of a tone has
+        too few such cells, so those of neighbouring frequencies are pooled, unless the spectrum has a peak.
+        """
+        gains = squared(matched) / self._size
+        power, pooled = (
+            float(gains @ self._own) / (self._between or 1),
+            float(gains @ self._pooled) / self._samples,
         )
-    whole("the template's length", len(pulse), high=MAX_TEMPLATE, instead="Shorten it")
-    return np.asarray(pulse[:, 0] / float(abs(pulse).max()))
+        # A periodogram's own scatter halves the cells that it seems to have.
+        cells = self._between * min(self._occupancy, 2 * cfar.occupancy(gains * self._own))
+        if cells < _ENOUGH:
+            if not self._first and self._is_hump(gains):
+                power, cells = max(power, pooled), max(cells, _FEWEST)
+            else:
+                power, cells = pooled, self._pooled_cells
+        return power, 1 / (1 / cells + 1 / max(self.cells, LEVEL_CELLS))  # the running level is an estimate too
 
+    def _threshold(self, cells: float) -> float:
+        """A texture raises it, but not beyond a pulse that holds half of the energy.
 
-def envelope(correlation: Samples, lags: int) -> Samples:
-    """For each distance below `lags`, the most that a circular correlation reaches that far out or farther."""
-    either = np.maximum(correlation[:lags], correlation[-np.arange(lags)])
-    return np.asarray(np.maximum.accumulate(either[::-1])[::-1])
+        The texture is measured against estimated means, so it overlaps the scatter of a few cells.
+        """
+        textured = cfar.threshold(self._nats, 1 / np.hypot(1 / cells, self._texture))
+        return max(cfar.threshold(self._nats, cells), min(textured, self.cells))
 
+    def _texture_between(self, white: Samples, trusted: Samples) -> float:
+        """Half a pulse clear of the pulses, whose remains the whitener spreads, if most noise is there."""
+        active, length = self.whitener.active, self.template.length
+        clear = ndimage.minimum_filter1d(trusted, length | 1)
+        clear |= active @ clear < active.sum() / 2
+        return cfar.texture(white * clear, self._shape[:length], active * clear)
 
-def main_lobe(correlation: Samples) -> float:
-    """The lag at which an autocorrelation's magnitude has fallen to its foot: the closest resolved pulses."""
-    falling = correlation[: len(correlation) // 2] / correlation[0]
-    ended = (falling[1:-1] < _RESOLVED) | ((falling[2:] > falling[1:-1]) & (falling[1:-1] < 0.5))
-    lag = 1 + int(np.argmax(ended))
-    return float(np.interp(_RESOLVED, falling[[lag, lag - 1]], [lag, lag - 1]))
-
-
-def vertex(heights: Samples) -> Samples:
-    """Where a parabola through each row of three heights has its top, from -1 to 1."""
-    left, middle, right = np.moveaxis(heights.astype(float), -1, 0)
-    return np.asarray(np.clip((right - left) / np.maximum(2 * (2 * middle - left - right), 1e-30), -1, 1))
-
-
-_NODES = np.arange(-3, 5)
-_LAGRANGE = np.linalg.inv(np.vander(_NODES.astype(float)))
-
-
-def between(wave: Samples, times: Samples) -> Samples:
-    """A periodic baseband wave at fractional times, by Lagrange's interpolation."""
-    whole_part = np.floor(times).astype(int)
-    taps = (np.polyval(column, times - whole_part) for column in _LAGRANGE.T)
-    terms = (tap * wave.take(whole_part + node, mode="wrap") for node, tap in zip(_NODES, taps, strict=True))
-    return np.asarray(sum(terms))
-
-
-def impulses(times: Samples, amplitudes: Samples, size: int) -> Samples:
-    """The adjoint of `between`: a periodic wave with an impulse at each fractional time."""
-    whole_part, wave = np.floor(times).astype(int), np.zeros(size, np.complex64)
-    taps = np.vander(times - whole_part, len(_NODES)) @ _LAGRANGE
-    np.add.at(wave, (whole_part[:, None] + _NODES) % size, amplitudes[:, None] * taps)
-    return wave
+    def _is_hump(self, gains: Samples) -> bool:
+        centre, reach = np.argmax(gains / self.whitener.colour**2), min(3 * self._bins, self._size // 2)
+        around = self._density.take(np.arange(centre - reach, centre + reach + 1), mode="wrap")
+        return bool(self._density[centre] > _HUMP * np.average(around, weights=np.bartlett(len(around))))

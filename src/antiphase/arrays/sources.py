@@ -6,17 +6,18 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
+from antiphase.arrays.directions import Directions, beamwidth
 from antiphase.arrays.geometry import phasors
 from antiphase.arrays.snapshots import MODEL_ERROR, Snapshots
 from antiphase.arrays.track import Track
 from antiphase.checks import Samples
 from antiphase.signals.stft import squared
 
-PROBES = 11  # directions from all round
+_FALSE_ALARM = 1e-3  # of a peak in a scan of noise, and of a contact in each stretch
+_CANDIDATES = 8
 _OVERLAP = 2.1  # frames and bins of a Hann STFT overlap, which widens a sum's variance by this factor
 _UNEVEN = 1.3  # diffuse noise is this much louder in some beams than in most
 _ALIKE = 0.2  # a wave so like the accepted ones that less of it is left counts for little
-_FLANK = 0.8  # so that a resolved peak comes before a flank that lies on it
 _LONGEST_GAP = 0.3  # of the recording, after which a track that has not been heard ends
 _RECENT = 8  # contacts that set a track's course
 _TINY = 1e-12
@@ -39,47 +40,44 @@ class Contacts:
         return len(self.times)
 
 
-def significant(
-    heard: Snapshots, hertz: Samples, inside: Samples, candidates: Samples, probes: Samples, chance: float
-) -> list[int]:
-    """Which `candidates` are plane waves in the bins `inside`. Noise passes for one with this `chance`.
-
-    They are delays, (3, count, sensors): toward each peak, and toward its two flanks. A flank is never listed.
-    It takes up the echoes that lie too near an accepted peak to be resolved, which would else make a ghost.
+def significant(heard: Snapshots, grid: Directions, power: Samples) -> Samples:
+    """The places of those peaks of a spatial spectrum that are plane waves.
 
     Waves are accepted one at a time and projected out, so that sidelobes go with their source. In each bin an
-    F-test compares a candidate with what is left: with its mean, with what the `probes` usually hear (diffuse
-    noise), and with the model's error on the accepted waves. A source may fill any run of bins.
+    F-test compares a candidate with what is left: with its mean, with what probes all round usually hear
+    (diffuse noise), and with the model's error on the accepted waves. A source may fill any run of bins.
     """
-    usable, live, sensors = inside & heard.usable, heard.live, int(heard.live.sum())
-    factor, count, frames = heard.coherence[usable], candidates.shape[1], heard.independent[usable, None]
+    places, usable, sensors = (
+        grid.peaks(power, _CANDIDATES),
+        heard.bins.inside & heard.usable,
+        int(heard.live.sum()),
+    )
+    factor, count, frames = heard.coherence[usable], len(places), heard.independent[usable, None]
     if not usable.any():
-        return []
-    waves = phasors(hertz[usable], np.concatenate([*candidates, probes])) * live[:, None]
+        return places[:0]
+    looks = min(len(power), (1 + 360 / beamwidth(grid.array, grid.hertz)) * math.sqrt(grid.shape[0]))
+    delays = np.concatenate([grid.delays(grid.at(places)), grid.probes])
+    waves = phasors(heard.bins.hertz[usable], delays) * heard.live[:, None]
     beams, norms = factor @ waves, np.full((len(waves), waves.shape[2]), np.float32(sensors))
     left = np.full((len(waves), 1), float(sensors))
-    needed = -special.ndtri(chance / (2 * len(waves)))
+    needed = -special.ndtri(_FALSE_ALARM / (2 * looks * len(waves)))
     found: list[int] = []
     tried = list(range(count))
-    for free in range(sensors - 1, 0, -1):
+    for free in range(sensors - 1, 0, -1)[:count]:
         caught = squared(beams).sum(axis=1) / (norms + _ALIKE * sensors * bool(found))
-        own, usual = caught[:, tried], np.sort(caught[:, 3 * count :])[:, len(probes) // 2, None]
+        own, usual = caught[:, tried], np.sort(caught[:, count:])[:, len(grid.probes) // 2, None]
         white = np.maximum(left - own, 0) / free
         noise = white + _UNEVEN * np.maximum(usual - white, 0) + MODEL_ERROR * (sensors - left)
         passed = _strongest_run(_deviates(own / (noise + _TINY), frames, frames * free)) > needed
-        peaks = np.array(tried) < count
-        if not (passed & peaks).any():
+        if not passed.any():
             break
-        best = tried.pop(int(np.argmax(own.sum(axis=0) * passed * np.where(peaks, 1, _FLANK))))
-        if best < count:
-            found.append(best)
-            tried += [best + count, best + 2 * count]
+        found.append(best := tried.pop(int(np.argmax(own.sum(axis=0) * passed))))
         scale = 1 / np.sqrt(np.maximum(norms[:, best, None, None], np.float32(MODEL_ERROR)))
         unit, beam = waves[:, :, best, None] * scale, beams[:, :, best, None] * scale
         shared = unit.conj().mT @ waves
         waves, beams = waves - unit * shared, beams - beam * shared
         norms, left = np.maximum(norms - squared(shared[:, 0]), 0), left - squared(beam).sum(axis=1)
-    return found
+    return places[found]
 
 
 def _deviates(ratios: Samples, upper: Samples, lower: Samples) -> Samples:
@@ -112,13 +110,13 @@ def link(contacts: Contacts, times: Samples, gate: float) -> tuple[Track, ...]:
         # A new track has no course yet, and yields to an old one.
         young = np.array([len(track) < 3 for track in going], bool)[:, None]
         costs = np.where(np.minimum(misses, strays) <= gate, misses + gate * young, np.inf)
-        unclaimed = set(new)
-        while costs.size and np.isfinite(costs.min()):
+        claimed = []
+        while np.isfinite(costs.min(initial=np.inf)):
             row, column = np.unravel_index(np.argmin(costs), costs.shape)
             going[row].append(new[column])
-            unclaimed.remove(new[column])
+            claimed.append(new[column])
             costs[row], costs[:, column] = np.inf, np.inf
-        born = [[index] for index in sorted(unclaimed)]
+        born = [[index] for index in new if index not in claimed]
         tracks, going = tracks + born, going + born
     kept = [track for track in tracks if len(track) >= min(3, len(times))]
     kept.sort(key=lambda track: -special.logsumexp(contacts.levels_db[track] * (math.log(10) / 10)))

@@ -10,24 +10,25 @@ Powers are summed over the bins. MUSIC takes their geometric mean, so a source c
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.spatial.distance import cdist
+from numpy.typing import ArrayLike
 
-from antiphase.arrays.geometry import Array
-from antiphase.arrays.snapshots import MODEL_ERROR, Snapshots, steering
+from antiphase.arrays.geometry import Array, phasors
+from antiphase.arrays.snapshots import MODEL_ERROR, Snapshots
 from antiphase.checks import Samples
 
 _DEEPEST = np.float32(1e-4)  # MUSIC's nulls go no deeper, so that no one bin rules the mean
 _LOADING = 1e-3  # Capon's, as a share of the mean eigenvalue
 _WHITE = 10.0 ** np.arange(-2, 1.1, 0.5)  # the sensors' own noise over the diffuse field's, to choose from
-_EVIDENT = 10.0  # nats, for a diffuse field
+_EVIDENT, _FAINT = 10.0, 0.3  # nats, in all and in each frame, for a diffuse field
+_TABLE = 1 << 16  # values of steering at once
 _TINY = 1e-30
 
 
 class Spectra:
     """A spectrum for each of several stretches. Each bin's is a function of `|form @ v|^2`, times a scale."""
 
-    def __init__(self, hertz: Samples, forms: Sequence[Samples], scales: Samples) -> None:
-        """A form is (bins, rows, sensors). `scales` is (weightings, stretches, bins)."""
+    def __init__(self, hertz: Samples, forms: Sequence[Samples], scales: ArrayLike) -> None:
+        """A form is (bins, rows, sensors). `scales` is (stretches, weightings, bins)."""
         self._hertz, self._scales = hertz, np.array(scales, np.float32)
         rows, sensors = max(form.shape[1] for form in forms), forms[0].shape[2]
         self._forms = np.zeros((len(hertz), rows, len(forms), sensors), np.complex64)
@@ -35,79 +36,81 @@ class Spectra:
             self._forms[:, : form.shape[1], index] = form
 
     def toward(self, delays: Samples) -> Samples:
-        """(weightings, stretches, directions). The first weighting is shown, and the last gives peaks."""
-        total = np.zeros((*self._scales.shape[:2], len(delays)))
-        for bins, table in steering(self._hertz, delays):
-            values = self._value(_norms(self._forms[bins], table), bins, table)
-            total += (self._scales[:, :, bins].swapaxes(0, 1) @ values.swapaxes(0, 1)).swapaxes(0, 1)
+        """(stretches, weightings, directions). The first weighting is shown, and the last gives peaks."""
+        total, size = np.zeros((*self._scales.shape[:2], len(delays))), max(1, _TABLE // delays.size)
+        table = phasors(self._hertz[:size], delays)
+        turn = phasors(size * np.diff(self._hertz[:2]), delays)
+        for start in range(0, len(self._hertz), size):
+            bins, steering = slice(start, start + size), table[: len(self._hertz) - start]
+            values = self._value(_norms(self._forms[bins], steering), bins, steering)
+            total += self._scales[:, :, bins] @ values.swapaxes(0, 1)
+            table *= turn if len(turn) else 1
         return total
 
-    def _value(self, norms: Samples, bins: slice, table: Samples) -> Samples:
+    def _value(self, norms: Samples, bins: slice, steering: Samples) -> Samples:
         return norms
 
 
 class Sum(Spectra):
     """Delay-and-sum. If `levelled`, peaks are sought with every bin at one level, as in SCOT."""
 
-    def __init__(
-        self, stretches: Sequence[Snapshots], hertz: Samples, weights: Samples, *, levelled: bool = False
-    ) -> None:
-        scales = [[weights / (each.frames * each.factor.shape[2] ** 2) for each in stretches]]
-        if levelled:
-            scales.append([weights * each.usable / (each.powers.sum(axis=1) + _TINY) for each in stretches])
-        super().__init__(hertz, [each.factor for each in stretches], np.array(scales))
+    def __init__(self, stretches: Sequence[Snapshots], *, levelled: bool = False) -> None:
+        hertz, _, weights = stretches[0].bins
+        scales = [[weights / (each.frames * len(each.live) ** 2)] for each in stretches]
+        for each, scale in zip(stretches, scales, strict=True):
+            scale += [weights * each.usable / (each.powers.sum(axis=1) + _TINY)] if levelled else []
+        super().__init__(hertz, [each.factor for each in stretches], scales)
 
 
 class Capon(Spectra):
-    def __init__(self, stretches: Sequence[Snapshots], hertz: Samples, weights: Samples) -> None:
-        forms, scales = [], []
+    def __init__(self, stretches: Sequence[Snapshots]) -> None:
+        (hertz, _, weights), forms, scales = stretches[0].bins, [], []
         for each in stretches:  # by Woodbury's identity, which needs no more frames than there are
             (values, modes), live = _modes(each.factor), max(1, each.live.sum())
             loading = _LOADING * values.sum(axis=1) / live
             forms.append(modes / np.sqrt((values + loading[:, None] + _TINY) * live)[:, :, None])
-            scales.append(weights * loading * live / (each.frames * len(each.live) ** 2))
-        super().__init__(hertz, forms, np.array([scales]))
+            scales.append([weights * loading * live / (each.frames * len(each.live) ** 2)])
+        super().__init__(hertz, forms, scales)
 
-    def _value(self, norms: Samples, bins: slice, table: Samples) -> Samples:
+    def _value(self, norms: Samples, bins: slice, steering: Samples) -> Samples:
         return np.asarray(1 / np.maximum(1 - norms, np.float32(1e-6)))
 
 
 class Music(Spectra):
     """A single stretch is first whitened for the diffuse noise in it, such as a room's reverberation."""
 
-    def __init__(self, stretches: Sequence[Snapshots], hertz: Samples, inside: Samples, array: Array) -> None:
+    def __init__(self, stretches: Sequence[Snapshots], array: Array) -> None:
+        (hertz, inside, _), forms, self._whitening = stretches[0].bins, [], None
         most = np.maximum(2, 1 + array.crossing_time * hertz)  # signals: half the beams that fit in each bin
-        forms, self._whitening = [], None
         for each in stretches:
             values, modes = _modes(each.coherence)
             signal = _signals(values, each, most)
             if len(stretches) == 1 and each.frames >= len(array):
-                self._whitening = _whitening(values, modes, ~signal, each, _diffuse(array, hertz))
+                self._whitening = _whitening(values, modes, ~signal, each, array)
             if self._whitening is None:
                 modes /= np.sqrt(max(1, each.live.sum()))
             else:
                 values, modes = _modes(each.coherence @ self._whitening.mT)
                 signal, modes = _signals(values, each, most), modes @ self._whitening
-            forms.append(
-                (modes * (signal / np.sqrt(values + _TINY))[:, :, None])[:, : signal.sum(axis=1).max()]
-            )
-        used = np.array([inside & each.usable for each in stretches])
-        super().__init__(hertz, forms, (used / np.maximum(used.sum(axis=1, keepdims=True), 1))[None])
+            modes *= (signal / np.sqrt(values + _TINY))[:, :, None]
+            forms.append(modes[:, : signal.sum(axis=1).max()])
+        used = np.array([[inside & each.usable] for each in stretches])
+        super().__init__(hertz, forms, used / np.maximum(used.sum(axis=2, keepdims=True), 1))
 
     def toward(self, delays: Samples) -> Samples:
         return np.exp(super().toward(delays))
 
-    def _value(self, norms: Samples, bins: slice, table: Samples) -> Samples:
+    def _value(self, norms: Samples, bins: slice, steering: Samples) -> Samples:
         if self._whitening is not None:
-            norms /= _norms(self._whitening[bins, :, None], table)
+            norms /= _norms(self._whitening[bins, :, None], steering)
         return np.asarray(-np.log(np.maximum(1 - norms, 0) + _DEEPEST))
 
 
-def _norms(forms: Samples, table: Samples) -> Samples:
+def _norms(forms: Samples, steering: Samples) -> Samples:
     """`|form @ v|^2` as (bins, stretches, directions), from (bins, rows, stretches, sensors)."""
     bins, rows, count, sensors = forms.shape
     flat = forms.reshape(bins, -1, sensors)
-    parts = (flat @ table.view(flat.dtype)).view(np.float32).reshape(bins, rows, -1)
+    parts = (flat @ steering.view(flat.dtype)).view(np.float32).reshape(bins, rows, -1)
     both = np.einsum("brd,brd->bd", parts, parts)
     return np.asarray(both[:, ::2] + both[:, 1::2]).reshape(bins, count, -1)
 
@@ -124,30 +127,25 @@ def _signals(values: Samples, heard: Snapshots, most: Samples) -> Samples:
     ranks, frames = 1 + np.arange(values.shape[1]), heard.independent[:, None]
     after = np.maximum(heard.live.sum() - ranks, 0)
     rest = (values.sum(axis=1, keepdims=True) - np.cumsum(values, axis=1)) / np.maximum(after, 1)
-    beyond = values > np.maximum(
-        (1 + np.sqrt((after + 3) / frames)) ** 2 * rest, MODEL_ERROR / 2 * values[:, :1]
-    )
+    edge = (1 + np.sqrt((after + 3) / frames)) ** 2 * rest
+    beyond = values > np.maximum(edge, MODEL_ERROR / 2 * values[:, :1])
     beyond &= (after > 0) & (ranks <= np.minimum(frames / 2, most[:, None]))
     beyond[:, 0] = True
     return np.asarray(np.logical_and.accumulate(beyond, axis=1))
 
 
-def _diffuse(array: Array, hertz: Samples) -> Samples:
-    """The coherence of noise that comes evenly from all directions, (bins, sensors, sensors)."""
-    return np.sinc(2 / array.speed * hertz[:, None, None] * cdist(array.positions, array.positions))
-
-
 def _whitening(
-    values: Samples, modes: Samples, noise: Samples, heard: Snapshots, diffuse: Samples
+    values: Samples, modes: Samples, noise: Samples, heard: Snapshots, array: Array
 ) -> Samples | None:
     """`N^-1/2` for the mix N of diffuse and white noise that best fits the `noise` modes, or None for white."""
+    diffuse = array.diffuse(heard.bins.hertz)
     noise = noise & (np.arange(values.shape[1]) < heard.live.sum()) & heard.usable[:, None]
     count = np.maximum(noise.sum(axis=1), 1)
     shares = np.maximum(np.vecdot(modes, modes @ diffuse).real, 0) / (values + _TINY)
     models = np.concatenate([np.ones_like(shares)[None], shares + _WHITE[:, None, None]])
     fits = count * np.log((noise * values / models).sum(axis=2) + _TINY) + (noise * np.log(models)).sum(axis=2)
-    gains = heard.independent * (fits[0] - fits[1:])
-    evident = gains.max(axis=0) > _EVIDENT
+    gains = fits[0] - fits[1:]
+    evident = gains.max(axis=0) > _FAINT + _EVIDENT / heard.independent
     if not evident.any():
         return None
     mix = diffuse * evident[:, None, None] * np.outer(heard.live, heard.live)

@@ -10,6 +10,7 @@ from scipy import fft
 from antiphase.arrays.bands import Band
 from antiphase.arrays.geometry import Array, advances, crossing_samples, toward
 from antiphase.arrays.health import SensorCheck
+from antiphase.arrays.subbands import SubbandGrid
 from antiphase.arrays.track import Track
 from antiphase.checks import Samples
 from antiphase.signals.segments import Segment, excerpt, rise, segments
@@ -45,6 +46,13 @@ class Steered(NamedTuple):
     def live(self) -> Samples:
         return np.asarray(self.signs != 0)
 
+    def subbands(self, bins: int) -> SubbandGrid:
+        """For so many of the bins: as fine as is useful, if each is left four snapshots for each sensor."""
+        sensors, length = len(self.spectra), self.segment.length
+        useful = length / (2 * _SUBBANDS_A_CROSSING * self.crossing)
+        snapshots = min(max(useful, 4 * max(3, sensors - 3)), 4 * _observations(sensors))
+        return SubbandGrid(bins, snapshots * self.size / length)
+
     def waves(self, spectra: Samples, band: Band) -> Samples:
         """Spectra like these, band-passed and back in time and in the recording's units."""
         gains = band.gains(self.size)
@@ -69,21 +77,12 @@ class Steering:
         self.sensors = SensorCheck(array, fs, band)
         self._hop = fft.next_fast_len(max(_TRACK_HOP, crossing), real=True)
         self.margin = int(np.clip(_RINGING / min(band.skirts), *_MARGINS)) + 2 * crossing
-        self.observations = max(_FEWEST_OBSERVATIONS, _OBSERVATIONS_A_SENSOR * len(array))
-        self.shortest = 2 * max(_FEWEST_OBSERVATIONS, 2 * len(array))  # samples; fewer teach nothing
-        wanted = self.observations * max(_SUBBANDS_A_CROSSING * crossing, 1 / band.width)
+        wanted = _observations(len(array)) * max(_SUBBANDS_A_CROSSING * crossing, 1 / band.width)
         wanted = min(
             max(wanted, _SEGMENT_SAMPLES, _MARGINS_A_SEGMENT * self.margin), _SEGMENT_VALUES / len(array)
         )
         size = fft.next_fast_len(max(int(wanted), 2 * self.margin) + 2 * self.margin, real=True)
         self.length = size - 2 * self.margin
-        # In snapshots. A subband is twice as wide, which leaves it at least four for each sensor.
-        self._spacings = 4 * max(3, len(array) - 3), 4 * self.observations
-        self._resolution = 1 / (2 * _SUBBANDS_A_CROSSING * crossing)
-
-    def subband_spacing(self, length: int) -> float:
-        """In cycles a sample, for a segment of this length: as fine as is useful, if the snapshots allow."""
-        return min(max(self._resolution, self._spacings[0] / length), self._spacings[1] / length)
 
     def steer(
         self, chunks: Iterable[Samples], dtype: type = np.float64, turn: bool = True
@@ -133,3 +132,7 @@ class Steering:
         for part in range(4):
             joined[:, part : part + count] += pieces[:, :, part]
         return joined.reshape(sensors, -1)[:, 2 * hop : 2 * hop + length]
+
+
+def _observations(sensors: int) -> int:
+    return max(_FEWEST_OBSERVATIONS, _OBSERVATIONS_A_SENSOR * sensors)

@@ -53,9 +53,7 @@ class NoiseWhitener(NamedTuple):
     """1 where there is noise, and 0 in silence."""
 
     @classmethod
-    def fit(
-        cls, noise: Samples, density: Samples, passed: Samples, wanted: Samples, *, limit: bool = True
-    ) -> tuple[Self, Samples]:
+    def fit(cls, noise: Samples, density: Samples, passed: Samples, wanted: Samples) -> tuple[Self, Samples]:
         """The whitener of a baseband wave, and the wave whitened.
 
         `density` is its spectrum before the band-pass, whose power gain is `passed`. `wanted` is the pulse's.
@@ -64,10 +62,10 @@ class NoiseWhitener(NamedTuple):
         wave = fft.ifft(fft.fft(noise, len(colour)) * colour, overwrite_x=True)[: len(noise)]
         span = min(int(LEVEL_CELLS / (occupancy(density * passed * colour**2) or 1)), 2 * len(noise)) | 1
         power = squared(wave) + np.float32(_TINY)
-        floor, kept = _SILENT * power.mean() + _TINY, power
-        if limit:  # the geometric mean hardly hears clicks, and in Gaussian noise is exp(-gamma) of the mean
-            usual = np.exp(ndimage.uniform_filter1d(np.log(power + floor), span) + np.euler_gamma)
-            kept = np.minimum(power, _CLICK * usual)
+        floor = _SILENT * power.mean() + _TINY
+        # The geometric mean hardly hears clicks, and in Gaussian noise is exp(-gamma) of the mean.
+        usual = np.exp(ndimage.uniform_filter1d(np.log(power + floor), span) + np.euler_gamma)
+        kept = np.minimum(power, _CLICK * usual)
         steady = np.maximum(ndimage.uniform_filter1d(kept, span), 0)
         level = np.sqrt(kept / power / (steady + floor)).astype(np.float32)
         return cls(colour, level, steady / (steady + floor)), wave * level
@@ -94,6 +92,5 @@ def flattening(density: Samples, wanted: Samples) -> Samples:
     shares = np.cumsum(wanted, dtype=float)
     met = np.sort(density[np.searchsorted(shares, shares[-1] * (np.arange(256) + 0.5) / 256)])
     heard = met[met >= _ABSENT * met[3 * len(met) // 4]]
-    slopes = min(len(met) - len(heard), len(heard) // 3)  # lead down to the emptied frequencies
-    floor = max(heard[len(heard) // 4 + slopes] / 2, _SILENT * density.max(), _TINY)
+    floor = max(heard[len(heard) // 4] / 2, _SILENT * density.max(), _TINY)
     return np.asarray(np.sqrt(floor / np.maximum(density, floor)), np.float32)

@@ -131,9 +131,10 @@ def array(
     if files and not template and (doppler or (not bursts and (detections or per))):
         raise ValueError("--detections, --doppler and --per need a pulse to look for. Give it with --template")
 
-    from antiphase.arrays.survey import Aim, Quarry, Surveyor
+    from antiphase.arrays.survey import Aim, Quarry, survey
     from antiphase.reports.array import array_report
     from antiphase.reports.array_tables import DETECTION_FIELDS, detection_rows, json_fields
+    from antiphase.signals.segments import Chunks
 
     pulse = None
     if files:
@@ -150,20 +151,26 @@ def array(
     given = {"bearing": bearing, "elevation": elevation, "speed": stays or None}
     unknown = [name for name, value in given.items() if value is None]
     aim = Aim(source.fs, sensors, bearing or 0, elevation or 0, band, method, differences, gains)
-    surveyor = Surveyor(aim, source.length, quarry, unknown, follow=follow, scan=scan, interval=interval)
+    passes = 4 if bursts or (quarry and bearing is None) else 3
     note(*source.notes)
 
     with (
         open_writer(out, source.fs, 1, ["beam"], source.length) if out else nullcontext() as writer,
-        progress("Listening", total=surveyor.passes * source.length) as advance,
+        progress("Listening", total=passes * source.length) as advance,
     ):
 
-        def read() -> Iterator["Samples"]:
+        def blocks() -> Iterator["Samples"]:
             for block in source.blocks():
                 yield block
                 advance(len(block))
 
-        found = surveyor.run(read, source.names, writer.write if writer else len)
+        def read() -> Chunks:
+            return Chunks((source.length, source.channels), blocks())
+
+        write = writer.write if writer else len
+        found = survey(
+            read, aim, quarry, unknown, write, source.names, follow=follow, method=scan, interval=interval
+        )
     assumed = [_WATER] if speed is None and found.aim.array is sensors else []
     found = replace(found, notes=(*assumed, *(Note(each.code, with_flags(each)) for each in found.notes)))
     if detections:

@@ -12,6 +12,14 @@ _CHUNK_VALUES = 1 << 20
 _STRETCHES = 16
 
 
+class Chunks(NamedTuple):
+    """A signal that is read in consecutive pieces, each of them (samples, channels)."""
+
+    shape: tuple[int, int]
+    """That of the whole signal."""
+    pieces: Iterable[Samples]
+
+
 class Segment(NamedTuple):
     """A stretch of a stream, with a margin on each side. Beyond the stream's ends, the end values are held."""
 
@@ -63,19 +71,32 @@ def rise(length: int) -> Samples:
     return np.sin(np.pi / 2 * (np.arange(length) + 0.5) / length) ** 2
 
 
-def in_chunks(name: str, values: ArrayLike) -> tuple[tuple[int, int], Iterator[Samples]]:
-    """A whole signal's (samples, channels), and its checked pieces. A memory map is never copied whole."""
+def in_chunks(name: str, values: ArrayLike | Chunks) -> Chunks:
+    """A signal in checked pieces. A memory map is never copied whole."""
+    if isinstance(values, Chunks):
+        return Chunks(values.shape, _checked(name, values))
     table = columns(name, values if type(values) in (np.ndarray, np.memmap) else floats(name, values))  # type: ignore[arg-type]
     if not len(table):
         raise ValueError(f"{name} is empty")
     step = _CHUNK_VALUES // table.shape[1]
+    pieces = (table[start : start + step] for start in range(0, len(table), step))
+    return in_chunks(name, Chunks((len(table), table.shape[1]), pieces))
 
-    def pieces() -> Iterator[Samples]:
-        for start in range(0, len(table), step):
-            piece = table[start : start + step]
-            yield real_signal(f"{name}[{start}:]" if start else name, piece, len(piece))
 
-    return (len(table), table.shape[1]), pieces()
+def _checked(name: str, chunks: Chunks) -> Iterator[Samples]:
+    (length, channels), start = chunks.shape, 0
+    for piece in chunks.pieces:
+        table = real_signal(f"{name}[{start}:]" if start else name, piece, len(piece))
+        start += len(table)
+        if table.shape[1] != channels or start > length:
+            break
+        yield table
+    else:
+        if start == length:
+            return
+    raise ValueError(
+        f"the pieces of {name} do not make up its shape, {chunks.shape}. Give the shape of them all"
+    )
 
 
 def segments(chunks: Iterable[Samples], length: int, margin: int) -> Iterator[Segment]:
