@@ -22,7 +22,7 @@ NOISE = ap.alpha_stable(100 * BLOCK, 1.6, rng=RNG)
         ap.Controller(PLANT.secondary, 32),
         ap.Controller(PLANT.secondary, 32, arrangement="hybrid"),
         ap.Controller(PLANT.secondary, frequencies=[300], fs=8000),
-        ap.Controller(None, 32, model_taps=32, fs=48_000),
+        ap.Controller(None, 32, model_taps=32, fs=16_000),
         ap.FxRMVC(PLANT.secondary, 32),
     ],
     ids=["default", "hybrid", "narrowband", "paced, with no model", "FxRMVC"],

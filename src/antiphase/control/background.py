@@ -2,11 +2,10 @@
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.ndimage import uniform_filter1d
 
 from antiphase.checks import Samples
-from antiphase.signals.robust import deviation
-from antiphase.signals.spectral import Spectral, hann
+from antiphase.signals.robust import MEDIAN_OF_GAUSSIAN
+from antiphase.signals.spectral import Spectral, hann, moving_average
 from antiphase.signals.stft import squared
 
 DEEPEST_NOTCH = 1e-8
@@ -17,12 +16,13 @@ _LEVEL_SPAN = 32  # samples over which the level is steady
 _MISFIT = 0.3  # of the newest errors, which every row is expected to keep however well it is fitted
 _ROUNDING = 1e-9
 _SAMPLES_A_COEFFICIENT = 8
-_MOST_MISFIT, _MISFIT_FLOOR = 0.1, 30.0
+_MOST_MISFIT = 0.1  # of the sound that the paths explain
 
 
-def some(values: Samples) -> Samples:
-    """Enough of the last axis for a median."""
-    return values[..., :: values.shape[-1] // _SURVEYED | 1]
+def middle(values: Samples) -> Samples:
+    """The median of enough of the last axis, without the checks that make NumPy's slow."""
+    some = values[..., :: values.shape[-1] // _SURVEYED | 1]
+    return np.partition(some, some.shape[-1] // 2)[..., some.shape[-1] // 2]
 
 
 class Offsets:
@@ -33,11 +33,11 @@ class Offsets:
 
     def follow(self, fresh: Samples) -> Samples:
         self._count = min(self._count + fresh.shape[1], self._memory)
-        middle, share = self._middle, fresh.shape[1] / self._count
-        middle += share * (np.median(some(fresh), axis=1) - middle)
-        self._spread += share * (deviation(some(fresh) - middle[:, None], axis=1) - self._spread)
+        centre, share = self._middle, fresh.shape[1] / self._count
+        centre += share * (middle(fresh) - centre)
+        self._spread += share * (middle(np.abs(fresh - centre[:, None])) / MEDIAN_OF_GAUSSIAN - self._spread)
         chance = (_OWN_MEAN * self._spread) ** 2
-        return np.asarray(middle - np.divide(chance, middle, out=middle.copy(), where=middle**2 > chance))
+        return np.asarray(centre - np.divide(chance, centre, out=centre.copy(), where=centre**2 > chance))
 
 
 def variances(errors: Samples, excitation: Samples, fresh: int) -> Samples:
@@ -46,9 +46,9 @@ def variances(errors: Samples, excitation: Samples, fresh: int) -> Samples:
     `excitation` is the power that the paths bring to each row. What they cannot fit grows with it.
     """
     power = np.einsum("mn,mn->n", errors, errors) / len(errors)
-    level = uniform_filter1d(power, min(_LEVEL_SPAN, len(power)))
+    level = moving_average(power, _LEVEL_SPAN)
     newest = slice(-max(fresh, 2 * _LEVEL_SPAN), None)
-    misfit = _MISFIT * max(float(np.median(some(level[newest]) / some(excitation[newest]))), 0.0)
+    misfit = _MISFIT * float(middle(level[newest] / excitation[newest]))
     floor = (misfit + _ROUNDING) * excitation + _ROUNDING * excitation.mean()
     return np.asarray(np.maximum(level, power / 4) + floor)
 
@@ -60,9 +60,7 @@ def misfit_floor(fft: Spectral, errors: Samples, explained: Samples) -> float:
     """
     taper = hann(errors.shape[1])
     left, sound = (squared(fft.forward(each * taper)).sum(axis=0) for each in (errors, explained))
-    return DEEPEST_NOTCH + _MISFIT_FLOOR * float(
-        np.minimum(left, _MOST_MISFIT * sound).sum() / (left.sum() or 1)
-    )
+    return DEEPEST_NOTCH + float(np.minimum(left, _MOST_MISFIT * sound).sum() / (left.sum() or 1))
 
 
 class Whitener:
@@ -79,7 +77,8 @@ class Whitener:
         if errors.shape[1] < 2 * size:
             return
         rows = sliding_window_view(errors[:, ::-1], size, axis=1)[:, :: errors.size // (2 * _SURVEYED) | 1]
-        normal = rows.reshape(-1, size).T @ rows.reshape(-1, size)
+        rows = rows.copy().reshape(-1, size)
+        normal = rows.T @ rows
         self._present = normal * (errors.shape[1] / (normal[0, 0] or 1))
         normal = self._past + self._present
         if order := min(size - 1, round(normal[0, 0]) // _SAMPLES_A_COEFFICIENT):

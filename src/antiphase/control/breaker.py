@@ -5,11 +5,12 @@ import math
 import numpy as np
 
 from antiphase.checks import Samples
-from antiphase.control.background import some
-from antiphase.signals.robust import deviation
+from antiphase.control.background import middle
+from antiphase.signals.robust import MEDIAN_OF_GAUSSIAN
 
-_LOUDER = 1.7  # times the level in silence, at which control starts again
+_LOUDER = 1.4  # times the level in silence, at which control starts again
 _HEADROOM, _MOST_CREST = 1.5, 4.0  # a peak this far above those in silence opens the loop at once
+_USEFUL, _HARDLY_QUIETER = 0.7, 0.9  # a share of the power that is promised, and of the level that is heard
 _TRIPS = 3  # in a row, after which control starts again
 _RELEASE = 0.7  # of the level in one silence, which the next keeps
 _MOST_SWELL = 10.0
@@ -17,13 +18,14 @@ _SHORTEST_SPAN = 64
 
 
 def _level(signals: Samples) -> float:
-    return float(np.mean(deviation(some(signals), axis=1))) if len(signals) else 1.0
+    return float(np.mean(middle(np.abs(signals)))) / MEDIAN_OF_GAUSSIAN if len(signals) else 1.0
 
 
 class Breaker:
     """It listens for `span` samples before the loop is closed. With references, its levels follow theirs."""
 
-    def __init__(self, span: int) -> None:
+    def __init__(self, span: int, references: int) -> None:
+        self._references = references
         self._span, self._silence, self._sensed, self._crest = span, 0.0, 0.0, 1.0
         self.listen()
 
@@ -34,10 +36,24 @@ class Breaker:
     def is_listening(self) -> bool:
         return self._listened < self._span
 
+    @property
+    def gain(self) -> float:
+        """The ceiling's square also rises to this many times the references' peak power."""
+        return (2 * self._silence / self._sensed) ** 2 if self._references and self._sensed else 0.0
+
     def holds(
-        self, heard: Samples, references: Samples, rebuilt: Samples | None, fresh: int, tripped: bool
+        self,
+        heard: Samples,
+        references: Samples,
+        rebuilt: Samples | None,
+        fresh: int,
+        tripped: bool,
+        promised: float,
     ) -> bool:
-        """False if the loop makes the noise louder. `rebuilt` is given if the model can be trusted."""
+        """False if the loop makes the noise louder, or no quieter though it `promised` to leave a small share.
+
+        `rebuilt` is given if the model can be trusted.
+        """
         newest = slice(-self._span // 2 if self.is_listening else -max(fresh, _SHORTEST_SPAN), None)
         level, sensed = _level(heard[:, newest]), _level(references[:, newest])
         if self.is_listening:
@@ -52,9 +68,11 @@ class Breaker:
         if rebuilt is not None and not len(references) and level < self._silence:
             # A noise that swells under good control. The bound keeps a wrong model from raising it without end.
             self._swollen = min(max(self._swollen, _level(rebuilt[:, newest])), _MOST_SWELL * self._silence)
-        silence = max(self._silence, self._swollen) * (max(1.0, sensed / self._sensed) if self._sensed else 1.0)
-        self.ceiling, self._trips = (
-            _HEADROOM * self._crest * silence,
-            self._trips + 1 if tripped else _RELEASE * self._trips,
+        rise = max(1.0, sensed / self._sensed) if self._sensed else 1.0
+        silence, failed = (
+            max(self._silence, self._swollen) * rise,
+            promised < _USEFUL and level > _HARDLY_QUIETER * self._silence * rise,
         )
+        self.ceiling = _HEADROOM * self._crest * silence
+        self._trips = self._trips + 1 if tripped or failed else _RELEASE * self._trips
         return level <= _LOUDER * silence and self._trips < _TRIPS

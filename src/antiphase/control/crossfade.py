@@ -1,5 +1,6 @@
 """The default controller's work in each sample: play a filter, fade to the next, and record what is heard."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from antiphase.control.closed_loop import PlantState, SignalPath, Signals
 
 _ALARM = 3.0  # times the usual power at the microphones, for the references' power
 _ONSET = 30.0  # times their power now
+_ENVELOPE = 32  # samples over which the probe follows the noise's level
 _BREAK = 8  # samples in which a loop is opened or closed, since a step would click
 _RELEASE = 0.7  # of that usual power in each span
 
@@ -21,12 +23,15 @@ class _FaderState(Scalars):
     old: float  # the share of the drive that still comes from the filter before
     fade: float  # how much that falls in a sample
     ceiling: float  # a louder microphone opens a feedback loop, which may be unstable, until the next filter
+    gain: float  # from the references' peak power to the ceiling's square, where that is higher
+    peak: float
     tripped: bool
     volume: float
-    scrambled: float
+    level: float  # the power of the last input
     heard: float
     sensed: float
     usual: float
+    reviewed: float
     onset: float  # a power of the references that raises the alarm too
     until_review: int
     alarm: bool
@@ -36,14 +41,12 @@ class Crossfade(NamedTuple):
     """Filters are stored backward in time, so that each output is a dot product with the history."""
 
     path: SignalPath
-    history: Samples  # a row for each input, loudspeaker and microphone
+    history: Samples  # a row for each input, loudspeaker, microphone and probe
     filters: Samples  # (2, loudspeakers, inputs, taps): the present one, and the one before
     biases: Samples  # (2, loudspeakers): what each makes of the inputs' offsets
     internal_model: Samples  # (microphones, loudspeakers, taps), with no microphones for feedforward control
     offsets: Samples  # of each row of the history
-    chips: (
-        Samples  # (loudspeakers, history): random gains, through which the last input is played while exploring
-    )
+    probe: Samples  # (loudspeakers, frame): noise that explores a feedback loop
     span: int  # samples over which the alarm compares powers
     progress: _FaderState
 
@@ -55,12 +58,19 @@ class Crossfade(NamedTuple):
         progress.old = max(progress.old - progress.fade, 0.0)
         progress.volume += (1 - (adapt and progress.tripped) - progress.volume) / _BREAK
         for k in range(path.wanted.size):
-            last = path.frame[path.frame.size - 1] - self.offsets[path.frame.size - 1]
-            path.wanted[k] = adapt * progress.scrambled * self.chips[k, progress.end] * last
+            path.wanted[k] = 0.0
             for bank in range(1 + (progress.old > 0)):
                 output = self._output(self.filters, bank * path.wanted.size + k, 0) - self.biases[bank, k]
                 path.wanted[k] += (progress.old if bank else 1 - progress.old) * output
             path.wanted[k] *= progress.volume
+        progress.level += (self._power(path.frame.size - 1, 1) - progress.level) / _ENVELOPE
+        probes, size = self.probe.shape
+        for k in range(probes):
+            noise = (
+                adapt * progress.volume * math.sqrt(progress.level) * self.probe[k, progress.end & (size - 1)]
+            )
+            self.history[len(self.history) - probes + k, progress.end] = noise
+            path.wanted[k] += noise
 
     def listen(self, adapt: bool) -> bool:
         path, progress, inputs = self.path, self.progress, self.path.frame.size
@@ -69,16 +79,15 @@ class Crossfade(NamedTuple):
             self.history[inputs + k, progress.end] = path.sent[k]
         for m in range(path.heard.size):
             self.history[first + m, progress.end] = path.heard[m]
+        sensed = self._power(0, inputs - rebuilds)
+        progress.peak = max(sensed, progress.peak - progress.peak / self.span)
         for m in range(rebuilds):
             path.rebuilt[m] = path.heard[m] + self._output(self.internal_model, m, inputs)
-            if (
-                adapt
-                and not progress.tripped
-                and abs(path.heard[m] - self.offsets[first + m]) > progress.ceiling
-            ):
+            ceiling = max(progress.ceiling**2, progress.gain * progress.peak)
+            if adapt and not progress.tripped and self._power(first + m, 1) > ceiling:
                 progress.tripped = progress.alarm = True
         progress.heard += (self._power(first, path.heard.size) - progress.heard) / self.span
-        progress.sensed += (self._power(0, inputs - rebuilds) - progress.sensed) / self.span
+        progress.sensed += (sensed - progress.sensed) / self.span
         progress.end += 1
         return adapt and self._is_alarmed()
 
@@ -89,7 +98,9 @@ class Crossfade(NamedTuple):
         alarm = ratio > _ALARM * progress.usual
         progress.until_review -= 1
         if alarm or progress.until_review <= 0:
-            progress.usual, progress.until_review = max(ratio, _RELEASE * progress.usual), self.span
+            # A rise is not yet usual at the first review after it.
+            progress.usual = max(ratio if alarm else min(ratio, progress.reviewed), _RELEASE * progress.usual)
+            progress.reviewed, progress.until_review = ratio, self.span
         if progress.sensed > progress.onset:
             alarm, progress.onset = True, np.inf
         progress.alarm |= alarm
@@ -140,15 +151,17 @@ class Crossfade(NamedTuple):
     def await_onset(self, awaits: bool) -> None:
         self.progress.onset = _ONSET * self.progress.sensed if awaits else np.inf
 
-    def close_loop(self, model: Samples, scrambled: float, ceiling: float) -> None:
+    def close_loop(self, model: Samples, probe: Samples | float, ceiling: float, gain: float) -> None:
+        self.progress.gain = gain
         self.internal_model[:] = model[: len(self.internal_model), :, ::-1]
-        self.progress.scrambled, self.progress.ceiling, self.progress.tripped = scrambled, ceiling, False
+        self.probe[:], self.progress.ceiling, self.progress.tripped = probe, ceiling, False
 
 
-def crossfade(path: SignalPath, taps: int, model: Samples, frame: int, rng: np.random.Generator) -> Crossfade:
+def crossfade(path: SignalPath, taps: int, model: Samples, frame: int) -> Crossfade:
     """Silent, for a model of (microphones, loudspeakers, taps), with room for two frames of history."""
     inputs, (microphones, loudspeakers, length) = path.frame.size, model.shape
-    rows = inputs + loudspeakers + microphones
+    probes = loudspeakers * (inputs > path.references)
+    rows = inputs + loudspeakers + microphones + probes
     return Crossfade(
         path,
         history=zeros((rows, 2 * frame)),
@@ -156,7 +169,7 @@ def crossfade(path: SignalPath, taps: int, model: Samples, frame: int, rng: np.r
         biases=np.zeros((2, loudspeakers)),
         internal_model=aligned(model[: inputs - path.references, :, ::-1]),
         offsets=np.zeros(rows),
-        chips=rng.choice([-1.0, 1.0], (loudspeakers, 2 * frame)),
+        probe=np.zeros((probes, frame)),
         span=(taps + length) // 2,
         progress=_FaderState(end=frame, ceiling=np.inf, onset=np.inf, volume=1.0),
     )

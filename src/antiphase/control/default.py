@@ -19,21 +19,24 @@ from antiphase.control.crossfade import crossfade
 from antiphase.control.events import Event, Log
 from antiphase.control.narrowband import narrowband
 from antiphase.control.objective import Objective
-from antiphase.control.posterior import Frame, Posterior
+from antiphase.control.posterior import Frame, Posterior, Revision
 from antiphase.control.priors import Prior
 from antiphase.control.recording import Conditioner
 
 _SHORTEST = 16  # samples between updates
 _GROWTH = 10  # at first the data grow by a tenth between updates, and later by half
-_SHORT_FILTER, _ASSUMED_RATE = 256, 48_000  # with no rate given, longer filters are paced for this one
-_SECONDS_A_NUMBER = 5e-7  # that an update is allowed in real time, for each number of its frame
-_PAUSES = 24 + 2 * (horizon.MOST_STEPS + cautious.STEPS)  # in one update, at most
-_HEARD = 0.7  # of the secondary path's power that is known, from which on clipping is looked for
+_SHORT_FILTER, _LONG_FILTER = (
+    256,
+    1024,
+)  # with no rate given, the first is not paced, and the second is as if for
+_ASSUMED_RATE = 48_000
+_SECONDS_A_NUMBER = 1e-6  # that an update is allowed in real time, for each number of its frame
+_PAUSES = 36 + 2 * (horizon.MOST_STEPS + cautious.STEPS)  # in one update, at most
 _LEARNING = 0.9  # of the secondary path's power that is known; below it, updates stay frequent
 _PATIENCE = 3  # lengths of the primary path, which the posterior's age then counts as at most
 _SHALLOW = 0.1  # with more of the noise left than this, a change may raise no alarm,
 _WATCHFUL = 500  # so updates are at most this many samples apart
-_SLOWEST_STOP = 256  # samples. After an alarm the drive stops at once, and otherwise gently, lest it click
+_LONGEST_FADE = 256  # samples
 _TONAL_TAPS = 32  # of the prediction of the background, for tones
 
 
@@ -59,22 +62,23 @@ class Default:
         prior, inputs = Prior(model.transpose(1, 2, 0), taps), path.frame.size
         self._posterior = posterior = Posterior(prior, inputs, path.references)
         self._control = CautiousControl(posterior, objective, tones is not None, rng)
-        self._fader = crossfade(path, taps, prior.model, posterior.fft.size, rng)
+        self._fader = crossfade(path, taps, prior.model, posterior.fft.size)
         self._tones = None if tones is None else narrowband(self._fader, tones, posterior.fft.size // 2)
         self.law: ControlLaw = self._tones or self._fader
-        self._breaker = Breaker(prior.reach) if inputs > path.references else None
+        self._breaker = Breaker(prior.reach, path.references) if inputs > path.references else None
         self._conditioner, self._log = Conditioner(len(self._fader.history), posterior.fft.size), Log()
-        rate = objective.fs or _ASSUMED_RATE * (taps > _SHORT_FILTER)
+        rate = objective.fs or _ASSUMED_RATE * min(1, taps / _LONG_FILTER) ** 2 * (taps > _SHORT_FILTER)
         numbers = posterior.fft.size * (path.heard.size + 1) * (inputs + path.sent.size)
         self._latency = min(int(rate * _SECONDS_A_NUMBER * numbers), posterior.capacity // 4)
         self._shortest = max(_SHORTEST, taps // 12, self._latency)
-        self._given, self._secondary, self._weights = model, prior.model, posterior.information.anchor
+        self._given, self._secondary, self._weights = model, prior.model, posterior.anchor
         self._samples, self._longest = 0, posterior.capacity
         self._age = 0  # samples that the posterior rests on
         self._calm = 0  # samples from the last alarm to the last snapshot
         self._fresh = 0  # samples since that snapshot,
         self._before, self._earlier = 0, self._weights  # and how many of those the filter before played
-        self._was_frozen = self._was_known = False
+        self._was_frozen, self._plan = False, Plan(self._weights)
+        self._began = 0  # the first sample that a feedback loop has heard of the plant as it is
         self._update: Iterator[None] = iter(())
         self._result: _Result | None = None
         self._delay = self._due = self._pauses = 0
@@ -103,7 +107,7 @@ class Default:
             return
         self._finish()
         self._result, self._due, self._age, self._was_frozen = None, 0, 0, True
-        self._posterior.restart(weights)
+        self._posterior.assume(weights)
         self._weights = weights
         self._control.assume(weights)
         self._fader.load(weights, self._fader.offsets.copy(), 1)
@@ -174,42 +178,40 @@ class Default:
         self, signals: Samples, fresh: int, played: Samples, samples: int, tripped: bool
     ) -> Iterator[None]:
         posterior, breaker, (loudspeakers, inputs, _) = self._posterior, self._breaker, played.shape
-        references, length, recorded = (
-            posterior.references,
-            posterior.prior.length,
-            min(samples, signals.shape[1]),
-        )
-        offsets = self._conditioner.round(signals, fresh)
-        offsets[references:inputs] = offsets[inputs + loudspeakers :][: inputs - references]
-        offsets[inputs : inputs + loudspeakers] = 0
-        signals[:, -recorded:] -= offsets[:, None]
-        sensed, drive, heard = np.split(signals, [inputs, inputs + loudspeakers])
-        kept: float | None = 0.0
+        references, length, microphones = posterior.references, posterior.prior.length, len(posterior.paths)
+        offsets, ends = self._conditioner.round(signals, fresh), np.cumsum([inputs, loudspeakers, microphones])
+        offsets[references:inputs] = offsets[ends[1] :][: inputs - references]
+        offsets[inputs : ends[1]] = offsets[ends[2] :] = 0
+        signals[:, -samples:] -= offsets[:, None]
+        sensed, drive, heard, probe = np.split(signals, ends)
+        yield
         if breaker:  # rebuild the disturbances by the model as it is now
-            model = posterior.fft.forward(posterior.secondary).transpose(1, 0, 2)
+            model = posterior.spectra[:, inputs:].transpose(1, 0, 2)
             rebuilt = heard + posterior.fft.operator(model, signals.shape[1])(drive[None])[0]
             sensed[references:, length:] = rebuilt[:, length - 1 : -1]
-        yield
         closes = posterior.rows + fresh + max(self._shortest, self._delay) > posterior.capacity
-        settled = self._was_known or posterior.clipping < np.inf
-        explores = not breaker or self._fader.progress.scrambled > 0
-        frame = Frame(sensed, drive, heard, recorded, fresh, played, closes, settled, explores)
+        recorded, plan = min(samples - self._began, signals.shape[1]), self._plan
+        frame = Frame(sensed, drive, heard, probe, recorded, fresh, played, plan.residual, plan.known, closes)
         trusted = sensed[references:] if self._log.is_settled else None
-        if not breaker or breaker.holds(heard, sensed[:references], trusted, fresh, tripped):
-            kept = yield from posterior.update(frame)
-        if kept == 0:
-            posterior.restart(silence := np.zeros_like(played))
+        if breaker and not breaker.holds(heard, sensed[:references], trusted, fresh, tripped, plan.residual):
+            revision: Revision | None = Revision(posterior.forget(1.0), lost=True)
+            breaker.listen()
+        else:
+            revision = yield from posterior.update(frame)
+        if revision is None:
+            return
+        self._age = int(self._age * revision.kept) + fresh
+        if revision.lost:
+            posterior.assume(silence := np.zeros_like(played))
             self._control.assume(silence)
-            self._age = 0
+            self._age, self._began = 0, samples * posterior.loops
             self._result = _Result(
-                Plan(silence), offsets, min(max(fresh, _SHORTEST), _SLOWEST_STOP), restarted=True
+                Plan(silence), offsets, min(max(fresh, _SHORTEST, plan.fade), _LONGEST_FADE), restarted=True
             )
-            if breaker:
-                breaker.listen()
-        elif kept and not (breaker and breaker.is_listening):
-            self._age = int(self._age * kept) + fresh
+        elif not (breaker and breaker.is_listening) and (closes or not revision.idle):
+            plan = yield from self._control.plan(frame)
             self._result = _Result(
-                (yield from self._control.plan(frame)), offsets, fresh // 2 + 1, restarted=False
+                plan, offsets, min(max(fresh // 2 + 1, plan.fade), _LONGEST_FADE), restarted=False
             )
 
     def _play(self, plan: Plan, offsets: Samples, fade: int, restarted: bool) -> None:
@@ -217,17 +219,18 @@ class Default:
         fader, self._weights, self._secondary = self._fader, plan.weights, self._posterior.secondary.copy()
         unit = self._conditioner.unit
         fader.load(plan.weights, offsets * unit, fade)
-        fader.close_loop(
-            self._secondary, plan.scrambled, self._breaker.ceiling * unit if self._breaker and unit else np.inf
+        ceiling, gain = (
+            (self._breaker.ceiling * (unit or 1), self._breaker.gain) if self._breaker else (np.inf, 0.0)
         )
+        fader.close_loop(self._secondary, plan.probe, ceiling, gain)
         if plan.known < _LEARNING:  # there is more to learn, and soon, but only while there is noise
             self._age = min(self._age, _PATIENCE * self._posterior.prior.reach)
-        self._was_known = not restarted and (self._was_known or plan.known > _HEARD)
+        self._plan = plan
         watchful = max(_WATCHFUL, 2 * plan.weights.shape[2])
         self._longest = watchful if plan.residual > _SHALLOW else self._posterior.capacity
         fader.await_onset(plan.known < _LEARNING)
         if self._tones:
-            self._tones.gains[:] = 0 if plan.gains is None else plan.gains
+            self._tones.gains[:] = plan.gains
         if restarted:
             self._fresh = self._before = 0  # what was played meanwhile is no anchor
             self._delay = self._due = fade  # the next filter waits for the silence

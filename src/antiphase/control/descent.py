@@ -9,20 +9,28 @@ from antiphase.signals.least_squares import Operator
 
 
 def descend(
-    normal: Operator, gradient: Samples, precondition: Operator, steps: int
-) -> Generator[None, None, Samples]:
-    """So many steps toward the solution of `normal(x) = gradient`."""
-    solution, direction, previous = np.zeros_like(gradient), np.zeros_like(gradient), np.inf
-    for _ in range(steps):
-        descent = precondition(gradient)
-        slope = float(np.vdot(gradient, descent))
-        direction, previous = descent + slope / previous * direction, slope
-        yield
+    normal: Operator, gradient: Samples, precondition: Operator, steps: int, enough: float, first: Samples
+) -> Generator[None, None, tuple[Samples, Samples]]:
+    """Toward the solution of `normal(x) = gradient`: x, and the gradient that is left.
+
+    It searches along `first`, and then takes so many steps, or stops after one that gains less than `enough`.
+    """
+    solution, direction, previous = np.zeros_like(gradient), first, np.inf
+    for step in range(not first.any(), steps + 1):
+        if step:
+            descent = precondition(gradient)
+            slope = float(np.vdot(gradient, descent))
+            direction, previous = descent + slope / previous * direction, slope
+            yield
+        else:
+            slope = float(np.vdot(gradient, direction))
         image = normal(direction)
         curvature = float(np.vdot(direction, image))
-        if not (slope > 0 and curvature > 0):
+        if not curvature > 0:
             break
         solution += slope / curvature * direction
         gradient = gradient - slope / curvature * image
         yield
-    return solution
+        if step and slope**2 < enough * curvature:
+            break
+    return solution, gradient

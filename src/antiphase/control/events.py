@@ -20,7 +20,7 @@ _UNHEARD = Note(
     "loudspeaker-unheard", "muted: the microphone has not yet heard the loudspeaker above the noise"
 )
 
-_HEARD, _KNOWN = 0.8, 0.95  # shares of the secondary path's power that are not in doubt
+_HEARD, _KNOWN = 0.8, 0.98  # shares of the secondary path's power that are not in doubt
 _USELESS = 0.98  # of the noise's power, left
 _SAME_GAIN_DB, _SAME_SHAPE = 3.0, 0.8
 _EVENTS_KEPT = 1000
@@ -56,7 +56,7 @@ class Log:
                 self.events.append(Event(sample, found))
         is_heard, is_predicted = (
             plan.known > _HEARD,
-            posterior.inputs > posterior.references or posterior.trust.any(),
+            posterior.loops or posterior.trusted.any(),
         )
         if not is_predicted or (is_heard and plan.residual > _USELESS):
             self.muted = _UNPREDICTABLE
@@ -67,7 +67,7 @@ class Log:
 def _difference(posterior: Posterior) -> Note | None:
     """How the secondary path differs from its model in the bins where it is known, unless it hardly does."""
     fft, length = posterior.fft, posterior.prior.length
-    learnt, given = fft.forward(posterior.secondary), fft.forward(posterior.prior.model)
+    learnt, given = posterior.spectra[:, posterior.inputs :], fft.forward(posterior.prior.model)
     sizes, doubt = (
         [np.sum(np.abs(each) ** 2, axis=(0, 1)) for each in (learnt, given)],
         len(learnt) * trace(posterior.doubt),
@@ -78,7 +78,7 @@ def _difference(posterior: Posterior) -> Note | None:
     # What wraps round the transform's end changes sign.
     match = fft.inverse(np.sum(learnt * given.conj(), axis=(0, 1)) * known)[lags] * np.where(lags < 0, -1, 1)
     unexplained = 1 - match**2 / (energy * expected or 1)
-    best = int(np.argmin((unexplained + 1 - _KNOWN) * np.where(lags, 2, 1)))  # a delay must explain much more
+    best = int(np.argmin((unexplained + 0.05) * np.where(lags, 2, 1)))  # a delay must explain much more
     delay, gain = int(lags[best]), float(match[best]) / (expected or 1)
     gain_db = decibels(gain**2)
     ways = {

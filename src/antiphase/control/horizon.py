@@ -1,4 +1,4 @@
-"""The most probable paths, given the rows of the open window exactly and the past windows by frequency."""
+"""The most probable paths, given the rows of the open window exactly and the closed windows by frequency."""
 
 from collections.abc import Generator
 from typing import NamedTuple
@@ -7,117 +7,88 @@ import numpy as np
 
 from antiphase.checks import Samples
 from antiphase.control.descent import descend
-from antiphase.control.information import Information
-from antiphase.control.priors import centroid, effective_taps
+from antiphase.control.information import LOADING, Horizon, Past
+from antiphase.control.priors import effective_taps
 from antiphase.signals.least_squares import Operator
-from antiphase.signals.spectral import (
-    Spectral,
-    adjoint,
-    diagonal,
-    inverse,
-    outer,
-    outputs,
-    powers,
-    product,
-    smoothed,
-)
+from antiphase.signals.spectral import Spectral, adjoint, diagonal, inverse, powers, product, smoothed
 
-MOST_STEPS = 14  # of conjugate gradients, while the open window holds most of the information
+MOST_STEPS = 14  # of conjugate gradients
 
-_FEWEST_STEPS = 2
-_LOADING = 1e-11  # of the mean information, against rounding
+_CLOSE_ENOUGH = 0.003  # of a unit of chi-square for each unknown: a step that gains less is the last
 
 
-class Horizon(NamedTuple):
-    """The rows of the open window, whitened. They end with the frame."""
+class Solution(NamedTuple):
+    step: Samples
+    with_window: Samples  # the data's gradient after the step,
+    without: Samples  # and that of the closed windows alone
 
-    regressors: Samples  # the spectra of the frame's inputs, and then of minus its drives
-    errors: Samples  # (microphones, rows)
-    variance: Samples
-    excitation: Samples  # the power that the paths bring to each row
+
+def precision(prior: Samples) -> Samples:
+    """Whittle's approximation: in each bin, that of a tap of paths whose taps have the variances `prior`."""
+    return np.asarray(effective_taps(prior) / prior.sum(axis=1))
 
 
 def covariance(information: Samples, prior: Samples) -> Samples:
-    """Whittle's approximation: in each bin, that of a tap of paths whose taps have the variances `prior`."""
-    precision = effective_taps(prior) / prior.sum(axis=1)
-    return inverse(information + diagonal(precision + _LOADING * powers(information)))
-
-
-def periodogram(fft: Spectral, spectra: Samples, weights: Samples, lag: int) -> Samples:
-    """The information in signals that reach rows with these weights `lag` samples later."""
-    stop = fft.size - lag
-    return outer(fft.forward(fft.inverse(spectra)[:, stop - len(weights) : stop] * np.sqrt(weights)))
+    return inverse(information + diagonal(precision(prior) + LOADING * powers(information)))
 
 
 def solve(
     fft: Spectral,
     window: Horizon,
-    past: Information,
-    on_inputs: Samples,
+    past: Past,
+    anchored: tuple[Samples, Samples],
     priors: tuple[Samples, Samples],
     moved: Samples,
-) -> Generator[None, None, Samples]:
-    """The step for both paths, stacked, which have `moved` since the window opened."""
-    (inputs, reach), length, rows = priors[0].shape, priors[1].shape[1], len(window.variance)
-    weights, anchor = past.retention / window.variance, fft.forward(past.anchor)
-    precision, padded = np.zeros(moved.shape[1:]), np.zeros((len(moved), 1, fft.size))
-    precision[:inputs], precision[inputs:, :length] = 1 / priors[0], 1 / priors[1]
-    predict, correlate = (
-        fft.operator(window.regressors[:, None], fft.size),
-        fft.operator(window.regressors[None].conj(), reach),
-    )
-    yield
-    recall = fft.toeplitz(past.joint(anchor), reach, reach) if past.on_inputs.any() else None
-    share = weights / weights.sum()
+) -> Generator[None, None, Solution]:
+    """The step for both paths, stacked, which have `moved` from the prior's mean.
 
-    def gradient(errors: Samples, step: Samples) -> Samples:
-        padded[:, 0, -rows:] = (errors - errors @ share[:, None]) * weights  # any offset is fitted too
-        total: Samples = correlate(padded) + precision * step
-        if recall:
-            total += recall(step)
-        total[:, inputs:, length:] = 0
-        return total
-
-    yield
-    departures = window.regressors[inputs:] + outputs(anchor, window.regressors[:inputs])
-    on_drives = smoothed(
-        periodogram(fft, departures, weights, centroid(priors[1])), 2 * effective_taps(priors[1])
-    )
-    # The more of any channel's information is new, the more steps it takes.
-    new, old = (
-        np.append(powers(one), powers(other))
-        for one, other in ((on_inputs, on_drives), (past.on_inputs, past.on_drives))
-    )
-    novelty = float(np.max(new / (new + old + np.finfo(float).tiny)))
-    on_drives += past.on_drives + product(
-        anchor * (effective_taps(priors[0]) / priors[0].sum(axis=1))[:, None], adjoint(anchor)
-    )
-    yield
-    for_secondary = _rough_inverse(fft, on_drives, priors[1])
-    yield
-    for_primary = _rough_inverse(
-        fft, past.on_inputs + smoothed(on_inputs, effective_taps(priors[0])), priors[0]
-    )
-    yield
+    `anchored` is all the information in terms of the anchor, and the anchor's spectra.
+    """
+    (information, anchor), (inputs, reach), length = anchored, priors[0].shape, priors[1].shape[1]
+    rows, share = len(window.weights), window.weights / window.weights.sum()
+    stiffness, padded = np.zeros(moved.shape[1:]), np.zeros((len(moved), 1, fft.size))
+    stiffness[:inputs], stiffness[inputs:, :length] = 1 / priors[0], 1 / priors[1]
+    predict = fft.operator(window.regressors[:, None], fft.size)
+    correlate = fft.operator(window.regressors[None].conj(), reach)
     along, back = fft.toeplitz(anchor, length, reach), fft.toeplitz(adjoint(anchor), reach, length)
+    yield
+    recall: Operator = fft.toeplitz(past.information, reach, reach) if past.weight > 1 else np.zeros_like
+    for_primary = _rough_inverse(fft, information[:inputs, :inputs], priors[0])
+    yield
+    on_drives = information[inputs:, inputs:] + product(anchor * precision(priors[0])[:, None], adjoint(anchor))
+    for_secondary = _rough_inverse(fft, smoothed(on_drives, 2 * effective_taps(priors[1])), priors[1])
+    yield
+
+    def correlation(errors: Samples) -> Samples:
+        padded[:, 0, -rows:] = (errors - errors @ share[:, None]) * window.weights  # any offset is fitted too
+        return correlate(padded)
+
+    def normal(step: Samples) -> Samples:
+        return np.asarray(correlation(predict(step)[:, 0, -rows:]) + recall(step) + stiffness * step)
+
+    def hidden(secondary: Samples) -> Samples:
+        """This change of s, with the change of p that hides it while the anchor is played."""
+        step = np.zeros_like(moved)
+        step[:, :inputs], step[:, inputs:, :length] = along(secondary), secondary
+        return step
 
     def precondition(slope: Samples) -> Samples:
         """In terms of `p - s * anchor` and s, the information falls into two blocks."""
-        step = np.zeros_like(slope)
-        step[:, inputs:, :length] = change = for_secondary(slope[:, inputs:, :length] + back(slope[:, :inputs]))
-        step[:, :inputs] = for_primary(slope[:, :inputs]) + along(change)
+        step = hidden(for_secondary(slope[:, inputs:, :length] + back(slope[:, :inputs])))
+        step[:, :inputs] += for_primary(slope[:, :inputs])
         return step
 
-    def normal(step: Samples) -> Samples:
-        return gradient(predict(step)[:, 0, -rows:], step)
-
+    gradient = correlation(window.errors) + past.gradient - stiffness * moved
+    enough = _CLOSE_ENOUGH * len(moved) * sum(len(prior) * effective_taps(prior) for prior in priors)
+    # The first search takes back what a broader prior let chance put into s. The others hardly would.
+    first = hidden(moved[:, inputs:, :length])
     yield
-    steps = round(_FEWEST_STEPS + (MOST_STEPS - _FEWEST_STEPS) * novelty)
-    return (yield from descend(normal, gradient(window.errors, -moved), precondition, steps))
+    step, gradient = yield from descend(normal, gradient, precondition, MOST_STEPS, enough, first)
+    return Solution(step, gradient + stiffness * (moved + step), past.gradient - recall(step))
 
 
 def _rough_inverse(fft: Spectral, information: Samples, prior: Samples) -> Operator:
     mean, taps = powers(information)[:, None], prior.shape[1]
     spectral = fft.toeplitz(covariance(information, prior), taps, taps)
-    scale = np.sqrt((mean + effective_taps(prior) / prior.sum(axis=1, keepdims=True)) / (mean + 1 / prior))
+    scale = np.sqrt((mean + precision(prior)[:, None]) / (mean + 1 / prior))
     return lambda slope: scale * spectral(scale * slope)

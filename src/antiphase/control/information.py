@@ -1,79 +1,102 @@
-"""How much the data so far say about the two paths.
+"""What the data say about the two paths: a quadratic cost, with a matrix in each frequency bin.
 
-While a filter w is played, only `p - s * w` shows. So information is kept on that, for the mean filter so far
-(the anchor), and apart from it on s, which only the drive's departures from the anchor reveal.
+While a filter w is played, only `p - s * w` shows, and s shows only in the drive's departures from it. So the
+cost is best conditioned in terms of s and `p - s * anchor`, where the anchor is the mean filter so far.
 """
 
-import math
+from collections.abc import Generator
+from typing import NamedTuple
 
 import numpy as np
 
 from antiphase.checks import Samples
-from antiphase.signals.spectral import Spectral, adjoint, outer, powers, product, smoothed
+from antiphase.control.priors import effective_taps
+from antiphase.signals.spectral import (
+    Spectral,
+    adjoint,
+    diagonal,
+    inverse,
+    outer,
+    outputs,
+    powers,
+    product,
+    smoothed,
+)
+from antiphase.signals.stft import squared
 
-_HELD = 0.3  # of the information on s that binds later windows, since the solver never uses all of it
+LOADING = 1e-11  # of the mean information, against rounding
+
+_COLOUR_TAPS = 64  # the resolution at which errors are allowed to be louder than their weights say
 
 
-class Information:
-    """Past windows are kept as a matrix in each bin, and the open window row by row."""
+class Horizon(NamedTuple):
+    """The rows of the open window, whitened. They end with the frame."""
 
-    def __init__(self, fft: Spectral, anchor: Samples) -> None:
-        loudspeakers, inputs, _ = anchor.shape
-        self._fft, self.anchor = fft, anchor
-        self.on_inputs = np.zeros((inputs, inputs, fft.size // 2), complex)
-        self.on_drives = np.zeros((loudspeakers, loudspeakers, fft.size // 2), complex)
-        self.weight = 0.0
-        """The sum of all the rows' signal-to-noise ratios."""
-        self.open_window()
+    regressors: Samples  # the spectra of the frame's inputs, and then of minus its drives
+    sensed: Samples  # those inputs in time
+    errors: Samples  # (microphones, rows)
+    weights: Samples
+    excitation: Samples  # the power that the paths bring to each row
 
-    def open_window(self) -> None:
-        self._past_weight, self._past_anchor = self.weight, self.anchor
-        self.retention = np.empty(0)
-        """How much of each row has not been forgotten."""
-        self._departures = np.empty((len(self.anchor), 0))
-        self._starts: list[int] = []
-        self._filters: list[Samples] = []
 
-    def close_window(self, on_inputs: Samples, taps: float) -> None:
-        self.on_inputs, self.on_drives = self.on_inputs + on_inputs, self.tested(taps)
-        self.open_window()
+def window_information(
+    fft: Spectral, window: Horizon, anchor: Samples, priors: tuple[Samples, Samples]
+) -> Generator[None, None, tuple[Samples, Samples]]:
+    """The window's information in terms of the anchor: as it is weighted, and as far as it can be believed.
 
-    def add(self, played: Samples, fresh: int) -> None:
-        """Fresh rows, over which this mean filter was played."""
-        self._starts.append(len(self.retention))
-        self._filters.append(played)
-        self.retention = np.append(self.retention, np.ones(fresh))
+    That is less in any band where the errors are stronger than the whitener has allowed for.
+    """
+    inputs, padded = len(window.sensed), np.zeros(fft.size)
+    padded[-len(window.weights) :] = window.weights
+    departures = fft.inverse(window.regressors[inputs:] + outputs(anchor, window.regressors[:inputs]))
+    weights, spectra = fft.forward(padded), []
+    for signals, prior in zip((window.sensed, departures), priors, strict=True):
+        yield  # each sample counts as do the rows that it reaches through such paths
+        reached = fft.inverse(weights * fft.forward(prior.sum(axis=0) / prior.sum()).conj())
+        spectra.append(fft.forward(signals * np.sqrt(np.maximum(reached, 0))))
+    yield
+    information = smoothed(outer(np.vstack(spectra)), effective_taps(priors[0]))
+    colour = smoothed(squared(fft.forward(window.errors * np.sqrt(window.weights))).sum(axis=0), _COLOUR_TAPS)
+    return information, information * (1 / np.maximum(colour / (colour.mean() or 1), 1))
 
-    def credit(self, ratios: Samples, departures: Samples) -> None:
-        """Move the anchor by each row's signal-to-noise ratio, and credit s with the fresh departures from it.
 
-        These are in units of the error that they met when new, so s is trusted only as it has predicted.
-        """
-        weights = np.add.reduceat(ratios * self.retention, self._starts)
-        self.weight = self._past_weight + float(weights.sum())
-        # The prior on p counts as one row.
-        total = (self._past_weight + 1) * self._past_anchor + np.tensordot(weights, np.array(self._filters), 1)
-        self.anchor = total / (self.weight + 1)
-        fresh = departures * math.sqrt(1 - weights[-1] / (self.weight + 1))  # as in Welford's variance
-        self._departures = np.hstack([self._departures, fresh])
+def rebased(information: Samples, filters: Samples) -> Samples:
+    """From the information in the signals `[x, y]`, that in `[x, y + filters x]`."""
+    inputs, result = filters.shape[1], information.copy()
+    result[inputs:] += product(filters, result[:inputs])
+    result[:, inputs:] += product(result[:, :inputs], adjoint(filters))
+    return result
 
-    def forget(self, kept: float, kept_on_drives: float) -> None:
-        """Keep these shares of all but the fresh rows."""
-        self.on_inputs *= kept
-        self._past_weight *= kept
-        self.retention[: self._starts[-1]] *= kept
-        self.on_drives *= kept_on_drives
-        self._departures *= math.sqrt(kept_on_drives)
 
-    def on_each_drive(self) -> Samples:
-        return np.asarray(powers(self.on_drives) + np.sum(self._departures**2, axis=1))
+def marginal(information: Samples, precision: Samples) -> Samples:
+    """The information on s, given only the prior `precision` of the other paths (the Schur complement)."""
+    result = information.copy()
+    for each in precision:
+        result = result[1:, 1:] - result[1:, :1] / (result[0, 0].real + each) * result[0, 1:]
+    return result
 
-    def tested(self, taps: float) -> Samples:
-        """The information on a secondary path of so many taps in each bin, the open window's included."""
-        return np.asarray(self.on_drives + smoothed(outer(self._fft.forward(self._departures)), 2 * taps))
 
-    def joint(self, anchor: Samples) -> Samples:
-        """The past windows' information on both paths, given the anchor's spectra."""
-        through = product(anchor, self.on_inputs)
-        rest = _HELD * self.on_drives + product(through, adjoint(anchor))
-        return np.vstack([np.hstack([self.on_inputs, -adjoint(through)]), np.hstack([-through, rest])])
+class Past:
+    """The closed windows."""
+
+    def __init__(self, paths: Samples, anchor: Samples, bins: int) -> None:
+        self.information = np.zeros((paths.shape[1], paths.shape[1], bins), complex)
+        """In the inputs and minus the drives. It is the cost's curvature."""
+        self.gradient = np.zeros_like(paths)
+        """Downhill, at the present estimate. The prior is not in it, so that the prior can change."""
+        self.anchor, self.weight = anchor, 1.0  # the prior on p counts as one row
+        """The sum of all the rows' signal-to-noise ratios, by which the anchor is a mean."""
+
+    def add_process_noise(self, variances: Samples) -> float:
+        """Let each channel's taps move by so much. Return the share of the information that is kept."""
+        before, precision = powers(self.information), 1 / variances
+        kept = product(inverse(self.information + diagonal(precision + LOADING * before)), self.information)
+        kept *= precision[:, None, None]
+        self.information, self.gradient = (kept + adjoint(kept)) / 2, np.zeros_like(self.gradient)
+        inputs = self.anchor.shape[1]
+        share = float(
+            (powers(self.information)[:inputs] @ variances[:inputs] + 1)
+            / (before[:inputs] @ variances[:inputs] + 1)
+        )
+        self.weight = 1 + (self.weight - 1) * share
+        return share

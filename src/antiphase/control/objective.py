@@ -53,7 +53,7 @@ class Objective:
         agreement, energy = (np.sum(given.conj() * each, axis=(0, 2)).real for each in (secondary, given))
         gains = np.divide(agreement, energy, out=np.zeros_like(energy), where=energy > 0)
         # Only `p - s * anchor` is well known, so the disturbance is rebuilt from that by the model.
-        noise = noise - product(secondary - given * gains[:, None], fft.forward(posterior.information.anchor))
+        noise = noise - product(secondary - given * gains[:, None], fft.forward(posterior.anchor))
         sooner = np.exp(2j * np.pi * fft.frequencies * self.remote.delay)
         return product(observation, noise) * sooner, to_ears * gains[:, None]
 

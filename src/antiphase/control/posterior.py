@@ -12,26 +12,28 @@ import numpy as np
 
 from antiphase.checks import Samples, whole
 from antiphase.compiled.fft import power_of_two_above
-from antiphase.control.background import DEEPEST_NOTCH, Whitener, misfit_floor, some, variances
+from antiphase.control.background import DEEPEST_NOTCH, Whitener, middle, misfit_floor, variances
 from antiphase.control.clipping import clipping_level
-from antiphase.control.drift import SIGNIFICANT, t_statistic, unknowns
-from antiphase.control.horizon import Horizon, covariance, periodogram, solve
-from antiphase.control.information import Information
-from antiphase.control.priors import Prior, centroid, effective_taps
-from antiphase.signals.spectral import Spectral, outputs, smoothed
+from antiphase.control.drift import change
+from antiphase.control.horizon import covariance, precision, solve
+from antiphase.control.information import Horizon, Past, marginal, rebased, window_information
+from antiphase.control.priors import Prior, effective_taps
+from antiphase.signals.spectral import Spectral, outputs, powers, smoothed
 
 MAX_NUMBERS = 1 << 25  # in a matrix of spectra
 
 _ORDER, _FEEDBACK_ORDER = 24, 48  # of the whitener. Feedback control exploits whatever it leaves predictable
-_EVIDENCE = 200  # samples over which evidence of a change is pooled
-_LARGE = 0.05  # of the antinoise's power: a smaller change is only followed
-_LOST = 0.25  # of the errors that it could have removed: a posterior that expects less starts again
+_ROWS, _FEEDBACK_ROWS = 1.5, 6  # in a window, for each tap of p. A short window would widen each tone
+_SHORTEST_FRAME = 2048  # a shorter one costs nearly as much to update, and must be updated more often
+_SIGNIFICANT = 3.0  # standard errors
+_LOST = 0.8  # of the noise's power: after so large a change, the references must prove themselves again
+_SHALLOW = 0.25  # of the noise: the most that a filter is taken to leave anyway
+_INAUDIBLE = 0.1  # of what it leaves: a smaller change is ignored
+_SETTLED = 0.02  # of the same: with smaller errors than these, the paths are not solved for
 _RELEASE = 0.8  # of the peak levels and of the proof of p, from one window to the next
 _WOKEN = 100.0  # times its greatest power so far: an input has only now begun to sound
+_HEARD, _KNOWN = 0.7, 0.99  # shares of the power of s that are not in doubt
 _NEGLIGIBLE = 1e-12
-_FEEDBACK_ROWS = 6  # a short window widens each tone, and a prediction of the widened tone misses the true one
-_SHORTEST_FRAME = 2048  # a shorter one costs nearly as much to update, and must be updated more often
-_ROWS = 1.5  # in a window, at least, for each tap of the primary path
 
 
 class Frame(NamedTuple):
@@ -40,31 +42,35 @@ class Frame(NamedTuple):
     inputs: Samples
     drive: Samples
     heard: Samples
-    recorded: int  # samples; the frame is silent before those
+    probe: Samples  # the random part of the drive in a feedback loop; no rows otherwise
+    recorded: int  # samples that can be used; the frame is silent, or of another plant, before those
     fresh: int  # samples since the last update
     played: Samples  # the mean filter over those, (loudspeakers, inputs, taps)
+    residual: float  # the share of the noise that it was expected to leave
+    known: float  # the share of the power of s that was not in doubt
     closes: bool  # the window, so that the next update opens another
-    settled: bool  # s has been known. Before that, a path that seems too strong would pass for clipping
-    explores: bool  # in feedback control, only then is the drive any evidence of s
+
+
+class Revision(NamedTuple):
+    kept: float = 1.0  # the share of the information, which is less than 1 if the plant has moved
+    lost: bool = False  # it has moved so far that silence is safer than the estimates
+    idle: bool = False  # there was nothing to learn
 
 
 class Posterior:
     """`paths` is (microphones, inputs + loudspeakers, taps): p, and then s.
 
     In feedback control the last inputs are the rebuilt disturbances, and their p is what the whitener leaves of
-    the background's colour.
+    the background's colour. The drive then depends on the background, so only the probe is evidence of s.
     """
 
     def __init__(self, prior: Prior, inputs: int, references: int) -> None:
         microphones, loudspeakers, length = prior.model.shape
-        self.prior, self.inputs, self.references = prior, inputs, references
-        order = _FEEDBACK_ORDER if inputs > references else _ORDER
-        rows = _FEEDBACK_ROWS if inputs > references else _ROWS
-        spoilt = prior.reach + order + length * (inputs > references)  # samples of a frame that lack their past
-        size, channels = (
-            power_of_two_above(max(spoilt + int(rows * prior.reach), _SHORTEST_FRAME)),
-            inputs + loudspeakers,
-        )
+        self.prior, self.inputs, self.references, self.loops = prior, inputs, references, inputs > references
+        order, rows = (_FEEDBACK_ORDER, _FEEDBACK_ROWS) if self.loops else (_ORDER, _ROWS)
+        spoilt = prior.reach + order + length * self.loops  # samples of a frame that lack their past
+        size = power_of_two_above(max(spoilt + int(rows * prior.reach), _SHORTEST_FRAME))
+        channels = inputs + loudspeakers
         numbers = size * channels * max(channels, microphones)
         whole(
             "the size of the controller's spectra",
@@ -72,213 +78,194 @@ class Posterior:
             high=MAX_NUMBERS,
             instead="Use fewer taps or channels",
         )
-        self.fft = Spectral(size)
-        self.capacity, self.clipping = self.fft.size - spoilt, math.inf
-        self.paths = np.zeros((microphones, inputs + loudspeakers, prior.reach))
-        self.secondary[:] = prior.model
-        self._whitener, self._peaks = Whitener(self.fft, order), np.zeros(inputs + 1)
-        self._loudest = np.zeros(inputs)
-        self.restart(np.zeros((loudspeakers, inputs, prior.reach - length)))
+        self.fft, self.capacity, self.clipping = Spectral(size), size - spoilt, math.inf
+        self._mean = np.zeros((microphones, channels, prior.reach))
+        self._mean[:, inputs:, :length] = prior.model
+        self._move(self._mean.copy())
+        self.anchor = np.zeros((loudspeakers, inputs, prior.reach - length))
+        self.doubt = np.zeros((loudspeakers, loudspeakers, size // 2), complex)
+        """The covariance of the secondary path to one microphone, in each bin."""
+        self._past, self._whitener = Past(self.paths, self.anchor, size // 2), Whitener(self.fft, order)
+        self._peaks, self._proof = np.zeros(inputs + 1), np.zeros((2, inputs))
+        self._loudest, self._shaken = np.zeros(inputs), np.zeros((loudspeakers, 1))
+        self.drop_window()
 
     @property
     def secondary(self) -> Samples:
         return self.paths[:, self.inputs :, : self.prior.length]
 
     @property
-    def rows(self) -> int:
-        return len(self.information.retention)
-
-    @property
-    def trust(self) -> Samples:
-        """How much of each input's predictions has come true at the least, or 0 unless they beat silence."""
+    def trusted(self) -> Samples:
+        """Whether each input's predictions, of rows that they were not fitted to, have beaten silence."""
         agreement, energy = self._proof
-        share = (agreement - SIGNIFICANT * energy**0.5) / np.where(energy, energy, 1)
-        return np.where(share > 1 / 2, np.minimum(share, 1), 0)
-
-    def restart(self, weights: Samples) -> None:
-        """Keep the estimates as the prior's centre, and nothing else. `weights` is played from now on."""
-        self.information = Information(self.fft, weights)
-        self.doubt = np.zeros_like(self.information.on_drives)
-        """The covariance of the secondary path to one microphone, in each bin."""
-        self._proof, self._course = np.zeros((2, self.inputs)), np.zeros_like(self.paths)
-        self._score = 0.0
-        self._breadth, self._narrowing = self.prior.breadth(np.zeros(len(weights))), np.zeros((len(weights), 1))
-        self._centre = self.paths.copy()
+        return np.asarray(agreement - _SIGNIFICANT * energy**0.5 > energy / 2)
 
     def drop_window(self) -> None:
-        self.information.open_window()
-        self._centre = self.paths.copy()
+        self.rows = 0
+        self._played: list[tuple[int, Samples]] = []  # each filter, after its first row
 
-    def update(self, frame: Frame) -> Generator[None, None, float | None]:
-        """Take in a frame, pausing often. Return the share of its information that it kept; None in silence.
+    def assume(self, weights: Samples) -> None:
+        """These are played from now on, until the references have proved their predictions anew."""
+        self.anchor = self._past.anchor = weights * (not self.loops)
+        self._proof[:] = 0
+        self.drop_window()
 
-        That is less than 1 if the plant has moved, and 0 if the estimates are of no more use.
-        """
-        fft, inputs, fresh, information = self.fft, self.inputs, frame.fresh, self.information
-        information.add(frame.played, fresh)
-        self._narrow(frame)
-        regressors = fft.forward(
-            np.vstack([frame.inputs, -np.clip(frame.drive, -self.clipping, self.clipping)])
-        )
-        yield
-        parts = fft.forward(self.paths) * regressors
-        antinoise, explained = -parts[:, inputs:].sum(axis=1), parts[:, :inputs].sum(axis=1)
-        disturbance = fft.forward(frame.heard) + antinoise
-        if inputs > self.references:
-            background = fft.inverse(disturbance - parts[:, : self.references].sum(axis=1))
-            self._whitener.fit(background[:, -min(frame.recorded, self.capacity) :], DEEPEST_NOTCH)
-        yield
-        white = regressors * self._whitener.response
-        sensed = fft.inverse(white[:inputs])
-        levels = np.append(
-            np.mean(sensed[:, -self.rows :] ** 2, axis=1), np.mean(self._whitened(disturbance) ** 2)
-        )
-        if not (frame.inputs[:, -self.rows :].any() and frame.heard[:, -self.rows :].any() and levels[-1]):
+    def forget(self, share: float) -> float:
+        """Let both paths move by this share of their energy. Return the share of information that is kept."""
+        primary, secondary = self.prior.change(self.paths[:, : self.inputs], self.secondary)
+        self._shaken = np.maximum(self._shaken / 2, share * secondary.sum(axis=1, keepdims=True))
+        return self._past.add_process_noise(share / np.append(precision(primary), precision(secondary)))
+
+    def update(self, frame: Frame) -> Generator[None, None, Revision | None]:
+        """Take in a frame, pausing often. None in silence."""
+        fft, inputs, past = self.fft, self.inputs, self._past
+        self._played.append((self.rows, frame.played * (not self.loops)))
+        self.rows += frame.fresh
+        if not (frame.inputs[:, -self.rows :].any() and frame.heard[:, -self.rows :].any()):
             self.drop_window()
             return None
-        # The peaks, or a pause in one input would make its path seem enormous.
-        peaks = np.maximum(np.maximum(levels, self._peaks), _NEGLIGIBLE**2 * levels[:-1].max())
-        primary_prior = self.prior.primary(self.paths[:, :inputs], peaks[-1] / (inputs * peaks[:-1]))
+        self._wake(frame)
+        sources = fft.forward(np.vstack([frame.inputs, -np.clip(frame.drive, -self.clipping, self.clipping)]))
+        heard, parts = fft.forward(frame.heard), self.spectra * sources
+        errors, explained = heard - parts.sum(axis=1), parts[:, :inputs].sum(axis=1)
         yield
-        window = self._weighed(white, self._whitened(disturbance - explained), sensed, primary_prior, fresh)
-        root = 1 / np.sqrt(window.variance[-fresh:])
+        if self._is_idle(frame, errors, explained):
+            self.anchor = frame.played  # it has been heard to do as predicted
+            if frame.closes:
+                self.drop_window()
+            return Revision(idle=True)
+        regressors = np.vstack([sources[:inputs], fft.forward(-frame.probe)]) if self.loops else sources
+        if self.loops:
+            background = fft.inverse(errors + parts[:, self.references : inputs].sum(axis=1))
+            self._whitener.fit(background[:, -min(frame.recorded, self.capacity) :], DEEPEST_NOTCH)
         yield
-        departures = fft.inverse(white[inputs:] + outputs(fft.forward(information.anchor), white[:inputs]))
-        kept = self._forget(
-            window, frame, np.array([antinoise, explained]), departures[:, -fresh:] * root, primary_prior
+        window, primary_prior, peaks = yield from self._weighed(
+            regressors, errors, parts[:, :inputs], frame.fresh
         )
-        if not kept:
-            return 0.0
+        starts, filters = zip(*self._played, strict=True)
+        shares = np.add.reduceat(window.excitation * window.weights, starts)
+        weight = past.weight + float(shares.sum())
+        self.anchor = (past.weight * past.anchor + np.tensordot(shares, np.array(filters), 1)) / weight
+        anchor, shape = fft.forward(self.anchor), self.prior.secondary(self.secondary)
         yield
-        predicted = self._whitened(parts[:, :inputs])[..., -fresh:]
-        predicted = (predicted - predicted.mean(axis=2, keepdims=True)) * root  # an offset proves nothing
-        energy, surplus = (
-            np.sum(predicted**2, axis=(0, 2)),
-            np.einsum("mjn,mn->j", predicted, window.errors[:, -fresh:] * root),
+        new, believed = yield from window_information(fft, window, anchor, (primary_prior, shape))
+        old = rebased(past.information, anchor)
+        believed += old
+        yield
+        priors = primary_prior, self._doubted(marginal(believed, precision(primary_prior)), shape)
+        yield
+        solution = yield from solve(fft, window, past, (old + new, anchor), priors, self.paths - self._mean)
+        self._move(self.paths + solution.step)
+        past.gradient, errors = solution.without, heard - outputs(self.spectra, sources)
+        yield
+        moved = yield from self._moved(
+            frame, window, primary_prior, errors, parts[:, : self.references].sum(axis=1)
         )
-        self._proof = kept * self._proof + [energy + surplus, energy]
-        stop = fft.size - centroid(
-            self.prior.secondary(self.secondary, self._breadth)
-        )  # later ones are not heard yet
-        information.credit(
-            window.excitation / window.variance, departures[:, stop - fresh : stop] * root * frame.explores
-        )
-        secondary_prior = self._doubted()
+        if not self.loops and (frame.closes or self.rows.bit_length() > (self.rows - frame.fresh).bit_length()):
+            self._whiten(errors, explained, window.weights)
         yield
-        weights = information.retention / window.variance
-        on_inputs = periodogram(fft, white[:inputs], weights, min(centroid(primary_prior), self.rows // 2))
-        priors = primary_prior, secondary_prior * (1 if frame.explores else _NEGLIGIBLE)
-        moved = self.paths - self._centre
-        moved[:, inputs:] *= frame.explores
-        step = yield from solve(fft, window, information, on_inputs, priors, moved)
-        self.paths, self._course = self.paths + step, self._course / 2 + step
-        left = disturbance - explained - outputs(fft.forward(step), regressors)
-        yield
-        if (
-            frame.settled
-            and 2 * self.rows > self.prior.reach
-            and not self._follows_clipping(frame, left, np.sqrt(weights))
-        ):
-            return 0.0
-        yield
-        if inputs == self.references:
-            errors, sound = (fft.inverse(each)[:, -self.rows :] for each in (left, explained))
-            errors = (errors - errors @ weights[:, None] / weights.sum()) * np.sqrt(weights)
-            self._whitener.fit(errors, misfit_floor(fft, errors, sound * np.sqrt(weights)))
         if frame.closes:
-            information.close_window(smoothed(on_inputs, self.prior.reach), effective_taps(secondary_prior))
+            past.information, past.gradient = rebased(believed, -anchor), solution.with_window
+            past.anchor, past.weight = self.anchor, weight
+            self._peaks, self._proof = _RELEASE * peaks, _RELEASE * self._proof
             self._whitener.close_window()
-            self._centre, self._peaks, self._proof = self.paths.copy(), _RELEASE * peaks, _RELEASE * self._proof
-        return kept
+            self.drop_window()
+        if moved <= _INAUDIBLE * min(frame.residual, _SHALLOW):
+            return Revision()
+        return Revision(
+            self.forget(moved), lost=bool(moved > _LOST and frame.drive.any() and self.trusted.any())
+        )
 
-    def _narrow(self, frame: Frame) -> None:
-        """Take back what a broader prior let chance put into the paths. A few steps of the solver would not."""
+    def _move(self, paths: Samples) -> None:
+        self.paths, self.spectra = paths, self.fft.forward(paths)
+
+    def _wake(self, frame: Frame) -> None:
+        """Take back what chance put into the path of an input that has only now begun to sound."""
         loudest = np.maximum(self._loudest, np.mean(frame.inputs[:, -frame.fresh :] ** 2, axis=1))
-        unheard = np.flatnonzero((loudest > _WOKEN * self._loudest) & (self.trust == 0))
-        self.paths[:, unheard] = self._centre[:, unheard] = self._course[:, unheard] = self._proof[
-            :, unheard
-        ] = 0
+        if (unheard := np.flatnonzero((loudest > _WOKEN * self._loudest) & ~self.trusted)).size:
+            self.paths[:, unheard] = self.spectra[:, unheard] = self._proof[:, unheard] = 0
         self._loudest = loudest
-        pull = self._centre[:, self.inputs :, : self.prior.length] - self.secondary
-        pull *= self._narrowing / (1 + np.mean(np.sum(pull**2, axis=2), axis=0)[:, None] / self._breadth)
-        if pull.any():
-            self.secondary[:] += pull
-            self.paths[:, : self.inputs] += self.fft.operator(
-                self.fft.forward(self.information.anchor), self.prior.reach
-            )(pull)
+
+    def _is_idle(self, frame: Frame, errors: Samples, explained: Samples) -> bool:
+        if frame.known < _KNOWN or self.loops or not self.trusted.any():
+            return False
+        left, noise = self.fft.inverse(np.array([errors, explained]))[..., -self.rows :].var(axis=2).sum(axis=1)
+        return bool(left < _SETTLED * min(frame.residual, _SHALLOW) * noise)
 
     def _weighed(
-        self, regressors: Samples, errors: Samples, sensed: Samples, prior: Samples, fresh: int
-    ) -> Horizon:
-        spread = self.fft.forward(sensed**2) * self.fft.forward(prior)
-        excitation = self.fft.inverse(spread.sum(axis=0))[-self.rows :]
-        excitation = np.maximum(excitation, _NEGLIGIBLE * excitation.max())
-        errors = errors - np.median(some(errors), axis=1, keepdims=True)
-        return Horizon(regressors, errors, variances(errors, excitation, fresh), excitation)
-
-    def _forget(
-        self, window: Horizon, frame: Frame, sounds: Samples, departures: Samples, prior: Samples
-    ) -> float:
-        """Forget as much as makes the posterior expect the part of the fresh errors that it could have removed.
-
-        That part is their regression on the antinoise, or on the course that the estimate has lately taken.
-        `sounds` holds the predicted spectra of the antinoise and of the noise.
-        """
-        fft, fresh, information = self.fft, frame.fresh, self.information
-        root = 1 / np.sqrt(window.variance[-fresh:])
-        errors, played = window.errors[:, -fresh:] * root, self._whitened(sounds[0])[:, -fresh:] * root
-        course = fft.inverse(outputs(fft.forward(self._course), window.regressors))[:, -fresh:] * root
-        keep = math.exp(-fresh / _EVIDENCE)  # a few samples of a tone prove nothing, so their scores are pooled
-        self._score = keep * self._score + math.sqrt(1 - keep**2) * t_statistic(errors, played)
-        score = max(abs(self._score), t_statistic(errors, course))
-        if score <= SIGNIFICANT:
-            return 1.0
-        tried, ratio = fft.forward(departures), window.excitation[-fresh:] @ root**2 / (information.weight + 1)
-        expected = unknowns(window.regressors[: self.inputs], effective_taps(prior)) * ratio
-        expected = len(errors) * (expected + np.vdot(tried, outputs(self.doubt, tried)).real / tried.shape[1])
-        heard, (removed, noise) = (
-            np.sum(frame.heard[:, -fresh:] ** 2),
-            np.sum(fft.inverse(sounds)[..., -fresh:] ** 2, axis=(1, 2)),
+        self, regressors: Samples, errors: Samples, parts: Samples, fresh: int
+    ) -> Generator[None, None, tuple[Horizon, Samples, Samples]]:
+        """The window, the prior on p, and the peak levels of the inputs and the noise. It scores the inputs."""
+        fft, inputs, white = self.fft, self.inputs, regressors * self._whitener.response
+        sensed, errors, parts = fft.inverse(white[:inputs]), self._whitened(errors), self._whitened(parts)
+        errors = errors - middle(errors)[:, None]
+        levels = np.append(
+            np.mean(sensed[:, -self.rows :] ** 2, axis=1), np.mean((errors + parts.sum(axis=1)) ** 2)
         )
-        is_loud = 2 * heard > removed and (
-            4 * removed > noise or heard > 1.5 * noise
-        )  # or stopping gains little
-        excess, size = (score - SIGNIFICANT) ** 2, np.vdot(played, played)
-        is_large = 0 < _LARGE * size < excess and size < 2 * np.vdot(errors, errors)
-        if is_loud and is_large and expected < _LOST * score**2:
-            return 0.0
-        if expected >= excess:
-            return 1.0
-        expected, excess = expected + 1, excess + 1  # so that a score just beyond chance costs little
-        # Process noise for s: all of the error might have come from it.
-        drive = np.sum((fft.inverse(window.regressors[self.inputs :])[:, -fresh:] * root) ** 2)
-        room = len(errors) * effective_taps(self.prior.secondary(self.secondary, self._breadth)) * drive
-        known = information.on_each_drive().mean() * frame.explores
-        information.forget(expected / excess, room / (room + known * excess) if room else 1.0)
-        return float(expected / excess)
+        # The peaks, or a pause in one input would make its path seem enormous.
+        peaks = np.maximum(np.maximum(levels, self._peaks), _NEGLIGIBLE**2 * levels.max())
+        prior = self.prior.primary(self.paths[:, :inputs], peaks[-1] / (inputs * peaks[:-1]))
+        yield
+        excitation = fft.inverse(np.sum(fft.forward(sensed**2) * fft.forward(prior), axis=0))[-self.rows :]
+        excitation = np.maximum(excitation, _NEGLIGIBLE * excitation.max())
+        weights = 1 / variances(errors, excitation, fresh)
+        predicted = parts[..., -fresh:] - parts[..., -fresh:].mean(axis=2, keepdims=True)  # not an offset
+        energy = np.sum(predicted**2, axis=0) @ weights[-fresh:]
+        self._proof += [energy + np.einsum("mjn,mn->j", predicted, (errors * weights)[:, -fresh:]), energy]
+        yield
+        return Horizon(white, sensed, errors, weights, excitation), prior, peaks
 
-    def _doubted(self) -> Samples:
-        """Renew `doubt`, and return the prior variances of the taps of s."""
-        known = self.information.on_each_drive()
-        if self.inputs > self.references:  # a deep whitener can put nearly all of that where s is dead
-            known = np.quantile(self.information.tested(_FEEDBACK_ORDER / 4).diagonal().real, 1 / 4, axis=0)
-        breadth = self.prior.breadth(known)
-        self._breadth, self._narrowing = breadth, np.maximum(1 - breadth / self._breadth, 0)
-        prior = self.prior.secondary(self.secondary, breadth)
+    def _doubted(self, information: Samples, shape: Samples) -> Samples:
+        """Renew `doubt` from the information on s, and return the prior variances of its taps."""
+        known = powers(information)
+        if self.loops:  # a deep whitener can put nearly all of that where s is dead
+            known = np.quantile(smoothed(information, _FEEDBACK_ORDER / 4).diagonal().real, 1 / 4, axis=0)
+        prior = shape + self.prior.shape * (self.prior.unnoticed(np.maximum(known, 0)) + self._shaken)
         taps = effective_taps(prior)
-        self.doubt = taps * covariance(self.information.tested(taps), prior).conj()
+        self.doubt = taps * covariance(smoothed(information, 2 * taps), prior).conj()
         return prior
 
-    def _follows_clipping(self, frame: Frame, left: Samples, root: Samples) -> bool:
-        """Renew the level at which the loudspeakers clip. False if that upsets what has been learnt."""
-        secondary = self.fft.forward(self.secondary)
+    def _moved(
+        self, frame: Frame, window: Horizon, prior: Samples, errors: Samples, sound: Samples
+    ) -> Generator[None, None, float]:
+        """By what share of their energy the paths have moved, as the errors show after the fit."""
+        if self.rows < self.prior.reach and self._past.weight == 1:
+            return 0.0  # so few rows, with none before them, can be fitted whatever has happened
+        moved, causes = 0.0, slice(self.references)
+        if self.references:
+            spectra = np.array([errors, sound])
+            moved = yield from change(
+                self.fft,
+                spectra,
+                self._whitener.response,
+                window.weights,
+                window.sensed[causes],
+                prior[causes],
+                frame.fresh,
+            )
+        yield
+        if (
+            moved > _LOST
+            or 2 * self.rows < self.prior.reach
+            or (frame.known < _HEARD and self.clipping == math.inf)
+        ):
+            return moved  # and before s is known, a path that seems too strong would pass for clipping
+        root, secondary = np.sqrt(window.weights), self.spectra[:, self.inputs :]
 
-        def sound(drive: Samples) -> Samples:
-            return -self._whitened(outputs(secondary, self.fft.forward(drive))) * root
+        def sound_of(drive: Samples) -> Samples:
+            return np.asarray(-self._whitened(outputs(secondary, self.fft.forward(drive))) * root)
 
-        self.clipping, gain = clipping_level(frame.drive, self.clipping, self._whitened(left) * root, sound)
-        self.secondary[:] /= gain
-        return 2 / 3 < gain < 3 / 2
+        self.clipping, gain = clipping_level(
+            frame.drive, self.clipping, self._whitened(errors) * root, sound_of
+        )
+        self.paths[:, self.inputs :] /= gain
+        self.spectra[:, self.inputs :] /= gain
+        return max(moved, (gain - 1) ** 2)
+
+    def _whiten(self, errors: Samples, explained: Samples, weights: Samples) -> None:
+        errors, explained = self.fft.inverse(np.array([errors, explained]))[..., -self.rows :]
+        errors, root = errors - errors @ weights[:, None] / weights.sum(), np.sqrt(weights)
+        self._whitener.fit(errors * root, misfit_floor(self.fft, errors * root, explained * root))
 
     def _whitened(self, spectra: Samples) -> Samples:
         return self.fft.inverse(spectra * self._whitener.response)[..., -self.rows :]

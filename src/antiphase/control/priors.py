@@ -1,9 +1,9 @@
 """What is expected of each tap before the data. The envelopes follow the estimates (empirical Bayes)."""
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
 
 from antiphase.checks import Samples
+from antiphase.signals.spectral import moving_average
 
 WIDEST_GAIN = 100.0  # the loudspeaker may be this many times stronger than the model; with no model, than 1
 
@@ -11,7 +11,7 @@ _TAIL = 1e-4  # of the model's energy, which is left out of the estimate
 _FEWEST_TAPS = 32
 _NO_MODEL_ENERGY = 1e-2  # the least that is expected of a path with no model
 _UNNOTICED = 2.0  # standard errors: a path with this much energy could have gone unnoticed so far
-_GENEROUS = 2.0  # times the energy that an estimate has, which its prior has held back
+_GENEROUS = 4.0, 2.0  # times the energy that an estimate of p or of s has, which its prior has held back
 _ELSEWHERE = 0.02  # of a prior's variance, for taps where no energy is expected
 
 
@@ -22,15 +22,13 @@ def effective_taps(variances: Samples) -> float:
 
 def centroid(variances: Samples) -> int:
     total = variances.sum(axis=0)
-    return int(total @ np.arange(len(total)) / total.sum())
+    return int(total @ np.arange(len(total)) / (total.sum() or 1))
 
 
 def _envelope(taps: Samples, width: int) -> Samples:
     """The energy near each tap of (microphones, channels, taps), as a mean over the microphones."""
     energy = np.einsum("mct,mct->ct", taps, taps) / len(taps)
-    for _ in range(2):
-        energy = uniform_filter1d(energy, width, mode="constant")
-    return np.asarray(np.maximum(energy, 0))
+    return moving_average(moving_average(energy, width), width)
 
 
 def _decay(taps: int, nepers: float, floor: float = 0.0) -> Samples:
@@ -54,21 +52,29 @@ class Prior:
         """Of the path from each loudspeaker, (loudspeakers, 1)."""
         near = _envelope(self.model, 5) + _envelope(self.model, max(length // 8, 9))
         shape = near / self.energy + 2 * _ELSEWHERE * _decay(length, 4)
-        self._shape, self._primary_shape = (
-            shape / shape.sum(axis=1, keepdims=True),
-            _decay(self.reach, 6, _ELSEWHERE),
-        )
+        self.shape = shape / shape.sum(axis=1, keepdims=True)
+        self._primary_shape = _decay(self.reach, 6, _ELSEWHERE)
         self._widest = WIDEST_GAIN**2 * (self.energy if self.is_given else 1.0)
-        self._unnoticed = _UNNOTICED * effective_taps(self._shape) ** 0.5
+        self._unnoticed = _UNNOTICED * effective_taps(self.shape) ** 0.5
 
     def primary(self, estimate: Samples, energies: Samples) -> Samples:
         """The variances, (inputs, taps), for paths that would have these energies if they explained all."""
-        return np.asarray(_GENEROUS * _envelope(estimate, 9) + self._primary_shape * energies[:, None])
+        return np.asarray(_GENEROUS[0] * _envelope(estimate, 9) + self._primary_shape * energies[:, None])
 
-    def breadth(self, information: Samples) -> Samples:
-        """The energy by which each loudspeaker's path may be wrong, given the information from its drive."""
-        return np.asarray(self.energy + 1 / (information[:, None] / self._unnoticed + 1 / self._widest))
+    def secondary(self, estimate: Samples) -> Samples:
+        """The variances, (loudspeakers, taps), before any allowance for what has gone unnoticed."""
+        return np.asarray(_GENEROUS[1] * _envelope(estimate - self.model, 5) + self.shape * self.energy)
 
-    def secondary(self, estimate: Samples, breadth: Samples) -> Samples:
-        """The variances, (loudspeakers, taps)."""
-        return np.asarray(_GENEROUS * _envelope(estimate - self.model, 5) + self._shape * breadth)
+    def unnoticed(self, information: Samples) -> Samples:
+        """The energy that each loudspeaker's path could have unheard, given the information from its drive."""
+        return np.asarray(1 / (information[:, None] / self._unnoticed + 1 / self._widest))
+
+    def change(self, primary: Samples, secondary: Samples) -> tuple[Samples, Samples]:
+        """The variances of a change as large as each of these paths."""
+
+        def like(paths: Samples, shape: Samples) -> Samples:
+            near = _envelope(paths, 9)
+            energies = near.sum(axis=1, keepdims=True)
+            return np.asarray((near + shape * np.maximum(energies, _TAIL**3 * (energies.max() or 1))) / 2)
+
+        return like(primary, self._primary_shape), like(secondary, self.shape)

@@ -7,11 +7,10 @@ import functools
 from collections.abc import Callable
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
 
 from antiphase.checks import Samples
 from antiphase.compiled.fft import Transform, _factors, add_product, power_of_two_above, transform
-from antiphase.compiled.loop import Loop
+from antiphase.compiled.loop import CompactLoop, Loop
 from antiphase.compiled.simd import element, view
 from antiphase.compiled.state import zeros
 from antiphase.compiled.state_pointer import StatePointer
@@ -67,10 +66,18 @@ def inverse(matrix: Samples) -> Samples:
     return result
 
 
+def moving_average(values: Samples, width: int) -> Samples:
+    """Along the last axis, centred, and mirrored at its ends. A faint stretch beside a loud one stays exact."""
+    size = values.shape[-1]
+    parts = np.ascontiguousarray(values).reshape(-1, size, 1).view(float)
+    out = np.empty_like(parts)
+    _averaging()(out, parts, min(width, size - 1) | 1)
+    return out.view(values.dtype).reshape(values.shape)
+
+
 def smoothed(matrix: Samples, taps: float) -> Samples:
     """Averaged over the bins that a filter of so many taps cannot tell apart."""
-    pairs = np.ascontiguousarray(matrix, complex).view(float).reshape(*matrix.shape, 2)
-    return uniform_filter1d(pairs, int(2 * matrix.shape[2] / taps) | 1, axis=2).view(complex)[..., 0]
+    return moving_average(matrix, int(2 * matrix.shape[-1] / taps))
 
 
 @functools.lru_cache(maxsize=8)
@@ -131,9 +138,8 @@ class Spectral:
         if size not in self._shorter:
             self._shorter[size] = Spectral(size)
         lags, shorter = self.inverse(right), self._shorter[size]
-        return shorter.operator(
-            shorter.forward(np.concatenate([lags[..., :taps], lags[..., taps - size :]], axis=2)), taps
-        )
+        kept = np.concatenate([lags[..., :taps], lags[..., taps - size :]], axis=2)
+        return functools.partial(shorter._apply, self._nothing, shorter._convert(kept, _UNSORTED), taps)
 
     def _apply(self, left: Samples, right: Samples, taps: int, filters: Samples) -> Samples:
         rows, columns, _ = filters.shape
@@ -150,7 +156,33 @@ class Spectral:
         return out
 
 
-_FORWARD, _INVERSE, _SORT = range(3)  # the last puts spectra in the transform's own order
+_FORWARD, _INVERSE, _SORT, _UNSORTED = range(4)  # the last two give spectra in the transform's own order
+
+
+@functools.cache
+def _averaging() -> Callable[..., None]:
+    return _average.bind(np.empty((0, 0, 0)), np.empty((0, 0, 0)), 0)
+
+
+@CompactLoop
+def _average(out: Samples, values: Samples, width: int) -> None:
+    """Van Herk's way, which subtracts nothing: a window is the end of one block and the start of the next."""
+    (rows, size, parts), half = values.shape, width // 2
+    for entry in range(rows * parts):
+        row, part = divmod(entry, parts)
+        source, target = (
+            view(values, row * size * parts + part, size * parts),
+            view(out, row * size * parts + part, size * parts),
+        )
+        for start in range(0, size, width):
+            total = 0.0
+            for n in range(start + width - 1, start - 1, -1):
+                total += element(source, parts * max(half - n - 1, min(n - half, 2 * size - 1 + half - n)))
+                target[parts * min(n, size - 1)] = total
+            total = 0.0
+            for n in range(start, min(start + width, size)):
+                target[parts * n] = (element(target, parts * n) + total) * (1 / width)
+                total += element(source, parts * max(0, min(n + half + 1, 2 * size - 2 - half - n)))
 
 
 @Loop
@@ -168,7 +200,9 @@ def _transform(
     for row in range(out.shape[0]):
         given, result = line(source, row), line(out, row)
         spectrum = result if action == _SORT else line(scratch, 1)
-        if action == _FORWARD:
+        if action == _UNSORTED:
+            plan.forward(result, given)
+        elif action == _FORWARD:
             copy(signal, given)
             plan.forward(spectrum, signal)
             for k in range(bins):
