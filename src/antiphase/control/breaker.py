@@ -6,6 +6,7 @@ import numpy as np
 
 from antiphase.checks import Samples
 from antiphase.control.background import middle
+from antiphase.control.posterior import Frame
 from antiphase.signals.robust import MEDIAN_OF_GAUSSIAN
 
 _LOUDER = 1.4  # times the level in silence, at which control starts again
@@ -41,19 +42,16 @@ class Breaker:
         """The ceiling's square also rises to this many times the references' peak power."""
         return (2 * self._silence / self._sensed) ** 2 if self._references and self._sensed else 0.0
 
-    def holds(
-        self,
-        heard: Samples,
-        references: Samples,
-        rebuilt: Samples | None,
-        fresh: int,
-        tripped: bool,
-        promised: float,
-    ) -> bool:
-        """False if the loop makes the noise louder, or no quieter though it `promised` to leave a small share.
+    def holds(self, frame: Frame, tripped: bool, settled: bool) -> bool:
+        """False if the loop makes the noise louder, or no quieter though it was expected to.
 
-        `rebuilt` is given if the model can be trusted.
+        Once the secondary path is `settled`, the rebuilt disturbances can be believed.
         """
+        heard, fresh, (references, rebuilt) = (
+            frame.heard,
+            frame.fresh,
+            np.split(frame.inputs, [self._references]),
+        )
         newest = slice(-self._span // 2 if self.is_listening else -max(fresh, _SHORTEST_SPAN), None)
         level, sensed = _level(heard[:, newest]), _level(references[:, newest])
         if self.is_listening:
@@ -65,13 +63,13 @@ class Breaker:
                 max(sensed, _RELEASE * self._sensed),
             )
             self._crest = min(np.abs(heard[:, newest]).max() / level, _MOST_CREST) if level else 1.0
-        if rebuilt is not None and not len(references) and level < self._silence:
+        if settled and not len(references) and level < self._silence:
             # A noise that swells under good control. The bound keeps a wrong model from raising it without end.
             self._swollen = min(max(self._swollen, _level(rebuilt[:, newest])), _MOST_SWELL * self._silence)
         rise = max(1.0, sensed / self._sensed) if self._sensed else 1.0
         silence, failed = (
             max(self._silence, self._swollen) * rise,
-            promised < _USEFUL and level > _HARDLY_QUIETER * self._silence * rise,
+            frame.residual < _USEFUL and level > _HARDLY_QUIETER * self._silence * rise,
         )
         self.ceiling = _HEADROOM * self._crest * silence
         self._trips = self._trips + 1 if tripped or failed else _RELEASE * self._trips

@@ -6,45 +6,32 @@ spread its work over many blocks, and still gives the drive that a simulation do
 
 from collections import deque
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
 from antiphase.checks import Samples
 from antiphase.control import cautious, horizon
-from antiphase.control.breaker import Breaker
 from antiphase.control.cautious import CautiousControl, Plan
 from antiphase.control.closed_loop import ControlLaw, SignalPath
 from antiphase.control.crossfade import crossfade
 from antiphase.control.events import Event, Log
+from antiphase.control.learner import Learner, Result, Snapshot
 from antiphase.control.narrowband import narrowband
 from antiphase.control.objective import Objective
-from antiphase.control.posterior import Frame, Posterior, Revision
+from antiphase.control.posterior import Posterior
 from antiphase.control.priors import Prior
-from antiphase.control.recording import Conditioner
 
 _SHORTEST = 16  # samples between updates
 _GROWTH = 10  # at first the data grow by a tenth between updates, and later by half
-_SHORT_FILTER, _LONG_FILTER = (
-    256,
-    1024,
-)  # with no rate given, the first is not paced, and the second is as if for
-_ASSUMED_RATE = 48_000
+_SHORT_FILTER = 256  # taps. With no rate given, it is not paced for real time,
+_LONG_FILTER, _ASSUMED_RATE = 1024, 48_000  # and one so long is paced for this rate
 _SECONDS_A_NUMBER = 1e-6  # that an update is allowed in real time, for each number of its frame
 _PAUSES = 36 + 2 * (horizon.MOST_STEPS + cautious.STEPS)  # in one update, at most
 _LEARNING = 0.9  # of the secondary path's power that is known; below it, updates stay frequent
 _PATIENCE = 3  # lengths of the primary path, which the posterior's age then counts as at most
 _SHALLOW = 0.1  # with more of the noise left than this, a change may raise no alarm,
 _WATCHFUL = 500  # so updates are at most this many samples apart
-_LONGEST_FADE = 256  # samples
 _TONAL_TAPS = 32  # of the prediction of the background, for tones
-
-
-class _Result(NamedTuple):
-    plan: Plan
-    offsets: Samples
-    fade: int
-    restarted: bool
 
 
 class Default:
@@ -61,26 +48,23 @@ class Default:
         taps, rng = taps if tones is None else _TONAL_TAPS, np.random.default_rng(seed)
         prior, inputs = Prior(model.transpose(1, 2, 0), taps), path.frame.size
         self._posterior = posterior = Posterior(prior, inputs, path.references)
-        self._control = CautiousControl(posterior, objective, tones is not None, rng)
         self._fader = crossfade(path, taps, prior.model, posterior.fft.size)
         self._tones = None if tones is None else narrowband(self._fader, tones, posterior.fft.size // 2)
         self.law: ControlLaw = self._tones or self._fader
-        self._breaker = Breaker(prior.reach, path.references) if inputs > path.references else None
-        self._conditioner, self._log = Conditioner(len(self._fader.history), posterior.fft.size), Log()
+        control = CautiousControl(posterior, objective, tones is not None, rng)
+        self._learner, self._log = Learner(posterior, control, len(self._fader.history)), Log()
         rate = objective.fs or _ASSUMED_RATE * min(1, taps / _LONG_FILTER) ** 2 * (taps > _SHORT_FILTER)
         numbers = posterior.fft.size * (path.heard.size + 1) * (inputs + path.sent.size)
         self._latency = min(int(rate * _SECONDS_A_NUMBER * numbers), posterior.capacity // 4)
         self._shortest = max(_SHORTEST, taps // 12, self._latency)
         self._given, self._secondary, self._weights = model, prior.model, posterior.anchor
         self._samples, self._longest = 0, posterior.capacity
-        self._age = 0  # samples that the posterior rests on
         self._calm = 0  # samples from the last alarm to the last snapshot
         self._fresh = 0  # samples since that snapshot,
         self._before, self._earlier = 0, self._weights  # and how many of those the filter before played
-        self._was_frozen, self._plan = False, Plan(self._weights)
-        self._began = 0  # the first sample that a feedback loop has heard of the plant as it is
+        self._was_frozen = False
         self._update: Iterator[None] = iter(())
-        self._result: _Result | None = None
+        self._result: Result | None = None
         self._delay = self._due = self._pauses = 0
 
     @property
@@ -106,10 +90,8 @@ class Default:
             self._tones.weights[:] = weights[:, :, 0]
             return
         self._finish()
-        self._result, self._due, self._age, self._was_frozen = None, 0, 0, True
-        self._posterior.assume(weights)
-        self._weights = weights
-        self._control.assume(weights)
+        self._result, self._due, self._was_frozen, self._weights = None, 0, True, weights
+        self._learner.assume(weights)
         self._fader.load(weights, self._fader.offsets.copy(), 1)
 
     def room(self, adapt: bool) -> int:
@@ -141,7 +123,7 @@ class Default:
 
     def _interval(self) -> int:
         """From the last snapshot to the next. It reads nothing that a running update changes."""
-        age = min(self._age, 4 * max(self._calm, 0))
+        age = min(self._learner.age, 4 * max(self._calm, 0))
         share = min(max(age / self._posterior.prior.reach, 1) / _GROWTH, 1 / 2)
         return min(
             max(self._shortest, min(int(age * share), self._longest)),
@@ -153,8 +135,10 @@ class Default:
         self._calm += fresh
         played = self._weights + self._before / fresh * (self._earlier - self._weights)
         self._delay = self._due = max(self._latency, (self._interval() - self._shortest) // 8)
+        closes = self._posterior.rows + fresh + max(self._shortest, self._delay) > self._posterior.capacity
+        flags = closes, bool(fader.progress.tripped), self._log.is_settled
         self._update = self._updating(
-            fader.latest(), fresh, played, self._samples, bool(fader.progress.tripped)
+            Snapshot(fader.latest(), self._samples, fresh, played, self._delay, *flags)
         )
         self._fresh = self._before = self._pauses = 0
 
@@ -174,66 +158,33 @@ class Default:
     def _finish(self) -> None:
         deque(self._update, 0)
 
-    def _updating(
-        self, signals: Samples, fresh: int, played: Samples, samples: int, tripped: bool
-    ) -> Iterator[None]:
-        posterior, breaker, (loudspeakers, inputs, _) = self._posterior, self._breaker, played.shape
-        references, length, microphones = posterior.references, posterior.prior.length, len(posterior.paths)
-        offsets, ends = self._conditioner.round(signals, fresh), np.cumsum([inputs, loudspeakers, microphones])
-        offsets[references:inputs] = offsets[ends[1] :][: inputs - references]
-        offsets[inputs : ends[1]] = offsets[ends[2] :] = 0
-        signals[:, -samples:] -= offsets[:, None]
-        sensed, drive, heard, probe = np.split(signals, ends)
-        yield
-        if breaker:  # rebuild the disturbances by the model as it is now
-            model = posterior.spectra[:, inputs:].transpose(1, 0, 2)
-            rebuilt = heard + posterior.fft.operator(model, signals.shape[1])(drive[None])[0]
-            sensed[references:, length:] = rebuilt[:, length - 1 : -1]
-        closes = posterior.rows + fresh + max(self._shortest, self._delay) > posterior.capacity
-        recorded, plan = min(samples - self._began, signals.shape[1]), self._plan
-        frame = Frame(sensed, drive, heard, probe, recorded, fresh, played, plan.residual, plan.known, closes)
-        trusted = sensed[references:] if self._log.is_settled else None
-        if breaker and not breaker.holds(heard, sensed[:references], trusted, fresh, tripped, plan.residual):
-            revision: Revision | None = Revision(posterior.forget(1.0), lost=True)
-            breaker.listen()
-        else:
-            revision = yield from posterior.update(frame)
-        if revision is None:
-            return
-        self._age = int(self._age * revision.kept) + fresh
-        if revision.lost:
-            posterior.assume(silence := np.zeros_like(played))
-            self._control.assume(silence)
-            self._age, self._began = 0, samples * posterior.loops
-            self._result = _Result(
-                Plan(silence), offsets, min(max(fresh, _SHORTEST, plan.fade), _LONGEST_FADE), restarted=True
-            )
-        elif not (breaker and breaker.is_listening) and (closes or not revision.idle):
-            plan = yield from self._control.plan(frame)
-            self._result = _Result(
-                plan, offsets, min(max(fresh // 2 + 1, plan.fade), _LONGEST_FADE), restarted=False
-            )
+    def _updating(self, snapshot: Snapshot) -> Iterator[None]:
+        self._result = yield from self._learner.update(snapshot)
 
     def _play(self, plan: Plan, offsets: Samples, fade: int, restarted: bool) -> None:
         self._before, self._earlier = self._fresh, self._weights
-        fader, self._weights, self._secondary = self._fader, plan.weights, self._posterior.secondary.copy()
-        unit = self._conditioner.unit
-        fader.load(plan.weights, offsets * unit, fade)
-        ceiling, gain = (
-            (self._breaker.ceiling * (unit or 1), self._breaker.gain) if self._breaker else (np.inf, 0.0)
+        self._weights, self._secondary = plan.weights, self._posterior.secondary.copy()
+        fader, learner, breaker, unit = (
+            self._fader,
+            self._learner,
+            self._learner.breaker,
+            self._learner.conditioner.unit,
         )
-        fader.close_loop(self._secondary, plan.probe, ceiling, gain)
-        if plan.known < _LEARNING:  # there is more to learn, and soon, but only while there is noise
-            self._age = min(self._age, _PATIENCE * self._posterior.prior.reach)
-        self._plan = plan
-        watchful = max(_WATCHFUL, 2 * plan.weights.shape[2])
-        self._longest = watchful if plan.residual > _SHALLOW else self._posterior.capacity
-        fader.await_onset(plan.known < _LEARNING)
+        fader.load(plan.weights, offsets * unit, fade)
+        if breaker:
+            fader.close_loop(self._secondary, plan.probe, breaker.ceiling * (unit or 1), breaker.gain)
         if self._tones:
             self._tones.gains[:] = plan.gains
+        fader.await_onset(plan.known < _LEARNING)
+        if plan.known < _LEARNING:  # there is more to learn, and soon, but only while there is noise
+            learner.age = min(learner.age, _PATIENCE * self._posterior.prior.reach)
+        if learner.test.is_running:
+            self._calm = 0
+        watchful = max(_WATCHFUL, 2 * plan.weights.shape[2])
+        self._longest = watchful if plan.residual > _SHALLOW else self._posterior.capacity
         if restarted:
             self._fresh = self._before = 0  # what was played meanwhile is no anchor
             self._delay = self._due = fade  # the next filter waits for the silence
             self._log.restarted(self._samples - 1)
         else:
-            self._log.planned(self._samples - 1, plan, self._posterior, self._age)
+            self._log.planned(self._samples - 1, plan, self._posterior, learner.age)

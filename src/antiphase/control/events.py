@@ -23,6 +23,7 @@ _UNHEARD = Note(
 _HEARD, _KNOWN = 0.8, 0.98  # shares of the secondary path's power that are not in doubt
 _USELESS = 0.98  # of the noise's power, left
 _SAME_GAIN_DB, _SAME_SHAPE = 3.0, 0.8
+_SETTLING = 6  # lengths of the primary path, before which the estimate of the gain is a little low
 _EVENTS_KEPT = 1000
 
 
@@ -50,7 +51,7 @@ class Log:
 
     def planned(self, sample: int, plan: Plan, posterior: Posterior, age: int) -> None:
         """`age` is how many samples the posterior rests on."""
-        if not self.is_settled and plan.known > _KNOWN and age > posterior.prior.reach * 3:
+        if not self.is_settled and plan.known > _KNOWN and age > posterior.prior.reach * _SETTLING:
             self.is_settled = True
             if found := _difference(posterior) if posterior.prior.is_given else _LEARNT:
                 self.events.append(Event(sample, found))

@@ -88,6 +88,8 @@ class Posterior:
         self._past, self._whitener = Past(self.paths, self.anchor, size // 2), Whitener(self.fft, order)
         self._peaks, self._proof = np.zeros(inputs + 1), np.zeros((2, inputs))
         self._loudest, self._shaken = np.zeros(inputs), np.zeros((loudspeakers, 1))
+        self.sounds = np.zeros((2, microphones, size))
+        """Over the last frame, the errors and the predicted noise."""
         self.drop_window()
 
     @property
@@ -157,12 +159,13 @@ class Posterior:
         solution = yield from solve(fft, window, past, (old + new, anchor), priors, self.paths - self._mean)
         self._move(self.paths + solution.step)
         past.gradient, errors = solution.without, heard - outputs(self.spectra, sources)
+        self.sounds = fft.inverse(np.array([errors, explained]))
         yield
         moved = yield from self._moved(
             frame, window, primary_prior, errors, parts[:, : self.references].sum(axis=1)
         )
         if not self.loops and (frame.closes or self.rows.bit_length() > (self.rows - frame.fresh).bit_length()):
-            self._whiten(errors, explained, window.weights)
+            self._whiten(window.weights)
         yield
         if frame.closes:
             past.information, past.gradient = rebased(believed, -anchor), solution.with_window
@@ -189,7 +192,8 @@ class Posterior:
     def _is_idle(self, frame: Frame, errors: Samples, explained: Samples) -> bool:
         if frame.known < _KNOWN or self.loops or not self.trusted.any():
             return False
-        left, noise = self.fft.inverse(np.array([errors, explained]))[..., -self.rows :].var(axis=2).sum(axis=1)
+        self.sounds = self.fft.inverse(np.array([errors, explained]))
+        left, noise = self.sounds[..., -self.rows :].var(axis=2).sum(axis=1)
         return bool(left < _SETTLED * min(frame.residual, _SHALLOW) * noise)
 
     def _weighed(
@@ -223,7 +227,7 @@ class Posterior:
         prior = shape + self.prior.shape * (self.prior.unnoticed(np.maximum(known, 0)) + self._shaken)
         taps = effective_taps(prior)
         self.doubt = taps * covariance(smoothed(information, 2 * taps), prior).conj()
-        return prior
+        return np.asarray(prior)
 
     def _moved(
         self, frame: Frame, window: Horizon, prior: Samples, errors: Samples, sound: Samples
@@ -262,8 +266,8 @@ class Posterior:
         self.spectra[:, self.inputs :] /= gain
         return max(moved, (gain - 1) ** 2)
 
-    def _whiten(self, errors: Samples, explained: Samples, weights: Samples) -> None:
-        errors, explained = self.fft.inverse(np.array([errors, explained]))[..., -self.rows :]
+    def _whiten(self, weights: Samples) -> None:
+        errors, explained = self.sounds[..., -self.rows :]
         errors, root = errors - errors @ weights[:, None] / weights.sum(), np.sqrt(weights)
         self._whitener.fit(errors * root, misfit_floor(self.fft, errors * root, explained * root))
 

@@ -1,0 +1,101 @@
+"""One update of the default controller: from a snapshot of what it has heard to what it plays next."""
+
+from collections.abc import Generator
+from typing import NamedTuple
+
+import numpy as np
+
+from antiphase.checks import Samples
+from antiphase.control.breaker import Breaker
+from antiphase.control.cautious import CautiousControl, Plan
+from antiphase.control.posterior import Frame, Posterior, Revision
+from antiphase.control.recording import Conditioner
+from antiphase.control.silence import SilenceTest
+
+_QUICKEST_STOP, _LONGEST_FADE = 16, 256  # samples
+
+
+class Snapshot(NamedTuple):
+    signals: Samples  # the last frame of the history: inputs, drives, microphones and any probes
+    samples: int  # since the controller began
+    fresh: int  # of those, since the last snapshot
+    played: Samples  # the mean filter over them
+    delay: int  # samples until the result is played
+    closes: bool  # the posterior's window
+    tripped: bool  # a feedback loop has been opened
+    settled: bool  # the secondary path has been learnt
+
+
+class Result(NamedTuple):
+    plan: Plan
+    offsets: Samples
+    fade: int
+    restarted: bool = False
+
+
+class Learner:
+    def __init__(self, posterior: Posterior, control: CautiousControl, rows: int) -> None:
+        """`rows` is how many signals a snapshot has."""
+        self._posterior, self._control, self._plan = posterior, control, Plan(posterior.anchor)
+        self.breaker = Breaker(posterior.prior.reach, posterior.references) if posterior.loops else None
+        self.test, self.conditioner = SilenceTest(posterior.prior.length), Conditioner(rows, posterior.fft.size)
+        self.age = 0
+        """Samples that the posterior rests on."""
+        self._began = 0  # the first sample that a feedback loop has heard of the plant as it is
+
+    def assume(self, weights: Samples) -> None:
+        self._posterior.assume(weights)
+        self._control.assume(weights)
+        self._plan, self.age = Plan(weights), 0
+
+    def update(self, snapshot: Snapshot) -> Generator[None, None, Result | None]:
+        """It pauses often. None leaves the filter as it is."""
+        frame, offsets = self._framed(snapshot)
+        yield
+        revision = yield from self._revised(frame, snapshot)
+        if revision is None:
+            return None
+        self.age = int(self.age * revision.kept) + frame.fresh
+        silence, stop = np.zeros_like(frame.played), max(_QUICKEST_STOP, self._plan.fade)
+        if revision.lost:
+            self.assume(silence)
+            self._began = snapshot.samples * self._posterior.loops
+            return Result(self._plan, offsets, min(max(stop, frame.fresh), _LONGEST_FADE), restarted=True)
+        if self.test.is_running:
+            return Result(self._plan._replace(weights=silence), offsets, min(stop, _LONGEST_FADE))
+        if (self.breaker and self.breaker.is_listening) or (
+            revision.idle and frame.played.any() and not frame.closes
+        ):
+            return None
+        self._plan = yield from self._control.plan(frame)
+        return Result(self._plan, offsets, min(max(self._plan.fade, frame.fresh // 2 + 1), _LONGEST_FADE))
+
+    def _framed(self, snapshot: Snapshot) -> tuple[Frame, Samples]:
+        """The snapshot as the posterior takes it, and the offsets that were taken out."""
+        posterior, signals, (loudspeakers, inputs, _) = self._posterior, snapshot.signals, snapshot.played.shape
+        references, length = posterior.references, posterior.prior.length
+        ends = np.cumsum([inputs, loudspeakers, len(posterior.paths)])
+        offsets = self.conditioner.round(signals, snapshot.fresh)
+        offsets[references:inputs] = offsets[ends[1] :][: inputs - references]
+        offsets[inputs : ends[1]] = offsets[ends[2] :] = 0
+        signals[:, -snapshot.samples :] -= offsets[:, None]
+        sensed, drive, heard, probe = np.split(signals, ends)
+        if posterior.loops:  # rebuild the disturbances by the model as it is now
+            model = posterior.fft.operator(posterior.spectra[:, inputs:].transpose(1, 0, 2), signals.shape[1])
+            sensed[references:, length:] = (heard + model(drive[None])[0])[:, length - 1 : -1]
+        recorded = min(snapshot.samples - self._began, signals.shape[1])
+        played = snapshot.fresh, snapshot.played, self._plan.residual, self._plan.known
+        return Frame(sensed, drive, heard, probe, recorded, *played, snapshot.closes), offsets
+
+    def _revised(self, frame: Frame, snapshot: Snapshot) -> Generator[None, None, Revision | None]:
+        """The posterior's own revision, unless the levels show that control does harm."""
+        posterior = self._posterior
+        if self.breaker:
+            if self.breaker.holds(frame, snapshot.tripped, snapshot.settled):
+                return (yield from posterior.update(frame))
+            self.breaker.listen()
+        else:
+            revision = yield from posterior.update(frame)
+            if not self.test.finds_change(posterior, frame, snapshot.delay + self._plan.fade):
+                return revision
+        return Revision(posterior.forget(1.0), lost=True)
