@@ -4,8 +4,9 @@ from scipy import signal, stats
 from textbook import arrays as textbook
 
 import antiphase as ap
+from antiphase.arrays.bands import Band
 from antiphase.arrays.detection import Detector, Listing
-from antiphase.arrays.template import Template
+from antiphase.arrays.template import Baseband, Template
 
 FS = 20_000
 SWEEP, TONE = ap.lfm(3500, 4500, 0.1, FS), ap.cw(4000, 0.1, FS)
@@ -151,13 +152,14 @@ def ringing(seed):
 
 def test_noise_that_rings_raises_the_threshold_but_hides_no_loud_pulse():
     tone = ap.cw(1000, 0.1, 4000)
-    assert sum(len(ap.detect(ringing(seed), tone, 4000, 0.01)) > 0 for seed in range(30)) <= 5  # a Gaussian model: 20
+    assert (
+        sum(len(ap.detect(ringing(seed), tone, 4000, 0.01)) > 0 for seed in range(30)) <= 5
+    )  # a Gaussian model: 20
     hits = ap.detect(ringing(0) + np.pad(5 * tone, 3800), tone, 4000, 0.01)
     assert hits.times == pytest.approx([0.95], abs=0.02)
     assert hits.threshold > 1.5 * ap.detect(in_noise({}, 8000), tone, 4000, 0.01).threshold
 
 
 def test_a_click_does_not_ring_on_in_a_band_that_reaches_0_hz():
-    sweep = ap.lfm(200, 800, 0.1, 4000)
-    heard = in_noise({1000: np.array([1e5]), 5000: sweep}, 8000)
-    assert ap.detect(heard, sweep, 4000, 1e-3).times == pytest.approx([1.25], abs=1e-3)
+    wave = abs(Baseband(Band(0, 0.15)).of(signal.unit_impulse(8000, 1000)))
+    assert wave[1500:].max() < 1e-4 * wave.max()

@@ -63,7 +63,7 @@ def _refit(matched: MatchedFilter, pulses: Samples, latest: float) -> float:
     """Put each pulse back into the residual's output, and move it to its peak. Returns the largest change."""
     resolution, moved = matched.template.resolution, 0.0
     offsets = np.arange(-int(resolution / 2) - 1, int(resolution / 2) + 2)
-    for copy, (spectrum, output, power) in enumerate(matched.outputs(matched.spectrum)):
+    for copy, (spectrum, output, powers) in enumerate(matched.outputs(matched.spectrum)):
         if not (own := pulses["copy"] == copy).any():
             continue
         lags, shape = pulses["lag"][own], fft.ifft(squared(spectrum))
@@ -74,7 +74,8 @@ def _refit(matched: MatchedFilter, pulses: Samples, latest: float) -> float:
         found = np.clip(lags + offsets[tops] + vertex(around), 0, latest)
         peaks, energy = between(output, found) + levelled * between(shape, found - lags), shape[0].real + _TINY
         changes = squared(peaks - levelled * energy) + squared(peaks * (found - lags) / resolution)
-        moved = max(moved, changes.max() / power)
+        power = powers[np.rint(found).astype(int)]
+        moved = max(moved, np.max(changes / power))
         pulses["lag"][own], pulses["amplitude"][own] = found, peaks / (gains * energy)
         pulses["ratio"][own] = squared(peaks) / power
     return moved

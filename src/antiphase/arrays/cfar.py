@@ -18,6 +18,7 @@ from scipy import fft, ndimage, special
 from antiphase.checks import Samples, positive, within
 from antiphase.signals.stft import half_overlapping, squared
 
+_NEARBY, _GUARD = 20, 2  # cells along the output, and those about the peak that are left out
 # Crossings of u nats come once in the time for which the correlation stays within _FALL / u of 1, times a
 # constant. This value gives both Rice's rate for a smooth pulse and Pickands's for one with sharp ends.
 _FALL = 0.22
@@ -73,6 +74,19 @@ def occupancy(power: Samples) -> float:
     return float(power.sum() ** 2 / (len(power) * float(power @ power) or 1.0))
 
 
+def clutter(ratios: Samples, occupied: float, duration: int) -> Samples:
+    """The factor by which the noise near each lag exceeds the usual.
+
+    A burst in part of the band raises a sweep's output for a while, which this greatest-of rule follows. No
+    burst can raise it by more than the root of the time-bandwidth product, so a ping's echoes do not hide it.
+    """
+    outer, guard = (
+        min(int(cells / max(occupied, 1e-6)), len(ratios)) | 1 for cells in (_NEARBY + _GUARD, _GUARD)
+    )
+    around = outer * ndimage.uniform_filter1d(ratios, outer) - guard * ndimage.uniform_filter1d(ratios, guard)
+    return np.asarray(np.clip(around / max(outer - guard, 1), 1, max(1, math.sqrt(occupied * duration) / 2)))
+
+
 def texture(white: Samples, pulse: Samples, active: Samples) -> float:
     """One over the shape of the texture in a whitened wave, by maximum likelihood, or 0 if it is Gaussian.
 
@@ -81,7 +95,7 @@ def texture(white: Samples, pulse: Samples, active: Samples) -> float:
     """
     frames, sounding = (half_overlapping(each, len(pulse)) for each in (white, active))
     shares = sounding @ squared(pulse) / (squared(pulse).sum() + _TINY)
-    if not (heard := shares > 1 / 3).any():
+    if not (heard := shares > 0.9 * shares.max()).any():  # part of a sweep would hear only part of the band
         return 0.0
     cells = squared(fft.fft(frames[heard] * pulse.conj(), fft.next_fast_len(len(pulse)))) / shares[heard, None]
     means = ndimage.uniform_filter1d(cells.mean(axis=0), _AVERAGED // len(cells) | 1, mode="wrap")

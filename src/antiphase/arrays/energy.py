@@ -37,9 +37,7 @@ def find_bursts(fan: Fan, beams: Beams, budget: cfar.Budget) -> Arrivals:
     windows, trace, scatter = [], np.zeros(count), np.ones_like(cells)
     for width in widths.astype(int):
         deviates = _means(scores, width) * math.sqrt(width)
-        if (
-            count >= _FEWEST_WINDOWS * width
-        ):  # noise that swells scatters more, by the median less its own error
+        if count >= _FEWEST_WINDOWS * width:  # noise that swells scatters more; this allows for its own error
             measured = deviation(deviates - np.median(deviates, axis=1, keepdims=True), axis=1)[:, None]
             scatter = np.maximum(scatter, measured / (1 + 2 * math.sqrt(width / count)))
         deviates /= scatter * math.sqrt(1 + math.pi / 2 * width / count)  # the level is a median of few blocks
@@ -50,10 +48,9 @@ def find_bursts(fan: Fan, beams: Beams, budget: cfar.Budget) -> Arrivals:
         windows.append([evidence, beam, start, np.full(len(beam), width), mean - 1, deviates[beam, start]])
 
     evidence, *places, snrs, deviates = np.concatenate(windows, axis=1)
-    beam, start, width = np.array(places, int)
-    kept, bearings = _unexplained(
-        fan, beams, alike, np.argsort(-evidence), (beam, start, width), 1 - needed / deviates
-    )
+    _, start, width = places
+    order, sure = np.argsort(-evidence), 1 - needed / deviates
+    kept, bearings = _unexplained(fan, beams, alike, order, np.array(places, int), sure)
     table = np.column_stack([BLOCK * start, deviates / (deviates + needed), snrs, 0 * snrs, 0 * snrs])[kept]
     trace = (trace / (trace + needed)).repeat(BLOCK)
     return Arrivals(np.column_stack([table, bearings, step * width[kept]]), trace, 0.5)
@@ -77,12 +74,7 @@ def _normal_scores(power: Samples, cells: Samples) -> Samples:
 
 
 def _unexplained(
-    fan: Fan,
-    beams: Beams,
-    power: Samples,
-    left: Samples,
-    windows: tuple[Samples, Samples, Samples],
-    sure: Samples,
+    fan: Fan, beams: Beams, power: Samples, left: Samples, windows: Samples, sure: Samples
 ) -> tuple[Samples, Samples]:
     """Of windows in the order `left`, those that hold more than leaks from an earlier one, and their bearings.
 
@@ -107,13 +99,13 @@ def _powers(waves: Samples, fan: Fan) -> tuple[Samples, Samples, Samples]:
     """Each block's power over the noise's; a block's independent values; and powers on one scale."""
     samples, size = waves.shape[1], fft.next_fast_len(waves.shape[1])
     passed, smooth = fan.baseband.gains(size) ** 2, Smoother.suiting(size, samples, 3 * _COLOURS)
-    densities = np.array(
-        [noise_density(wave, np.ones(samples, bool), 12 * BLOCK, passed, smooth) for wave in waves]
-    )
+    everywhere = np.ones(samples, bool)
+    densities = np.array([noise_density(wave, everywhere, 12 * BLOCK, passed, smooth) for wave in waves])
     colours = np.array([flattening(density, passed) for density in densities])
-    cells = np.array([[max(1.0, BLOCK * cfar.occupancy(white))] for white in densities * passed * colours**2])
+    cells = np.array([[max(1.0, BLOCK * cfar.occupancy(flat))] for flat in densities * passed * colours**2])
     spectra, shared = fft.fft(waves, size), flattening(np.median(densities, axis=0), passed)
-    own, alike = (_blocks(fft.ifft(spectra * gains)[:, :samples]) for gains in (colours, shared))
+    white = (squared(fft.ifft(spectra * gains)[:, : samples - samples % BLOCK]) for gains in (colours, shared))
+    own, alike = (each.reshape(len(waves), -1, BLOCK).mean(axis=2, dtype=float) for each in white)
     own /= np.median(own, axis=1, keepdims=True) / (1 - 1 / (9 * cells)) ** 3 + _TINY
     settling = 1 + _SETTLING * fan.crossing // (BLOCK * fan.baseband.step)
     own[:, :settling] = own[:, -settling:] = 1
@@ -129,13 +121,6 @@ def _threshold(budget: cfar.Budget, durations: Samples) -> float:
         looks *= cfar.distinct(budget.likenesses, nats)
         needed = max(1.0, -float(special.ndtri(min(0.5, budget.alarms / looks))))
     return needed
-
-
-def _blocks(waves: Samples) -> Samples:
-    count = waves.shape[-1] // BLOCK
-    return np.asarray(
-        squared(waves[..., : count * BLOCK]).reshape(*waves.shape[:-1], count, -1).mean(axis=-1, dtype=float)
-    )
 
 
 def _running(values: Samples) -> Samples:

@@ -61,9 +61,8 @@ class Fan:
                 bearings = np.degrees(np.arcsin(np.linspace(-1, 1, 1 + 2 * math.ceil(math.degrees(1) / step))))
             else:
                 bearings = np.linspace(-180, 180, max(8, math.ceil(turn / step)), endpoint=False)
-        self.directions = Directions.suiting(
-            array, (0, hertz), bearings, within("elevation", elevation, -90, 90)
-        )
+        level = within("elevation", elevation, -90, 90)
+        self.directions = Directions.suiting(array, (0, hertz), bearings, level)
         if np.any(np.diff(self.directions.bearings) <= 0):
             raise ValueError("bearings must rise from each to the next. Sort them, and remove repeats")
         self._delays = self.directions.everywhere * fs
@@ -84,9 +83,8 @@ class Fan:
         passed = self.baseband.passed(size)[bins].astype(np.float32)
         inside = spectra[:, bins] * passed
         if sensors > 1:  # distortion that is picked up by every sensor alike is in the beam that has no delays
-            common = Steered(
-                segment, signs, spectra, 0 * delays[0], self._across[signs != 0], self.crossing, size, 1
-            )
+            across = self._across[signs != 0]
+            common = Steered(segment, signs, spectra, np.zeros(sensors), across, self.crossing, size, 1)
             inside -= guarded(inside, passed, common)[1]
         spacing = min(size / (_SUBBANDS_A_CROSSING * self.crossing), _SNAPSHOTS_A_SENSOR * sensors)
         subbands = SubbandGrid(len(passed), spacing)
@@ -105,9 +103,8 @@ class Fan:
         near = near % len(self) if self.directions.circular else np.clip(near, 0, len(self) - 1)
         heard = np.unique(near)
         scales = 1 / np.sqrt(noises[heard] + powers[beam] / _LOUD + _TINY)
-        patterns = (
-            np.sqrt(squared(beams.weights[:, heard] @ beams.steering[:, :, near]).mean(axis=0).T) * scales
-        )
+        gains = squared(beams.weights[:, heard] @ beams.steering[:, :, near]).mean(axis=0)
+        patterns = np.sqrt(gains.T) * scales
         fits = patterns @ (np.sqrt(powers[heard]) * scales) / np.linalg.norm(patterns, axis=1)
         top = STEPS_A_BEAM + int(np.argmax(fits[STEPS_A_BEAM:-STEPS_A_BEAM]))
         shift = vertex(fits[top - 1 : top + 2])

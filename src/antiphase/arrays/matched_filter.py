@@ -48,24 +48,28 @@ class MatchedFilter:
 
         self._texture = 0.0 if self._first else self._texture_between(white, trusted)
         self._nats = budget.nats(self.correlation[: length + 1], template.baseband.step, template.likenesses)
-        cells = self._reference(self._middle)[1]
+        power, cells = self._reference(self._middle)
+        self._clutter = np.ones(self._size, np.float32)
+        if not self._first:
+            ratios = squared(fft.ifft(self.spectrum * self._middle.conj())) / (power + _TINY)
+            self._clutter = cfar.clutter(ratios, self._occupancy, length)
         self.threshold = self._threshold(cells)
         self.lowered = self.threshold / (1 + self.threshold / cells)
         """The threshold for a pulse that is not yet subtracted, and so is among its own reference cells."""
 
-    def outputs(self, spectrum: Samples) -> Iterator[tuple[Samples, Samples, float]]:
-        """For each Doppler copy: its filter, the output, and the noise's power there."""
+    def outputs(self, spectrum: Samples) -> Iterator[tuple[Samples, Samples, Samples]]:
+        """For each Doppler copy: its filter, the output, and the noise's power at each lag."""
         for copy in range(len(self.template.dopplers)):
             matched = self.template.spectrum(copy, self._size) * self.whitener.colour
             power, cells = self._reference(matched)
             power *= self._threshold(cells) / self.threshold
-            yield matched, fft.ifft(spectrum * matched.conj(), overwrite_x=True), power + _TINY
+            yield matched, fft.ifft(spectrum * matched.conj(), overwrite_x=True), power * self._clutter + _TINY
 
     def best(self, spectrum: Samples, lags: int) -> tuple[Samples, Samples, Samples]:
         """At each lag: the highest ratio of output to noise, the copy that has it, and the amplitude."""
         best, copies, amplitudes = np.zeros(lags, np.float32), np.zeros(lags, int), np.zeros(lags, np.complex64)
         for copy, (matched, output, power) in enumerate(self.outputs(spectrum)):
-            ratios = squared(output[:lags]) / power
+            ratios = squared(output[:lags]) / power[:lags]
             better = ratios > best
             np.copyto(amplitudes, output[:lags] / (float(squared(matched).mean()) + _TINY), where=better)
             best, copies[better] = np.maximum(best, ratios), copy
@@ -104,19 +108,16 @@ class MatchedFilter:
         return power, 1 / (1 / cells + 1 / max(self.cells, LEVEL_CELLS))  # the running level is an estimate too
 
     def _threshold(self, cells: float) -> float:
-        """A texture raises it, but not beyond a pulse that holds half of the energy.
-
-        The texture is measured against estimated means, so it overlaps the scatter of a few cells.
-        """
-        textured = cfar.threshold(self._nats, 1 / np.hypot(1 / cells, self._texture))
-        return max(cfar.threshold(self._nats, cells), min(textured, self.cells))
+        """A texture counts as fewer cells. It cannot hide a pulse that holds half of the energy."""
+        textured = cfar.threshold(self._nats, max(1 / (1 / cells + self._texture), _FEWEST))
+        return max(cfar.threshold(self._nats, cells), min(textured, max(self.cells, LEVEL_CELLS)))
 
     def _texture_between(self, white: Samples, trusted: Samples) -> float:
         """Half a pulse clear of the pulses, whose remains the whitener spreads, if most noise is there."""
         active, length = self.whitener.active, self.template.length
         clear = ndimage.minimum_filter1d(trusted, length | 1)
         clear |= active @ clear < active.sum() / 2
-        return cfar.texture(white * clear, self._shape[:length], active * clear)
+        return cfar.texture(white * clear, self._shape[:length], active * clear) if length > 1 else 0.0
 
     def _is_hump(self, gains: Samples) -> bool:
         centre, reach = np.argmax(gains / self.whitener.colour**2), min(3 * self._bins, self._size // 2)

@@ -72,10 +72,8 @@ def search(
         baseband = Baseband(edges)
         shortest, longest = BLOCK * baseband.step, min(LONGEST * BLOCK * baseband.step, length // 4)
         whole("the recording's length, for this band,", length, low=_FEWEST_BLOCKS * shortest)
-    fan, budget = (
-        Fan(array, fs, baseband, bearings, elevation),
-        Budget.asked(false_alarm, per, fs, length - shortest),
-    )
+    fan = Fan(array, fs, baseband, bearings, elevation)
+    budget = Budget.asked(false_alarm, per, fs, length - shortest)
 
     def find(segment: Segment, recorded: slice, latest: float) -> Arrivals:
         beams = fan.form(segment, recorded)
@@ -83,9 +81,8 @@ def search(
         return _pulses(pulse, fan, beams, latest, shared) if pulse else find_bursts(fan, beams, shared)
 
     most = _VALUES // max(len(array), len(fan) // baseband.step)
-    found, (toward, lengths) = Listing(baseband, length, shortest, longest + fan.crossing, most).gather(
-        chunks, fs, find
-    )
+    listing = Listing(baseband, length, shortest, longest + fan.crossing, most)
+    found, (toward, lengths) = listing.gather(chunks, fs, find)
     return Sightings(**asdict(found), bearings=toward, durations=lengths / fs, beams=fan.directions.bearings)
 
 

@@ -18,7 +18,7 @@ from antiphase.experiments.plan import Condition
 from antiphase.experiments.study import Result, Study, Table, described
 from antiphase.experiments.tasks import joined
 from antiphase.filters.base import Filter
-from antiphase.metrics.decibels import change_db
+from antiphase.metrics.decibels import change_db, decibels
 from antiphase.metrics.intervals import median_interval
 
 EXAMPLES_DB = {"CW": -16.0, "LFM": -14.0}
@@ -111,8 +111,7 @@ def output_snr_db(result: Result) -> Samples:
     """In each trial at the example's SNR: the output's power along the pulse, over the rest of its power."""
     place = np.searchsorted(result.axes["detection"].x, EXAMPLES_DB[result.condition])
     along = result.values["present"][:, place]
-    with np.errstate(divide="ignore"):  # a diverged trial has nothing of the pulse
-        return np.asarray(10 * np.log10(along / np.maximum(1 - along, np.finfo(float).eps)))
+    return decibels(along / np.maximum(1 - along, np.finfo(float).eps))
 
 
 def claims(study: Study) -> list[Claim]:
