@@ -198,9 +198,9 @@ def loudest_db(residual, sound):
 def score(case):
     residual, sound, end = case.run(case.model), case.sound, slice(-len(case.sound) // 5, None)
     figures = {"end, dB": change_db(residual[end], sound[end])}
-    figures["behind the right model, dB"] = figures["end, dB"] - change_db(
-        case.run(case.plants[0])[end], sound[end]
-    )
+    right, background = case.run(case.plants[0])[end], case.background[end] - case.background[end].mean(axis=0)
+    figures["behind the right model, dB"] = figures["end, dB"] - change_db(right, sound[end])
+    figures["the same, with background"] = change_db(residual[end] + background, right + background)
     if len(case.plants) == 1:
         figures["loudest 100 ms, dB"] = loudest_db(residual, sound)
         figures["peak over the noise's"] = np.abs(residual).max() / np.abs(sound).max()
@@ -222,6 +222,7 @@ BOUNDS = {
     "peak over the noise's": 2,
     "after a change, dB": 0,
     "behind the right model, dB": 1.5,
+    "the same, with background": 1.5,
 }
 
 

@@ -35,7 +35,7 @@ def some_noise(rng, size):
 def test_is_much_quicker_than_fxrmvc_and_ends_near_the_limit():
     noise = ap.alpha_stable(30_000, 1.4, rng=0)
     ours, paper = control(noise), ap.simulate(DUCT, ap.FxRMVC(DUCT.secondary), noise)
-    assert 1.5 * samples_to(ours.anr) < samples_to(paper.anr)
+    assert 1.8 * samples_to(ours.anr) < samples_to(paper.anr)
     assert final_db(ours.anr) < ap.limit(DUCT, noise).final_db + 1.5 < -30
     assert ours.events == () and ours.muted is None
 

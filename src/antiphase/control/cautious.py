@@ -77,7 +77,8 @@ class CautiousControl:
         ignorance, noise = trace(doubt) / trace(doubt + sure), float(heard.mean())
         gains: Samples | float = 0.0
         if self._is_tonal:  # the loop takes out any small error itself, so only a great doubt holds it back
-            caution = 4 * product(doubt, product(inverse(sure + doubt), doubt))
+            unknown = product(inverse(sure + doubt), doubt)
+            caution = 16 * product(doubt, product(unknown, unknown))
             filters = product(product(inverse(sure + caution + effort), adjoint(secondary)), target)
             gains = filters * np.exp(-2j * np.pi * fft.frequencies)  # they act on this sample's tones
         else:

@@ -64,11 +64,10 @@ class Crossfade(NamedTuple):
                 path.wanted[k] += (progress.old if bank else 1 - progress.old) * output
             path.wanted[k] *= progress.volume
         progress.level += (self._power(path.frame.size - 1, 1) - progress.level) / _ENVELOPE
-        probes, size = self.probe.shape
+        # The ceiling keeps a probe from feeding on its own sound.
+        (probes, size), level = self.probe.shape, min(math.sqrt(progress.level), progress.ceiling / 2)
         for k in range(probes):
-            noise = (
-                adapt * progress.volume * math.sqrt(progress.level) * self.probe[k, progress.end & (size - 1)]
-            )
+            noise = adapt * progress.volume * level * self.probe[k, progress.end & (size - 1)]
             self.history[len(self.history) - probes + k, progress.end] = noise
             path.wanted[k] += noise
 

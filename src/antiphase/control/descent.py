@@ -9,11 +9,18 @@ from antiphase.signals.least_squares import Operator
 
 
 def descend(
-    normal: Operator, gradient: Samples, precondition: Operator, steps: int, enough: float, first: Samples
+    normal: Operator,
+    gradient: Samples,
+    precondition: Operator,
+    steps: int,
+    enough: float,
+    first: Samples,
+    halves: bool = False,
 ) -> Generator[None, None, tuple[Samples, Samples]]:
     """Toward the solution of `normal(x) = gradient`: x, and the gradient that is left.
 
     It searches along `first`, and then takes so many steps, or stops after one that gains less than `enough`.
+    With `halves` it pauses within each step too.
     """
     solution, direction, previous = np.zeros_like(gradient), first, np.inf
     for step in range(not first.any(), steps + 1):
@@ -21,9 +28,10 @@ def descend(
             descent = precondition(gradient)
             slope = float(np.vdot(gradient, descent))
             direction, previous = descent + slope / previous * direction, slope
-            yield
         else:
             slope = float(np.vdot(gradient, direction))
+        if step and halves:
+            yield
         image = normal(direction)
         curvature = float(np.vdot(direction, image))
         if not curvature > 0:

@@ -14,7 +14,7 @@ _SPLATTER = 0.1  # of the path's mean power gain: a change of the drive is heard
 _SHORTEST_DITHER = 64  # taps
 _LARGEST = 0.25  # of the power of a filter that would remove the noise: a dither is no larger, though inaudible
 _PROBE_TAPS = 32  # the resolution of a probe's colour, which must spread beyond the whitener's notches
-_FLAT = 0.1  # of a probe's power goes to all frequencies alike, since a loop must be stable at each
+_FLAT = 0.5  # of a probe's power goes to all frequencies alike, since a loop must be stable at each
 
 
 class Problem(NamedTuple):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal, cast
 
 import numpy as np
-from scipy import fft, signal
+from scipy import fft
 
 from antiphase.checks import Samples
 from antiphase.control.controller import Controller
@@ -125,6 +125,8 @@ def closed_form(fixed: FixedFilter, sensed: Samples, back: Samples | None) -> tu
     if fixed.sos is not None and any(np.abs(np.roots(row[3:])).max(initial=0) >= 1 for row in fixed.sos):
         return np.full(sensed.shape, np.nan), Margins(False, 0.0, 0.0, math.inf)  # rounding can move a pole out
     if back is None and fixed.sos is not None:
+        from scipy import signal  # it takes half a second to import
+
         return signal.sosfilt(fixed.sos, sensed, axis=0), None
     if back is None:
         taps = unsqueezed(np.asarray(fixed.weights))

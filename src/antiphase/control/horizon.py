@@ -14,6 +14,8 @@ from antiphase.signals.spectral import Spectral, adjoint, diagonal, inverse, pow
 
 MOST_STEPS = 14  # of conjugate gradients
 
+_CLASSES = 2  # of taps, in the preconditioner
+_RANGE = 1e-3  # of the mean information: the inverse of a fainter band would leak into the strong ones
 _CLOSE_ENOUGH = 0.003  # of a unit of chi-square for each unknown: a step that gains less is the last
 
 
@@ -53,11 +55,11 @@ def solve(
     along, back = fft.toeplitz(anchor, length, reach), fft.toeplitz(adjoint(anchor), reach, length)
     yield
     recall: Operator = fft.toeplitz(past.information, reach, reach) if past.weight > 1 else np.zeros_like
-    for_primary = _rough_inverse(fft, information[:inputs, :inputs], priors[0])
-    yield
+    for_primary = yield from _rough_inverse(fft, information[:inputs, :inputs], priors[0])
     on_drives = information[inputs:, inputs:] + product(anchor * precision(priors[0])[:, None], adjoint(anchor))
-    for_secondary = _rough_inverse(fft, smoothed(on_drives, 2 * effective_taps(priors[1])), priors[1])
-    yield
+    for_secondary = yield from _rough_inverse(
+        fft, smoothed(on_drives, 2 * effective_taps(priors[1])), priors[1]
+    )
 
     def correlation(errors: Samples) -> Samples:
         padded[:, 0, -rows:] = (errors - errors @ share[:, None]) * window.weights  # any offset is fitted too
@@ -83,12 +85,22 @@ def solve(
     # The first search takes back what a broader prior let chance put into s. The others hardly would.
     first = hidden(moved[:, inputs:, :length])
     yield
-    step, gradient = yield from descend(normal, gradient, precondition, MOST_STEPS, enough, first)
+    step, gradient = yield from descend(normal, gradient, precondition, MOST_STEPS, enough, first, halves=True)
     return Solution(step, gradient + stiffness * (moved + step), past.gradient - recall(step))
 
 
-def _rough_inverse(fft: Spectral, information: Samples, prior: Samples) -> Operator:
-    mean, taps = powers(information)[:, None], prior.shape[1]
-    spectral = fft.toeplitz(covariance(information, prior), taps, taps)
-    scale = np.sqrt((mean + precision(prior)[:, None]) / (mean + 1 / prior))
-    return lambda slope: scale * spectral(scale * slope)
+def _rough_inverse(fft: Spectral, information: Samples, prior: Samples) -> Generator[None, None, Operator]:
+    """The information is diagonal in frequency, and the prior in time.
+
+    So the taps are put in overlapping classes of like variance, and each class is inverted by frequency.
+    """
+    taps, logs = prior.shape[1], np.log(prior)
+    least, span = logs.min(axis=1), np.ptp(logs, axis=1) + 1e-9
+    place = np.clip(_CLASSES * (logs - least[:, None]) / span[:, None] - 0.5, 0, _CLASSES - 1)
+    classes = []
+    for n in range(_CLASSES):
+        stiffness = np.exp(-least - span * (n + 0.5) / _CLASSES) + _RANGE * powers(information)
+        members = np.sqrt(np.maximum(1 - np.abs(place - n), 0))
+        classes.append((members, fft.toeplitz(inverse(information + diagonal(stiffness)), taps, taps)))
+    yield
+    return lambda slope: np.asarray(sum(members * each(members * slope) for members, each in classes))

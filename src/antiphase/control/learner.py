@@ -13,6 +13,7 @@ from antiphase.control.recording import Conditioner
 from antiphase.control.silence import SilenceTest
 
 _QUICKEST_STOP, _LONGEST_FADE = 16, 256  # samples
+_MATURE, _LONGEST_REST = 10, 3  # windows
 
 
 class Snapshot(NamedTuple):
@@ -41,6 +42,7 @@ class Learner:
         self.test, self.conditioner = SilenceTest(posterior.prior.length), Conditioner(rows, posterior.fft.size)
         self.age = 0
         """Samples that the posterior rests on."""
+        self._rested = 0
         self._began = 0  # the first sample that a feedback loop has heard of the plant as it is
 
     def assume(self, weights: Samples) -> None:
@@ -50,6 +52,8 @@ class Learner:
 
     def update(self, snapshot: Snapshot) -> Generator[None, None, Result | None]:
         """It pauses often. None leaves the filter as it is."""
+        if self._rests(snapshot):
+            return None
         frame, offsets = self._framed(snapshot)
         yield
         revision = yield from self._revised(frame, snapshot)
@@ -63,12 +67,21 @@ class Learner:
             return Result(self._plan, offsets, min(max(stop, frame.fresh), _LONGEST_FADE), restarted=True)
         if self.test.is_running:
             return Result(self._plan._replace(weights=silence), offsets, min(stop, _LONGEST_FADE))
-        if (self.breaker and self.breaker.is_listening) or (
-            revision.idle and frame.played.any() and not frame.closes
+        if (
+            self.breaker.is_listening
+            if self.breaker
+            else revision.idle and frame.played.any() and not frame.closes
         ):
             return None
         self._plan = yield from self._control.plan(frame)
         return Result(self._plan, offsets, min(max(self._plan.fade, frame.fresh // 2 + 1), _LONGEST_FADE))
+
+    def _rests(self, snapshot: Snapshot) -> bool:
+        """An old posterior gains little from one more window, so it passes over some that raised no alarm."""
+        is_calm = snapshot.closes and not (self._posterior.rows or self.breaker or self.test.is_running)
+        allowed = min(self.age // (_MATURE * self._posterior.capacity), _LONGEST_REST)
+        self._rested = self._rested + 1 if is_calm and self._rested < allowed else 0
+        return self._rested > 0
 
     def _framed(self, snapshot: Snapshot) -> tuple[Frame, Samples]:
         """The snapshot as the posterior takes it, and the offsets that were taken out."""

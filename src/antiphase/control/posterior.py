@@ -22,17 +22,19 @@ from antiphase.signals.spectral import Spectral, outputs, powers, smoothed
 
 MAX_NUMBERS = 1 << 25  # in a matrix of spectra
 
-_ORDER, _FEEDBACK_ORDER = 24, 48  # of the whitener. Feedback control exploits whatever it leaves predictable
+_ORDER, _FEEDBACK_ORDER = 24, 96  # of the whitener. Feedback control exploits whatever it leaves predictable
 _ROWS, _FEEDBACK_ROWS = 1.5, 6  # in a window, for each tap of p. A short window would widen each tone
+_COARSE = 12  # taps: the resolution at which a path could have gone unnoticed
 _SHORTEST_FRAME = 2048  # a shorter one costs nearly as much to update, and must be updated more often
 _SIGNIFICANT = 3.0  # standard errors
 _LOST = 0.8  # of the noise's power: after so large a change, the references must prove themselves again
 _SHALLOW = 0.25  # of the noise: the most that a filter is taken to leave anyway
 _INAUDIBLE = 0.1  # of what it leaves: a smaller change is ignored
-_SETTLED = 0.02  # of the same: with smaller errors than these, the paths are not solved for
+_SETTLED = 0.003  # of the same: with smaller errors than these, the paths are not solved for
 _RELEASE = 0.8  # of the peak levels and of the proof of p, from one window to the next
 _WOKEN = 100.0  # times its greatest power so far: an input has only now begun to sound
-_HEARD, _KNOWN = 0.7, 0.99  # shares of the power of s that are not in doubt
+_HEARD, _KNOWN = 0.7, 0.995  # shares of the power of s that are not in doubt
+_UNHEARD = 0.01  # of the energy that could have gone unnoticed, after one length of the path, at least
 _NEGLIGIBLE = 1e-12
 
 
@@ -60,8 +62,8 @@ class Revision(NamedTuple):
 class Posterior:
     """`paths` is (microphones, inputs + loudspeakers, taps): p, and then s.
 
-    In feedback control the last inputs are the rebuilt disturbances, and their p is what the whitener leaves of
-    the background's colour. The drive then depends on the background, so only the probe is evidence of s.
+    In feedback control the last inputs are the rebuilt disturbances. They are background, and have no p. The
+    drive then depends on the background, so only the probe is evidence of s.
     """
 
     def __init__(self, prior: Prior, inputs: int, references: int) -> None:
@@ -88,6 +90,7 @@ class Posterior:
         self._past, self._whitener = Past(self.paths, self.anchor, size // 2), Whitener(self.fft, order)
         self._peaks, self._proof = np.zeros(inputs + 1), np.zeros((2, inputs))
         self._loudest, self._shaken = np.zeros(inputs), np.zeros((loudspeakers, 1))
+        self._unnoticed = np.zeros((loudspeakers, 1))
         self.sounds = np.zeros((2, microphones, size))
         """Over the last frame, the errors and the predicted noise."""
         self.drop_window()
@@ -115,6 +118,9 @@ class Posterior:
     def forget(self, share: float) -> float:
         """Let both paths move by this share of their energy. Return the share of information that is kept."""
         primary, secondary = self.prior.change(self.paths[:, : self.inputs], self.secondary)
+        secondary = (
+            secondary + self.prior.shape * powers(self.doubt)[:, None]
+        )  # s may be more than its estimate
         self._shaken = np.maximum(self._shaken / 2, share * secondary.sum(axis=1, keepdims=True))
         return self._past.add_process_noise(share / np.append(precision(primary), precision(secondary)))
 
@@ -132,13 +138,13 @@ class Posterior:
         errors, explained = heard - parts.sum(axis=1), parts[:, :inputs].sum(axis=1)
         yield
         if self._is_idle(frame, errors, explained):
-            self.anchor = frame.played  # it has been heard to do as predicted
+            self.anchor = self._played[-1][1]  # it has been heard to do as predicted
             if frame.closes:
                 self.drop_window()
             return Revision(idle=True)
         regressors = np.vstack([sources[:inputs], fft.forward(-frame.probe)]) if self.loops else sources
         if self.loops:
-            background = fft.inverse(errors + parts[:, self.references : inputs].sum(axis=1))
+            background = fft.inverse(errors)
             self._whitener.fit(background[:, -min(frame.recorded, self.capacity) :], DEEPEST_NOTCH)
         yield
         window, primary_prior, peaks = yield from self._weighed(
@@ -154,7 +160,7 @@ class Posterior:
         old = rebased(past.information, anchor)
         believed += old
         yield
-        priors = primary_prior, self._doubted(marginal(believed, precision(primary_prior)), shape)
+        priors = primary_prior, self._doubted(marginal(believed, precision(primary_prior)), shape, frame.fresh)
         yield
         solution = yield from solve(fft, window, past, (old + new, anchor), priors, self.paths - self._mean)
         self._move(self.paths + solution.step)
@@ -190,7 +196,11 @@ class Posterior:
         self._loudest = loudest
 
     def _is_idle(self, frame: Frame, errors: Samples, explained: Samples) -> bool:
-        if frame.known < _KNOWN or self.loops or not self.trusted.any():
+        if self.loops:
+            return not (
+                self.references or frame.probe[:, -self.rows - self.prior.length :].any() or not frame.known
+            )
+        if frame.known < _KNOWN or not self.trusted.any():
             return False
         self.sounds = self.fft.inverse(np.array([errors, explained]))
         left, noise = self.sounds[..., -self.rows :].var(axis=2).sum(axis=1)
@@ -212,6 +222,7 @@ class Posterior:
         yield
         excitation = fft.inverse(np.sum(fft.forward(sensed**2) * fft.forward(prior), axis=0))[-self.rows :]
         excitation = np.maximum(excitation, _NEGLIGIBLE * excitation.max())
+        prior[self.references :] *= _NEGLIGIBLE
         weights = 1 / variances(errors, excitation, fresh)
         predicted = parts[..., -fresh:] - parts[..., -fresh:].mean(axis=2, keepdims=True)  # not an offset
         energy = np.sum(predicted**2, axis=0) @ weights[-fresh:]
@@ -219,12 +230,17 @@ class Posterior:
         yield
         return Horizon(white, sensed, errors, weights, excitation), prior, peaks
 
-    def _doubted(self, information: Samples, shape: Samples) -> Samples:
+    def _doubted(self, information: Samples, shape: Samples, fresh: int) -> Samples:
         """Renew `doubt` from the information on s, and return the prior variances of its taps."""
         known = powers(information)
         if self.loops:  # a deep whitener can put nearly all of that where s is dead
-            known = np.quantile(smoothed(information, _FEEDBACK_ORDER / 4).diagonal().real, 1 / 4, axis=0)
-        prior = shape + self.prior.shape * (self.prior.unnoticed(np.maximum(known, 0)) + self._shaken)
+            known = np.quantile(smoothed(information, _COARSE).diagonal().real, 1 / 4, axis=0)
+        unnoticed = self.prior.unnoticed(np.maximum(known, 0))
+        if self.loops:  # a probe must have had time to arrive before it counts as unheard
+            unnoticed = self._unnoticed = np.maximum(
+                unnoticed, self._unnoticed * _UNHEARD ** (fresh / self.prior.length)
+            )
+        prior = shape + self.prior.shape * (unnoticed + self._shaken)
         taps = effective_taps(prior)
         self.doubt = taps * covariance(smoothed(information, 2 * taps), prior).conj()
         return np.asarray(prior)

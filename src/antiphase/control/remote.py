@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from antiphase.checks import Samples, real_signal, whole
 from antiphase.control.plant import as_paths
-from antiphase.metrics.decibels import change_db
+from antiphase.metrics.decibels import change_db, decibels
 from antiphase.signals.convolution import through
 from antiphase.signals.least_squares import wiener_filter
 
@@ -79,7 +79,7 @@ class RemoteMicrophone:
             if not np.ptp(signal, axis=0).any():
                 raise ValueError(f"{name} is silent. Record the noise there, with the loudspeakers off")
         heard, wanted = _without_offset(heard), _without_offset(wanted)
-        chance_db = -10 * np.log10(1 - weights / len(heard))
+        chance_db = -decibels(1 - weights / len(heard))
 
         def fitted(delay: int) -> "RemoteMicrophone":
             late = np.pad(wanted, ((delay, 0), (0, 0)))[: len(heard)]
