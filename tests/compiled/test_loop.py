@@ -36,7 +36,7 @@ def test_two_processes_compile_at_once_and_an_edit_in_another_file_is_noticed(pa
     assert [answer(each) for each in [start(package), start(package)]] == [-20, -20]
     assert answer(start(package)) == -20
     assert len(list(package.rglob("*.nbi"))) == 1
-    with (package / "compiled/jit.py").open("a") as source:
+    with (package / "filters/losses.py").open("a") as source:
         source.write("# edited\n")
     assert answer(start(package)) == -20
     assert len(list(package.rglob("*.nbi"))) == 2

@@ -1,14 +1,11 @@
 """One loop in the source, compiled once for each combination of parts that runs through it."""
 
 import contextlib
-import functools
 import gc
 import hashlib
 import pickle
-import re
 import threading
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from types import FunctionType
 from typing import Any, ClassVar, Generic, ParamSpec, TypeVar, cast
 
@@ -17,6 +14,7 @@ import numba
 from antiphase.compiled.compact import CompactCompiler, Compiler
 from antiphase.compiled.jit import OPTIONS
 from antiphase.compiled.mistakes import explained
+from antiphase.compiled.source import source_digest
 from antiphase.compiled.state_pointer import StatePointer
 
 P = ParamSpec("P")
@@ -24,8 +22,6 @@ R = TypeVar("R")
 
 WORK_BETWEEN_SIGNALS = 10**8  # operations in one compiled call, so that Ctrl-C is heard at once
 
-_PACKAGE = Path(__file__).parent.parent
-_OWN_IMPORT = re.compile(r"^from antiphase\.([\w.]+) import", re.MULTILINE)
 _compiling = threading.Lock()
 
 
@@ -105,20 +101,5 @@ def _modules(state: object) -> Iterator[str]:
 
 
 def _fingerprint(signature: tuple[Any, ...], modules: set[str]) -> str:
-    """A name that changes with the argument types, and with any source that the loop could reach."""
-    pending = [module.removeprefix("antiphase.") for module in modules]
-    sources: dict[str, str] = {}
-    while pending:
-        module = pending.pop()
-        if module not in sources:
-            sources[module] = _source(module)
-            pending += _OWN_IMPORT.findall(sources[module])
-    described = repr((signature, sorted(modules), sorted(sources.items())))
-    return hashlib.sha256(described.encode()).hexdigest()[:16]
-
-
-@functools.cache
-def _source(module: str) -> str:
-    path = _PACKAGE.joinpath(*module.split("."))
-    files = sorted(path.glob("*.py")) if path.is_dir() else [path.with_suffix(".py")]
-    return "".join(file.read_text(encoding="utf-8") for file in files)
+    """A name that changes with the argument types, and with any of the package's source."""
+    return hashlib.sha256(repr((signature, sorted(modules), source_digest())).encode()).hexdigest()[:16]
