@@ -1,10 +1,10 @@
 """How much of its target the default beam keeps beside delay-and-sum, in cases that are drawn at random.
 
-    python benchmarks/beams_drawn.py [--cases 1000] [--seed 50000] [--show 5] [--hard] [--faults]
+    python benchmarks/beams_drawn.py [--cases 1000] [--seed 80000] [--show 5] [--hard] [--faults]
 
 A case draws the geometry, 2 to 128 sensors, the band, the target's kind, its level from -40 to +40 dB and its
 place in the main lobe; errors of position, gain and sound speed; echoes; and the noise. The beam was developed
-on seeds below 30,000.
+on seeds below 80,000.
 """
 
 import argparse
@@ -186,7 +186,7 @@ def summary(name, results):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--cases", type=int, default=1000)
-    parser.add_argument("--seed", type=int, default=50_000)
+    parser.add_argument("--seed", type=int, default=80_000)
     parser.add_argument("--show", type=int, default=5, help="how many of the worst cases to list")
     parser.add_argument("--hard", action="store_true", help="only tones and pings, and all with echoes")
     parser.add_argument("--faults", action="store_true", help="also give each case one faulty sensor")

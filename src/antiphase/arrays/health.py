@@ -26,7 +26,9 @@ _LAGS_A_CYCLE = 16
 _LEAKAGE = 0.02  # of a tone's power lies in the next block at most, and less by the square of the distance
 _FARTHEST_LEAK = 256  # blocks
 _EVIDENCE = 30.0  # coherent blocks, over all pairs, of which one frequency may give a quarter
-_PLANE = 0.7  # of the neighbours' cross-spectra must fit one plane wave before a polarity is changed
+_PLANE = (
+    0.7  # of the neighbours' cross-spectra must fit one plane wave to change a polarity, and 0.9 with three
+)
 _TINY = 1e-30
 
 
@@ -181,7 +183,7 @@ class SensorCheck:
             if gains[sensor] <= least[sensor]:
                 break
             signs[sensor] *= -1
-            if total.max() + gains[sensor] > _PLANE * masses.sum():
+            if total.max() + gains[sensor] > max(_PLANE, 1.2 - live.sum() / 10) * masses.sum():
                 self._signs = signs * (1 if signs @ live >= 0 else -1)
 
 

@@ -86,7 +86,8 @@ class Snapshots:
         """Whether each bin holds more than the Hann window leaks into it. Leakage has another bin's phases."""
         power, apart = self.powers.sum(axis=1), np.arange(3.0, 64)
         leaks = np.r_[0.3, 0.1, 30 / (np.pi * apart * (apart**2 - 1)) ** 2]
-        return np.asarray(power > np.convolve(power, np.r_[leaks[::-1], 0, leaks])[len(leaks) : -len(leaks)])
+        around = np.lib.stride_tricks.sliding_window_view(np.pad(power, len(leaks)), 2 * len(leaks) + 1)
+        return np.asarray(power > (around * np.r_[leaks[::-1], 0, leaks]).max(axis=1))
 
     @cached_property
     def independent(self) -> Samples:
