@@ -52,7 +52,7 @@ def music(band):
 
     *rates, peers = len(heard) / best(ours, default, peer)
     for job, rate in zip(
-        (f"MUSIC, {band[0]} to {band[1]} Hz", "  over time and elevation too"), rates, strict=True
+        (f"MUSIC, {band[0]} to {band[1]} Hz", "  with the default options"), rates, strict=True
     ):
         verdict(job, rate, "pyroomacoustics NormMUSIC", peers, 5)
 

@@ -111,7 +111,7 @@ def output_snr_db(result: Result) -> Samples:
     """In each trial at the example's SNR: the output's power along the pulse, over the rest of its power."""
     place = np.searchsorted(result.axes["detection"].x, EXAMPLES_DB[result.condition])
     along = result.values["present"][:, place]
-    return decibels(along / np.maximum(1 - along, np.finfo(float).eps))
+    return np.asarray(decibels(along / np.maximum(1 - along, np.finfo(float).eps)))
 
 
 def claims(study: Study) -> list[Claim]:
