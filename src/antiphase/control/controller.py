@@ -51,9 +51,9 @@ class Controller(Stateful):
         loudspeakers: With no model, how many there are.
         microphones: With no model, how many error microphones there are.
         model_taps: With no model, how long the secondary path may be; two thirds of `taps` unless given.
-        probe: While the path is unknown, the default tries filters whose sound stays this many dB below the
-            noise. True and False both mean 6.
-        rng: For those trials.
+        probe: While the path is unknown, the default tries filters, or in a feedback loop plays noise, this
+            many dB below the noise. True and False both mean 6.
+        rng: For that exploring.
 
     >>> import antiphase as ap
     >>> plant = ap.Plant.duct()
