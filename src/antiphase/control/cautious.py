@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from antiphase.checks import Samples
-from antiphase.control.descent import descend
-from antiphase.control.exploring import Problem, dither, probe
+from antiphase.control.exploring import ControlProblem, dither, probe
 from antiphase.control.objective import Objective
 from antiphase.control.posterior import Frame, Posterior
 from antiphase.control.priors import centroid
+from antiphase.signals.least_squares import Descent
 from antiphase.signals.spectral import (
     adjoint,
     diagonal,
@@ -105,7 +105,7 @@ class CautiousControl:
         return plan._replace(weights=self._looped, probe=noises)
 
     def _solved(
-        self, problem: Problem, ignorance: Samples, noise: float, residual: float
+        self, problem: ControlProblem, ignorance: Samples, noise: float, residual: float
     ) -> Generator[None, None, Samples]:
         """Renew the weights, and return their spectra."""
         (spectrum, target, secondary, sure, doubt, effort), posterior = problem, self._posterior
@@ -120,17 +120,18 @@ class CautiousControl:
         normal = fft.toeplitz(spectrum, taps, taps, cost)
         rough = fft.toeplitz(inverse(smoothed(spectrum, taps)), taps, taps, inverse(smoothed(cost, taps)))
         yield
-        # The first search, along the weights themselves, turns them down if the noise has changed much.
-        gradient, enough = wanted - normal(self._weights), _CLOSE_ENOUGH * residual * noise
-        step, _ = yield from descend(normal, gradient, rough, STEPS, enough, self._weights)
-        self._weights, unproven = (
-            self._weights + step,
-            np.flatnonzero(~posterior.trusted[: posterior.references]),
-        )
+        descent = Descent(normal, wanted - normal(self._weights), rough)
+        descent.search(self._weights)  # which turns them down if the noise has changed much
+        for _ in range(STEPS):
+            yield
+            if descent.search(descent.direction()) <= _CLOSE_ENOUGH * residual * noise:
+                break
+        self._weights = self._weights + descent.solution
+        unproven = np.flatnonzero(~posterior.trusted[: posterior.references])
         self._weights[:, unproven] = self._assumed[:, unproven]
         return fft.forward(self._weights)
 
-    def _problem(self, spectrum: Samples, span: int) -> Problem:
+    def _problem(self, spectrum: Samples, span: int) -> ControlProblem:
         posterior, objective, fft = self._posterior, self._objective, self._posterior.fft
         secondary, microphones = posterior.spectra[:, posterior.inputs :], len(posterior.paths)
         if posterior.loops:  # the last inputs are the disturbance itself, a sample late
@@ -148,7 +149,7 @@ class CautiousControl:
         faint = _UNPLAYABLE[posterior.loops and not self._is_tonal] * powers(sure).mean()
         faint = max(faint, _UNPLAYABLE[0] / 10 * posterior.prior.energy.mean())
         effort = faint**2 * inverse(sure + faint * unit) + objective.effort / emphasis * unit
-        return Problem(
+        return ControlProblem(
             spectrum * emphasis, target * share, secondary, sure, len(secondary) * posterior.doubt, effort
         )
 

@@ -15,11 +15,11 @@ from antiphase.control.cautious import CautiousControl, Plan
 from antiphase.control.closed_loop import ControlLaw, SignalPath
 from antiphase.control.crossfade import crossfade
 from antiphase.control.events import Event, Log
-from antiphase.control.learner import Learner, Result, Snapshot
 from antiphase.control.narrowband import narrowband
 from antiphase.control.objective import Objective
 from antiphase.control.posterior import Posterior
 from antiphase.control.priors import Prior
+from antiphase.control.updater import Snapshot, Update, Updater
 
 _SHORTEST = 16  # samples between updates
 _GROWTH = 10  # at first the data grow by a tenth between updates, and later by half
@@ -52,7 +52,7 @@ class Default:
         self._tones = None if tones is None else narrowband(self._fader, tones, posterior.fft.size // 2)
         self.law: ControlLaw = self._tones or self._fader
         control = CautiousControl(posterior, objective, tones is not None, rng)
-        self._learner, self._log = Learner(posterior, control, len(self._fader.history)), Log()
+        self._updater, self._log = Updater(posterior, control, len(self._fader.history)), Log()
         rate = objective.fs or _ASSUMED_RATE * min(1, taps / _LONG_FILTER) ** 2 * (taps > _SHORT_FILTER)
         numbers = posterior.fft.size * (path.heard.size + 1) * (inputs + path.sent.size)
         self._latency = min(int(rate * _SECONDS_A_NUMBER * numbers), posterior.capacity // 3)
@@ -64,7 +64,7 @@ class Default:
         self._before, self._earlier = 0, self._weights  # and how many of those the filter before played
         self._was_frozen = False
         self._update: Iterator[None] = iter(())
-        self._result: Result | None = None
+        self._result: Update | None = None
         self._delay = self._due = self._pauses = 0
 
     @property
@@ -91,7 +91,7 @@ class Default:
             return
         self._finish()
         self._result, self._due, self._was_frozen, self._weights = None, 0, True, weights
-        self._learner.assume(weights)
+        self._updater.assume(weights)
         self._fader.load(weights, self._fader.offsets.copy(), 1)
 
     def room(self, adapt: bool) -> int:
@@ -123,7 +123,7 @@ class Default:
 
     def _interval(self) -> int:
         """From the last snapshot to the next. It reads nothing that a running update changes."""
-        age = min(self._learner.age, 4 * max(self._calm, 0))
+        age = min(self._updater.age, 4 * max(self._calm, 0))
         share = min(max(age / self._posterior.prior.reach, 1) / _GROWTH, 1 / 2)
         return min(
             max(self._shortest, min(int(age * share), self._longest)),
@@ -159,16 +159,16 @@ class Default:
         deque(self._update, 0)
 
     def _updating(self, snapshot: Snapshot) -> Iterator[None]:
-        self._result = yield from self._learner.update(snapshot)
+        self._result = yield from self._updater.update(snapshot)
 
     def _play(self, plan: Plan, offsets: Samples, fade: int, restarted: bool) -> None:
         self._before, self._earlier = self._fresh, self._weights
         self._weights, self._secondary = plan.weights, self._posterior.secondary.copy()
-        fader, learner, breaker, unit = (
+        fader, updater, breaker, unit = (
             self._fader,
-            self._learner,
-            self._learner.breaker,
-            self._learner.conditioner.unit,
+            self._updater,
+            self._updater.breaker,
+            self._updater.conditioner.unit,
         )
         fader.load(plan.weights, offsets * unit, fade)
         if breaker:
@@ -177,8 +177,8 @@ class Default:
             self._tones.gains[:] = plan.gains
         fader.await_onset(plan.known < _LEARNING)
         if plan.known < _LEARNING:  # there is more to learn, and soon, but only while there is noise
-            learner.age = min(learner.age, _PATIENCE * self._posterior.prior.reach)
-        if learner.test.is_running:
+            updater.age = min(updater.age, _PATIENCE * self._posterior.prior.reach)
+        if updater.test.is_running:
             self._calm = 0
         watchful = max(_WATCHFUL, 2 * plan.weights.shape[2])
         self._longest = watchful if plan.residual > _SHALLOW else self._posterior.capacity
@@ -187,4 +187,4 @@ class Default:
             self._delay = self._due = fade  # the next filter waits for the silence
             self._log.restarted(self._samples - 1)
         else:
-            self._log.planned(self._samples - 1, plan, self._posterior, learner.age)
+            self._log.planned(self._samples - 1, plan, self._posterior, updater.age)

@@ -17,7 +17,7 @@ _PROBE_TAPS = 32  # the resolution of a probe's colour, which must spread beyond
 _FLAT = 0.5  # of a probe's power goes to all frequencies alike, since a loop must be stable at each
 
 
-class Problem(NamedTuple):
+class ControlProblem(NamedTuple):
     """In each bin, a filter W costs `(T - S W) spectrum (T - S W)'`, and penalties on doubt and effort."""
 
     spectrum: Samples
@@ -36,7 +36,12 @@ class Problem(NamedTuple):
 
 
 def dither(
-    fft: Spectral, problem: Problem, loudness: Samples, allowed: float, taps: int, rng: np.random.Generator
+    fft: Spectral,
+    problem: ControlProblem,
+    loudness: Samples,
+    allowed: float,
+    taps: int,
+    rng: np.random.Generator,
 ) -> Samples:
     """A random change of a filter, largest where s is least known, whose expected sound is `allowed`."""
     primary = fft.inverse(problem.target)[..., :taps]
@@ -52,7 +57,12 @@ def dither(
 
 
 def probe(
-    fft: Spectral, problem: Problem, loudness: Samples, allowed: float, need: Samples, rng: np.random.Generator
+    fft: Spectral,
+    problem: ControlProblem,
+    loudness: Samples,
+    allowed: float,
+    need: Samples,
+    rng: np.random.Generator,
 ) -> Samples:
     """Noise to explore a feedback loop in the bins that `need` it, whose expected sound is `allowed`.
 

@@ -6,10 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from antiphase.checks import Samples
-from antiphase.control.descent import descend
 from antiphase.control.information import LOADING, Horizon, Past
 from antiphase.control.priors import effective_taps
-from antiphase.signals.least_squares import Operator
+from antiphase.signals.least_squares import Descent, Operator
 from antiphase.signals.spectral import Spectral, adjoint, diagonal, inverse, powers, product, smoothed
 
 MOST_STEPS = 14  # of conjugate gradients
@@ -82,11 +81,19 @@ def solve(
 
     gradient = correlation(window.errors) + past.gradient - stiffness * moved
     enough = _CLOSE_ENOUGH * len(moved) * sum(len(prior) * effective_taps(prior) for prior in priors)
-    # The first search takes back what a broader prior let chance put into s. The others hardly would.
-    first = hidden(moved[:, inputs:, :length])
+    descent = Descent(normal, gradient, precondition)
     yield
-    step, gradient = yield from descend(normal, gradient, precondition, MOST_STEPS, enough, first, halves=True)
-    return Solution(step, gradient + stiffness * (moved + step), past.gradient - recall(step))
+    # The first search takes back what a broader prior let chance put into s. The others hardly would.
+    descent.search(hidden(moved[:, inputs:, :length]))
+    for _ in range(MOST_STEPS):
+        yield
+        direction = descent.direction()
+        yield
+        if descent.search(direction) <= enough:
+            break
+    yield
+    step = descent.solution
+    return Solution(step, descent.residual + stiffness * (moved + step), past.gradient - recall(step))
 
 
 def _rough_inverse(fft: Spectral, information: Samples, prior: Samples) -> Generator[None, None, Operator]:

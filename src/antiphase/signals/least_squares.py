@@ -17,6 +17,31 @@ _STALL_STEPS, _STALL = 8, 1e-3  # a descent has ended when so many steps remove 
 Operator = Callable[[Samples], Samples]
 
 
+class Descent:
+    """Conjugate gradients on `normal(x) = target`, a step at a time. `residual` is the rest of the target."""
+
+    def __init__(self, normal: Operator, target: Samples, precondition: Operator) -> None:
+        self._normal, self._precondition, self._slope = normal, precondition, np.inf
+        self.solution, self.residual = np.zeros(target.shape), target.astype(float)
+        self._direction = np.zeros(target.shape)
+
+    def direction(self) -> Samples:
+        """The next conjugate direction."""
+        guided, last = self._precondition(self.residual), self._slope
+        self._slope = float(np.vdot(self.residual, guided))
+        self._direction = guided + self._slope / last * self._direction
+        return self._direction
+
+    def search(self, direction: Samples) -> float:
+        """Go to the least cost along any direction. Return how much the squared error fell."""
+        slope, bent = float(np.vdot(self.residual, direction)), self._normal(direction)
+        if not (curvature := float(np.vdot(direction, bent))) > 0:
+            return 0.0
+        self.solution += slope / curvature * direction
+        self.residual -= slope / curvature * bent
+        return slope**2 / curvature
+
+
 def conjugate_gradients(
     normal: Operator, target: Samples, precondition: Operator, tolerance: float, steps: int, energy: float = 0.0
 ) -> Samples:
@@ -25,22 +50,17 @@ def conjugate_gradients(
     Given the `energy` d' W d, it also stops once the squared error no longer falls, which SciPy's cannot. In an
     ill-conditioned problem that is long before the equations are met to `tolerance`.
     """
-    solution, residual, direction = np.zeros(target.shape), target.astype(float), np.zeros(target.shape)
-    enough, last, left = tolerance * np.linalg.norm(target), 1.0, [energy]
+    descent, enough, left = Descent(normal, target, precondition), tolerance * np.linalg.norm(target), [energy]
     for _ in range(steps):
         stalled = energy and len(left) > _STALL_STEPS and left[-1 - _STALL_STEPS] - left[-1] < _STALL * left[-1]
-        if stalled or np.linalg.norm(residual) <= enough:
+        if (
+            stalled
+            or np.linalg.norm(descent.residual) <= enough
+            or not (fall := descent.search(descent.direction()))
+        ):
             break
-        guided = precondition(residual)
-        size = float(np.vdot(residual, guided))
-        direction, last = guided + size / last * direction, size
-        bent = normal(direction)
-        if not (curvature := float(np.vdot(direction, bent))) > 0 < size:
-            break
-        solution += size / curvature * direction
-        residual = residual - size / curvature * bent
-        left.append(left[-1] - size**2 / curvature)
-    return solution
+        left.append(left[-1] - fall)
+    return descent.solution
 
 
 def wiener_filter(problems: Iterable[tuple[Samples, Samples]], taps: int, ridge: float = _RIDGE) -> Samples:

@@ -27,14 +27,14 @@ class Snapshot(NamedTuple):
     settled: bool  # the secondary path has been learnt
 
 
-class Result(NamedTuple):
+class Update(NamedTuple):
     plan: Plan
     offsets: Samples
     fade: int
     restarted: bool = False
 
 
-class Learner:
+class Updater:
     def __init__(self, posterior: Posterior, control: CautiousControl, rows: int) -> None:
         """`rows` is how many signals a snapshot has."""
         self._posterior, self._control, self._plan = posterior, control, Plan(posterior.anchor)
@@ -50,7 +50,7 @@ class Learner:
         self._control.assume(weights)
         self._plan, self.age = Plan(weights), 0
 
-    def update(self, snapshot: Snapshot) -> Generator[None, None, Result | None]:
+    def update(self, snapshot: Snapshot) -> Generator[None, None, Update | None]:
         """It pauses often. None leaves the filter as it is."""
         if self._rests(snapshot):
             return None
@@ -64,9 +64,9 @@ class Learner:
         if revision.lost:
             self.assume(silence)
             self._began = snapshot.samples * self._posterior.loops
-            return Result(self._plan, offsets, min(max(stop, frame.fresh), _LONGEST_FADE), restarted=True)
+            return Update(self._plan, offsets, min(max(stop, frame.fresh), _LONGEST_FADE), restarted=True)
         if self.test.is_running:
-            return Result(self._plan._replace(weights=silence), offsets, min(stop, _LONGEST_FADE))
+            return Update(self._plan._replace(weights=silence), offsets, min(stop, _LONGEST_FADE))
         if (
             self.breaker.is_listening
             if self.breaker
@@ -74,7 +74,7 @@ class Learner:
         ):
             return None
         self._plan = yield from self._control.plan(frame)
-        return Result(self._plan, offsets, min(max(self._plan.fade, frame.fresh // 2 + 1), _LONGEST_FADE))
+        return Update(self._plan, offsets, min(max(self._plan.fade, frame.fresh // 2 + 1), _LONGEST_FADE))
 
     def _rests(self, snapshot: Snapshot) -> bool:
         """An old posterior gains little from one more window, so it passes over some that raised no alarm."""
