@@ -31,11 +31,12 @@ class Offsets:
     def __init__(self, rows: int, memory: int) -> None:
         self._middle, self._spread, self._count, self._memory = np.zeros(rows), np.zeros(rows), 0, memory
 
-    def follow(self, fresh: Samples) -> Samples:
-        self._count = min(self._count + fresh.shape[1], self._memory)
-        centre, share = self._middle, fresh.shape[1] / self._count
-        centre += share * (middle(fresh) - centre)
-        self._spread += share * (middle(np.abs(fresh - centre[:, None])) / MEDIAN_OF_GAUSSIAN - self._spread)
+    def follow(self, frame: Samples, fresh: int) -> Samples:
+        """The medians are of a whole frame, or a burst that filled the `fresh` samples would move them."""
+        self._count = min(self._count + fresh, self._memory)
+        centre, share = self._middle, max(fresh / self._count, frame.shape[1] == self._count)
+        centre += share * (middle(frame) - centre)
+        self._spread += share * (middle(np.abs(frame - centre[:, None])) / MEDIAN_OF_GAUSSIAN - self._spread)
         chance = (_OWN_MEAN * self._spread) ** 2
         return np.asarray(centre - np.divide(chance, centre, out=centre.copy(), where=centre**2 > chance))
 

@@ -18,11 +18,11 @@ class Conditioner:
     def __init__(self, rows: int, size: int) -> None:
         self.unit, self._peaks, self._offsets = 0.0, np.zeros(rows), Offsets(rows, 16 * size)
 
-    def round(self, signals: Samples, fresh: int) -> Samples:
+    def round(self, signals: Samples, recorded: int, fresh: int) -> Samples:
         """Change (rows, samples) signals in place, and return their offsets, which are still in them."""
         self.unit = self.unit or 1.1 * float(np.abs(signals).max())  # so that no peak is a power of two
         signals /= self.unit or 1
         self._peaks = np.maximum(np.abs(signals).max(axis=1), self._peaks * 0.5 ** (fresh / signals.shape[1]))
         grid = np.ldexp(1.0, np.frexp(self._peaks)[1] - _BITS)[:, None]
         signals[:] = np.rint(signals / grid) * grid
-        return self._offsets.follow(signals[:, -fresh:])
+        return self._offsets.follow(signals[:, -recorded:], fresh)

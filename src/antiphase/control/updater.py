@@ -88,7 +88,7 @@ class Updater:
         posterior, signals, (loudspeakers, inputs, _) = self._posterior, snapshot.signals, snapshot.played.shape
         references, length = posterior.references, posterior.prior.length
         ends = np.cumsum([inputs, loudspeakers, len(posterior.paths)])
-        offsets = self.conditioner.round(signals, snapshot.fresh)
+        offsets = self.conditioner.round(signals, snapshot.samples, snapshot.fresh)
         offsets[references:inputs] = offsets[ends[1] :][: inputs - references]
         offsets[inputs : ends[1]] = offsets[ends[2] :] = 0
         signals[:, -snapshot.samples :] -= offsets[:, None]
