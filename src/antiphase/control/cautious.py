@@ -149,6 +149,8 @@ class CautiousControl:
         faint = _UNPLAYABLE[posterior.loops and not self._is_tonal] * powers(sure).mean()
         faint = max(faint, _UNPLAYABLE[0] / 10 * posterior.prior.energy.mean())
         effort = faint**2 * inverse(sure + faint * unit) + objective.effort / emphasis * unit
+        if posterior.loops:  # an offset hides s at 0 Hz, so no loop may have gain there
+            effort[..., :1] += fft.size * powers(sure).mean() * unit
         return ControlProblem(
             spectrum * emphasis, target * share, secondary, sure, len(secondary) * posterior.doubt, effort
         )

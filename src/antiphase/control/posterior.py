@@ -28,6 +28,7 @@ _COARSE = 12  # taps: the resolution at which a path could have gone unnoticed
 _SHORTEST_FRAME = 2048  # a shorter one costs nearly as much to update, and must be updated more often
 _SIGNIFICANT = 3.0  # standard errors
 _LOST = 0.8  # of the noise's power: after so large a change, the references must prove themselves again
+_MOST_CHANGE = 30.0  # times the paths' energy
 _SHALLOW = 0.25  # of the noise: the most that a filter is taken to leave anyway
 _INAUDIBLE = 0.1  # of what it leaves: a smaller change is ignored
 _SETTLED = 0.003  # of the same: with smaller errors than these, the paths are not solved for
@@ -118,8 +119,9 @@ class Posterior:
     def forget(self, share: float) -> float:
         """Let both paths move by this share of their energy. Return the share of information that is kept."""
         primary, secondary = self.prior.change(self.paths[:, : self.inputs], self.secondary)
-        secondary = (
-            secondary + self.prior.shape * powers(self.doubt)[:, None]
+        share = min(share, _MOST_CHANGE)
+        secondary += (
+            self.prior.shape * powers(self.doubt)[:, None] / max(share, 1)
         )  # s may be more than its estimate
         self._shaken = np.maximum(self._shaken / 2, share * secondary.sum(axis=1, keepdims=True))
         return self._past.add_process_noise(share / np.append(precision(primary), precision(secondary)))
@@ -240,7 +242,7 @@ class Posterior:
             unnoticed = self._unnoticed = np.maximum(
                 unnoticed, self._unnoticed * _UNHEARD ** (fresh / self.prior.length)
             )
-        prior = shape + self.prior.shape * (unnoticed + self._shaken)
+        prior = shape + self.prior.shape * np.minimum(unnoticed + self._shaken, self.prior.widest)
         taps = effective_taps(prior)
         self.doubt = taps * covariance(smoothed(information, 2 * taps), prior).conj()
         return np.asarray(prior)

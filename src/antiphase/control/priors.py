@@ -54,7 +54,7 @@ class Prior:
         shape = near / self.energy + 2 * _ELSEWHERE * _decay(length, 4)
         self.shape = shape / shape.sum(axis=1, keepdims=True)
         self._primary_shape = _decay(self.reach, 6, _ELSEWHERE)
-        self._widest = WIDEST_GAIN**2 * (self.energy if self.is_given else 1.0)
+        self.widest = WIDEST_GAIN**2 * (self.energy if self.is_given else 1.0)
         self._unnoticed = _UNNOTICED * effective_taps(self.shape) ** 0.5
 
     def primary(self, estimate: Samples, energies: Samples) -> Samples:
@@ -67,7 +67,7 @@ class Prior:
 
     def unnoticed(self, information: Samples) -> Samples:
         """The energy that each loudspeaker's path could have unheard, given the information from its drive."""
-        return np.asarray(1 / (information[:, None] / self._unnoticed + 1 / self._widest))
+        return np.asarray(1 / (information[:, None] / self._unnoticed + 1 / self.widest))
 
     def change(self, primary: Samples, secondary: Samples) -> tuple[Samples, Samples]:
         """The variances of a change as large as each of these paths."""
