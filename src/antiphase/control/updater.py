@@ -107,6 +107,7 @@ class Updater:
             if self.breaker.holds(frame, snapshot.tripped, snapshot.settled):
                 return (yield from posterior.update(frame))
             self.breaker.listen()
+            yield from posterior.update(frame._replace(closes=True))  # the loud rows say the most of s
         else:
             revision = yield from posterior.update(frame)
             if not self.test.finds_change(posterior, frame, snapshot.delay + self._plan.fade):
