@@ -12,14 +12,13 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import aec3
 import numpy as np
 import soundfile
 from scipy import signal
-from timing import race, seconds, verdict
+from timing import WALL, race, seconds, timed, verdict
 
 import antiphase as ap
 from antiphase.metrics.decibels import decibels
@@ -73,10 +72,8 @@ def time_calls():
         "cancel, 5 s": lambda: ap.cancel(primary, source, FS).cleaned,
         "hum, 5 s": lambda: ap.cancel(hummed, fs=FS, hum=50).cleaned,
     }.items():
-        job()
-        start = time.perf_counter()
-        cleaned = job()
-        taken, late = time.perf_counter() - start, slice(len(cleaned) // 2, len(cleaned))
+        cleaned, taken = timed(job, rounds=2)
+        late = slice(len(cleaned) // 2, len(cleaned))
         quality = decibels(np.sum(clean[late] ** 2) / np.sum((cleaned[late] - clean[late]) ** 2))
         print(f"{name}: {1000 * taken:.0f} ms, SNR {quality:.1f} dB")
         if quality < LEAST_SNR:
@@ -109,7 +106,7 @@ def many_primaries():
         part = np.s_[:, :count]
         return lambda: (ap.cancel((clean + noise)[part], references, 250).cleaned - clean[part], noise[part])
 
-    verdict("cancel, 30 primaries", race(job(30), rounds=1)[0], "one primary", race(job(1), rounds=3)[0], 1 / 6)
+    verdict("cancel, 30 primaries", race(job(30), rounds=2)[0], "one primary", race(job(1), rounds=3)[0], 1 / 6)
 
 
 def snr(path, minutes):
@@ -123,12 +120,12 @@ def snr(path, minutes):
 
 def run(*arguments):
     """Seconds on the clock and on the processor, and peak megabytes."""
-    start = time.perf_counter()
+    start = WALL()
     process = subprocess.Popen([sys.executable, "-m", "antiphase", "cancel", *map(str, arguments), "--force"])
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit("antiphase cancel failed")
-    return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6
+    return WALL() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6
 
 
 def main():

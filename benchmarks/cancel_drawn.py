@@ -11,7 +11,6 @@ It is left out if the reference holds as much power of the wanted signal as of t
 import argparse
 import functools
 import os
-import time
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +18,7 @@ from pathlib import Path
 import numpy as np
 import soundfile
 from scipy import linalg, signal
+from timing import seconds
 
 import antiphase as ap
 from antiphase.metrics.decibels import change_db
@@ -178,10 +178,10 @@ def snr(case, cleaned):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("first", type=int, nargs="?", default=100_000)
+    parser.add_argument("first", type=int, nargs="?", default=600_000)
     parser.add_argument("count", type=int, nargs="?", default=530)
     parser.add_argument("--all", action="store_true", help="list every case, and not only those that miss")
-    options, counts, margins, start = parser.parse_args(), Counter(), [], time.process_time()
+    options, counts, margins = parser.parse_args(), Counter(), []
     for seed in range(options.first, options.first + options.count):
         case = draw(seed)
         result = ap.cancel(case.primary, case.references, FS, gaps="keep")
@@ -201,8 +201,7 @@ def main():
         print(f"{cases} {group}: {harmed} harmed, {behind} behind")
     for name, values in zip(("the input", "least squares"), np.transpose(margins), strict=True):
         print(f"dB above {name}: least {values.min():.1f}, median {np.median(values):.1f}")
-    print(f"{time.process_time() - start:.0f} s")
 
 
 if __name__ == "__main__":
-    main()
+    print(f"{seconds(main):.0f} s")

@@ -6,7 +6,7 @@ from cancellation.scenes import FS, decibels, delayed, heard, noise, path, snr, 
 from scipy import signal
 
 import antiphase as ap
-from antiphase.cancellation import job
+from antiphase.cancellation import estimation, job
 from antiphase.signals.resample import warp
 
 N = 20_000
@@ -71,6 +71,10 @@ def test_a_loud_wanted_tone_is_not_eaten():
 def test_a_tone_as_the_reference_removes_that_tone_alone(wanted):
     result = ap.cancel(wanted + tone(N, 57, 1), tone(N, 57), FS)
     assert snr(result.cleaned, wanted) > 25 and abs(result.delay) < 57
+
+
+def test_a_weak_tone_of_few_cycles_goes_although_it_predicts_itself():
+    assert snr(cleaned(tone(3000, 20) + 0.3 * tone(3000, 57, 1), tone(3000, 57)), tone(3000, 20)) > 25
 
 
 @pytest.mark.parametrize("delay", [0, 345, -800])
@@ -178,6 +182,46 @@ def test_a_reference_that_is_the_primary_is_named_and_not_used():
 def test_a_reference_that_also_hears_the_wanted_signal_does_not_eat_it(leak):
     result = ap.cancel(WANTED + 0.1 * NOISE, 0.1 * SOURCE + np.convolve(WANTED, leak)[:N], FS)
     assert snr(result.cleaned, WANTED) > 28 and [note.code for note in result.notes] == ["crosstalk"]
+
+
+def test_a_leak_through_a_room():
+    result = ap.cancel(WANTED + 0.1 * heard(SOURCE, 200), 0.1 * SOURCE + 0.07 * heard(WANTED, 200, 1), FS)
+    assert snr(result.cleaned, WANTED) > 22 and [note.code for note in result.notes] == ["crosstalk"]
+
+
+@pytest.mark.parametrize(
+    ("wanted", "source"),
+    [
+        (WANTED[:2000], tone(2000, 13) + tone(2000, 5.3) + 0.01 * SOURCE[:2000]),
+        (tone(2000, 9) + 0.01 * noise(2000, 1), signal.lfilter([0.01], [1, -1.89, 0.891], SOURCE[:2000])),
+    ],
+    ids=["voice in tones", "tone in rumble"],
+)
+def test_a_leak_is_not_brought_up_in_bands_that_hold_no_noise(wanted, source):
+    source, coupled = source / source.std(), heard(source, 6)
+    primary = wanted / wanted.std() + 0.2 * coupled / coupled.std()
+    assert snr(cleaned(primary, source + 0.3 * wanted / wanted.std()), wanted / wanted.std()) > 13
+
+
+@pytest.mark.parametrize("delay", [0, 17])
+def test_a_weak_noise_in_a_few_hundred_samples(delay):
+    source, wanted = noise(420), signal.lfilter([1], [1, -1.6, 0.9], noise(400, 1))
+    coupled = 0.7 * heard(source, 3)[20 - delay :][:400]
+    assert snr(cleaned(wanted + coupled, source[20:]), wanted) > decibels(wanted, coupled) + 5
+
+
+def test_frequent_gaps():
+    primary = np.where(TIME % 7, WANTED + NOISE, np.nan)[:4000]
+    known = ~np.isnan(primary)
+    assert snr(cleaned(primary, SOURCE[:4000], gaps="keep")[known], WANTED[:4000][known]) > 15
+
+
+@pytest.mark.parametrize("gain", [1, 1 - 0.8 * (TIME > 15_000)], ids=["steady", "ducked after the excerpt"])
+def test_an_excerpt_shows_the_path_of_a_long_section(gain, monkeypatch):
+    monkeypatch.setattr(estimation, "LONG", 10_000)
+    monkeypatch.setattr(estimation, "_PREVIEW", 5000)
+    result = ap.cancel(0.1 * WANTED + gain * delayed(heard(SOURCE, 200), 300), SOURCE, FS)
+    assert result.delay == 300 and snr(result.cleaned, 0.1 * WANTED) > 15
 
 
 @pytest.mark.parametrize(

@@ -7,9 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import signal
 
+from antiphase.cancellation.short_path import likeliest_delay, short_path
 from antiphase.metrics.coherence import coherence
 from antiphase.signals.convolution import Convolution
 from antiphase.signals.delay import find_steps
+from antiphase.signals.innovations import innovations
 from antiphase.signals.prediction import bridged, continuation
 from antiphase.signals.resample import warp
 from antiphase.signals.stft import Frames, products
@@ -71,3 +73,24 @@ def test_steps_of_a_delay_are_found_to_the_sample():
     assert [lag for _, lag in steps] == [-30, 10] and [at for at, _ in steps] == pytest.approx(
         [5000, 9000], abs=1
     )
+
+
+def test_innovations_find_an_autoregression_and_its_likelihood():
+    drive, present = 0.1 * noise(4000), np.arange(4000) != 1000
+    found = innovations(signal.lfilter([1], [1, -1.2, 0.5], drive) * present, present)
+    np.testing.assert_allclose(found.whitener, [1, -1.2, 0.5], atol=0.04)
+    assert np.flatnonzero(found.precision == 0).tolist() == [0, 1, 1000, 1001, 1002]
+    assert found.nats / 4000 == pytest.approx(-np.log(drive.std()) - 0.5, abs=0.04)
+
+
+def test_a_short_path_is_generalised_least_squares_once_it_is_certain():
+    source, present = noise(3000), np.ones(3000)
+    primary = (
+        0.01 * signal.lfilter([1], [1, -0.9], noise(3000, 1)) + np.r_[np.zeros(50), heard(source, 4)[:-50]]
+    )
+    alone = innovations(primary, present)
+    found = short_path(primary, present, source[None], alone, likeliest_delay(primary, alone, source[None], 0))
+    table = np.array([signal.lfilter(np.r_[np.zeros(lag), 1, -0.9], 1, source) for lag in range(50, 54)]).T
+    expected = np.linalg.lstsq(table, signal.lfilter([1, -0.9], 1, primary))[0]
+    np.testing.assert_allclose(found.response.over(50, 4).weights[0], expected, atol=5e-4)  # 3 sigma
+    assert found.nats > alone.nats + 10_000

@@ -54,13 +54,16 @@ class References:
         return np.array([whitened(row, self.frame) for row in self.rows])
 
     @cached_property
-    def _ends(self) -> Samples:
-        return np.array([[continuation(row[::way], CONTINUED)[::way] for row in self.rows] for way in (-1, 1)])
+    def continued(self) -> Samples:
+        """The rows, with `CONTINUED` predicted samples at each end."""
+        before, after = ([continuation(row[::way], CONTINUED)[::way] for row in self.rows] for way in (-1, 1))
+        return np.hstack([before, self.rows, after])
 
     def aligned(self, alignment: Alignment, length: int, margin: int) -> Samples:
         """The references on the primary's clock, before any steps, with `margin` more samples at each end."""
-        before, after = (ends * (not off) for ends, off in zip(self._ends, alignment.silent, strict=True))
-        return _warped(np.hstack([before, self.rows, after]), alignment.shifted(-CONTINUED), length, margin)
+        start, stop = (CONTINUED * off for off in alignment.silent)
+        rows = self.continued[:, start : -stop or None]
+        return _warped(rows, alignment.shifted(start - CONTINUED), length, margin)
 
     def power(self, alignment: Alignment, length: int) -> Samples:
         starts = [-round(delay) for delay in alignment.delays]
@@ -80,7 +83,7 @@ def correlated(
 
     A noise with a steep spectrum shows only in its strongest bands, so those are tried alone too.
     """
-    peaks = [find_delay(white, row, thorough) for row in references.white]
+    peaks = [find_delay(white, row, drifting=thorough, diffuse=not thorough) for row in references.white]
     if thorough and all(lag is None for _, lag in peaks):
         peaks = [find_delay(white, whitened(row, references.frame, floor=1)) for row in references.rows]
     nats, usual = max(peaks, key=lambda peak: peak[0])

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from scipy.signal import fftconvolve
 
 from antiphase.cancellation.alignment import CONTINUED, SHORTEST_DRIFTING, Alignment
 from antiphase.cancellation.fixed import FixedFit, Model
@@ -42,8 +41,8 @@ def refine_steps(current: FixedFit) -> Iterator[Alignment]:
         yield replace(alignment, steps=steps)
 
 
-def silence_ends(length: int, current: FixedFit) -> Iterator[Model]:
-    """References of `length` samples are continued past their ends, but the noise may have been off there."""
+def silence_ends(length: int, current: FixedFit) -> Model | None:
+    """References of `length` samples are continued past their ends. Stop that where it only adds noise."""
     section, alignment, response = current.section, current.model.alignment, current.response
     residual, silent, inputs = (
         section.primary - current.left.noise,
@@ -54,13 +53,16 @@ def silence_ends(length: int, current: FixedFit) -> Iterator[Model]:
         places = [section.margin + round((start + delay) / (1 - alignment.drift)) for delay in alignment.delays]
         share = energy = 0.0
         for row, weights, at in zip(inputs, response.weights, places, strict=True):
-            guess = fftconvolve(excerpt(row, at, at + CONTINUED), weights)
-            span = at - section.margin + response.first, at - section.margin + response.first + len(guess)
-            guess *= excerpt(section.present, *span)
-            share, energy = share - guess @ excerpt(residual, *span), energy + guess @ guess
+            guess = np.convolve(excerpt(row, at, at + CONTINUED), weights)
+            begins = at - section.margin + response.first
+            guess *= excerpt(section.present, begins, begins + len(guess))
+            share, energy = (
+                share - guess @ excerpt(residual, begins, begins + len(guess)),
+                energy + guess @ guess,
+            )
         if not silent[end] and share > energy / 2 > residual.var():
             silent[end] = True
             for row, at in zip(inputs, places, strict=True):
                 row[max(at, 0) : max(at + CONTINUED, 0)] = 0
-    if tuple(silent) != alignment.silent:
-        yield replace(current.model, alignment=replace(alignment, silent=(silent[0], silent[1])), inputs=inputs)
+    changed = replace(alignment, silent=(silent[0], silent[1]))
+    return None if changed == alignment else replace(current.model, alignment=changed, inputs=inputs)

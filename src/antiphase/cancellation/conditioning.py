@@ -75,7 +75,7 @@ def condition(primaries: Samples, references: Samples) -> tuple[list[Conditioned
 
 
 def decorrelating(rows: Samples) -> Samples | None:
-    """A symmetric matrix that brings up small differences between rows, or None if none are much alike."""
+    """The principal axes of the rows, with the weak ones brought up; or None if no rows are much alike."""
     powers, axes = np.linalg.eigh(np.dot(wide := rows.astype(float), wide.T) / rows.shape[1])
     gains = np.where((powers > _ROUNDING) & (powers < _ALIKE), np.maximum(powers, _ROUNDING) ** -0.5, 1)
-    return np.asarray(axes * gains @ axes.T) if (gains > 1).any() else None
+    return np.asarray((axes * gains).T[::-1]) if (gains > 1).any() else None

@@ -4,20 +4,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from antiphase.cancellation.alignment import Alignment
-from antiphase.cancellation.crosstalk import without_crosstalk
-from antiphase.cancellation.fixed import FixedFit, fit, lagged
+from antiphase.cancellation.alignment import Alignment, stepping
+from antiphase.cancellation.clock import refine_drift
+from antiphase.cancellation.crosstalk import without_boost, without_crosstalk
+from antiphase.cancellation.fixed import FixedFit, lagged
 from antiphase.cancellation.model_selection import beats, nats
 from antiphase.cancellation.nonlinear import is_tonal
-from antiphase.cancellation.search import (
-    Problem,
-    elaborated,
-    helps,
-    linear,
-    plain_if_better,
-    retimed,
-    uncancelled,
-)
+from antiphase.cancellation.posterior import MOST_DENSE
+from antiphase.cancellation.problem import LONG, Problem, loudest
+from antiphase.cancellation.search import bent, elaborated, fixed_path, helps, linear, retimed, uncancelled
 from antiphase.cancellation.tracking import find_change, forward, mixed, place_jump, tracked
 from antiphase.cancellation.window import strongest, trimmed, whitened_taps
 from antiphase.checks import Samples
@@ -26,12 +21,15 @@ from antiphase.metrics.coherence import Coherence, coherence
 from antiphase.signals.convolution import Response
 from antiphase.signals.stft import power_of_two_below
 
-CROSSTALK = "crosstalk cancelled"
-
+_LINEAR = (("weighted least squares",), ("plain least squares",))
 _TRACKED = "a Kalman filter in both directions"
 _MARKED, _MOSTLY = 0.05, 0.4  # of the nats of one filter, and of what tracking adds: a split must add as much
 _SPARE = 8  # taps to either side of those that another channel or section needed
 _DEPTH = 3  # times that a section may be split, so into 8 parts at most
+_CERTAIN = 10.0  # nats for each weight, where chance gives a half
+_ASKEW = 0.1  # the share of an estimate by which plain least squares would scale it
+_PASSES = 2  # of cancelling crosstalk: a rough estimate of the wanted signal leaves some of it
+_PREVIEW = 1 << 16  # samples
 _SEGMENT = 8  # filter lengths in a segment for the coherence, so that its window costs little
 
 
@@ -62,6 +60,13 @@ class Estimate:
     held_out: Samples
     """The same, with each sample from a fit to others."""
     findings: tuple[Finding, ...] = ()
+    crosstalk: bool = False
+    settled: bool = False
+    """Whether the references are known to predict nothing of what is left."""
+
+    @property
+    def delay(self) -> int:
+        return round(self.findings[0].delay)
 
 
 def _finding(final: FixedFit, *methods: str) -> Finding:
@@ -71,7 +76,7 @@ def _finding(final: FixedFit, *methods: str) -> Finding:
     size = max(section.frames.size, _SEGMENT * power_of_two_below(response.taps))
     shared = coherence(section.primary, lagged(section, final.model, response.peak).T, 1, size)
     delay = alignment.after(0).delays[reference] + response.first + int(tap)
-    return Finding(0, len(section), alignment, trimmed(final), delay, methods, shared)
+    return Finding(0, len(section), alignment, trimmed(final), delay, (*_methods(final), *methods), shared)
 
 
 def _methods(final: FixedFit) -> list[str]:
@@ -84,60 +89,90 @@ def _methods(final: FixedFit) -> list[str]:
     return [name for name, used in parts.items() if used]
 
 
-def _fixed(best: FixedFit, *methods: str) -> Estimate:
-    if not helps(best):
-        return Estimate(best.section.untouched.noise, best.section.untouched.noise)
-    return Estimate(best.final.left.noise, best.left.noise, (_finding(best.final, *_methods(best), *methods),))
+def _previewed(problem: Problem) -> tuple[FixedFit | None, bool]:
+    """The steady path that an excerpt of a long section shows, and whether a linear filter is all of it."""
+    cut = loudest(problem.primary, _PREVIEW)
+    best = linear(part := problem.part(cut))
+    if not helps(best) or best.model.alignment.steps or find_change(best.final):
+        return None, False
+    alignment = replace(best.model.alignment.after(-cut.start), silent=(False, False))
+    window = best.final.response.over(best.first, best.response.taps * 9 // 8)  # more of its tail will show
+    return problem.given(window, alignment), bent(part, best) is best
 
 
-def _split(problem: Problem, cut: int, depth: int) -> Estimate:
-    """The two sides of a jump, as recordings of their own."""
-    early, late = (
-        estimate(problem.part(*span), None, depth + 1) for span in ((0, cut), (cut, len(problem.primary)))
+def _is_settled(problem: Problem, final: FixedFit) -> bool:
+    """Whether a fit to all of the section is far beyond chance, and leaves no trace of the references."""
+    noise = final.left.noise
+    return bool(
+        final.nats > _CERTAIN * final.weights.size
+        and abs((problem.primary - noise) @ noise) < _ASKEW * (noise @ noise)
+        and (problem.known_clock or not any(refine_drift(final)))
+        and find_change(final) is None
+        and not uncancelled(problem, final)
     )
-    moved = (replace(each, start=each.start + cut, stop=each.stop + cut) for each in late.findings)
-    return Estimate(
-        np.r_[early.noise, late.noise], np.r_[early.held_out, late.held_out], (*early.findings, *moved)
-    )
 
 
-def estimate(problem: Problem, like: Finding | None = None, depth: int = 0) -> Estimate:
-    """The part of the primary that the references predict. The search is spared if the lags of `like` do."""
-    best = None
-    if like is not None:
-        section = problem.section(like.alignment)
-        best = retimed(
-            problem,
-            fit(
-                section,
-                problem.model(section, like.alignment),
-                like.response.first - _SPARE,
-                like.response.taps + 2 * _SPARE,
-            ),
-        )
-    if best is None or not helps(best) or uncancelled(problem, best):
+def _changing(problem: Problem, best: FixedFit, change: int, depth: int) -> Estimate | None:
+    """The two sides of a jump as recordings of their own, or else the path that a Kalman filter follows."""
+    section = best.section
+    followed = tracked(best.final, is_tonal(problem.references.rows)) if helps(best) else None
+    if depth < _DEPTH:
+        cut, paired = place_jump(best, change)
+        gliding = min(nats(section, followed) - best.final.nats, best.nats / 2) if followed else 0.0
+        needed = best.weights.size + max(_MOSTLY * gliding, _MARKED * best.nats)
+        if nats(section, paired) > best.final.nats + needed:
+            early, late = (
+                _estimate(problem.part(slice(*span)), None, depth + 1) for span in ((0, cut), (cut, None))
+            )
+            noise, held_out = np.r_[early.noise, late.noise], np.r_[early.held_out, late.held_out]
+            # The folds of a part hold too little to match a tracker, so there the final fits stand in.
+            glides = followed and not beats(section, section.less(noise), followed, 0)
+            if not glides and beats(
+                section, section.less(held_out), best.left if helps(best) else section.untouched
+            ):
+                moved = (replace(each, start=each.start + cut, stop=each.stop + cut) for each in late.findings)
+                return Estimate(noise, held_out, (*early.findings, *moved))
+    return Estimate(followed.noise, followed.noise, (_finding(best.final, _TRACKED),)) if followed else None
+
+
+def _estimate(problem: Problem, like: Finding | None = None, depth: int = 0) -> Estimate:
+    """The search is spared if the lags do that another channel or section needed, or those of an excerpt."""
+    if like is None:
+        best, simple = _previewed(problem) if len(problem.primary) > LONG else (None, False)
+    else:
+        zeros = np.zeros((len(like.response.weights), like.response.taps + 2 * _SPARE))
+        best = problem.given(Response(zeros, like.response.first - _SPARE), like.alignment)
+        simple = like.methods in _LINEAR
+    if best and simple and _is_settled(problem, best := best.refit(folds=best.section.whole)):
+        return Estimate(best.left.noise, best.left.noise, (_finding(best),), settled=True)
+    best = best and retimed(problem, best.refit())
+    steps = best and stepping(problem.white, problem.references, best.model.alignment)
+    if best is None or steps or not helps(best) or uncancelled(problem, best):
         best = linear(problem)
     best = elaborated(problem, best)
-    section, followed = best.section, None
-    if (guess := find_change(best)) is not None:
-        followed = tracked(best.final, is_tonal(problem.references.rows)) if helps(best) else None
-        gliding = nats(section, followed) - best.final.nats if followed else 0.0
-        if depth < _DEPTH:
-            cut, paired = place_jump(best, guess)
-            if nats(section, paired) - best.final.nats > best.weights.size + max(
-                _MOSTLY * min(gliding, best.nats / 2), _MARKED * best.nats
-            ):
-                parts = _split(problem, cut, depth)
-                rival = best.left if helps(best) else section.untouched
-                # The folds of a part hold too little to match a tracker, so there the final fits stand in.
-                glides = followed and not beats(section, section.less(parts.noise), followed, 0)
-                if not glides and beats(section, section.less(parts.held_out), rival):
-                    return parts
-    if helps(best) and (blocked := without_crosstalk(problem, best, moving=followed is not None)):
-        return _fixed(elaborated(*blocked), CROSSTALK)
-    if followed:
-        return Estimate(followed.noise, followed.noise, (_finding(best.final, *_methods(best), _TRACKED),))
-    return _fixed(plain_if_better(best))
+    if (change := find_change(best)) and (found := _changing(problem, best, change, depth)):
+        return found
+    if (final := fixed_path(problem, best)) is None:
+        return Estimate(0 * problem.primary, 0 * problem.primary)
+    held_out = (
+        best if final.weights.size > MOST_DENSE else final
+    )  # a short filter overfits too little to matter
+    return Estimate(final.left.noise, held_out.left.noise, (_finding(final),))
+
+
+def estimate(problem: Problem, like: Finding | None = None) -> Estimate:
+    """The part of the primary that the references predict, once they are free of the wanted signal."""
+    found = _estimate(problem, like)
+    for _ in range(_PASSES):
+        if not found.findings:
+            return found
+        moving = any(_TRACKED in each.methods for each in found.findings)
+        if not (blocked := without_crosstalk(problem, found.held_out, found.delay, found.settled, moving)):
+            break
+        problem, found = blocked, replace(_estimate(blocked), crosstalk=True)
+    if found.crosstalk and found.findings:
+        return replace(found, noise=without_boost(problem, found.noise, found.delay))
+    return found
 
 
 def estimate_with(recipe: Filter, problem: Problem, scales: Samples) -> Estimate:
@@ -149,4 +184,5 @@ def estimate_with(recipe: Filter, problem: Problem, scales: Samples) -> Estimate
     left = mixed(section, [found, 0 * found])
     if not beats(section, left, section.untouched):
         return Estimate(0 * found, 0 * found)
-    return Estimate(left.noise, left.noise, (replace(_finding(best, repr(recipe)), response=window),))
+    finding = replace(_finding(best), response=window, methods=(repr(recipe),))
+    return Estimate(left.noise, left.noise, (finding,))

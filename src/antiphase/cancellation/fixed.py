@@ -26,10 +26,10 @@ from antiphase.signals.stft import squared
 _ROUNDS, _STEPS = 8, 8  # of weighing, and of conjugate gradients in each
 _SETTLED = 0.1  # chi-squared for each weight: chance alone gives 1, so smaller steps fit only the wanted signal
 _REWEIGH = 2.0  # the same: a round that gains less has not changed the residual's power
-_NEGLIGIBLE, _GROWING = 1e-3, 1.2  # nor has one that gains so little a sample, unless the weights grow so much
+_NEGLIGIBLE, _GROWING = 1e-2, 1.2  # nor has one that gains so little a sample, unless the weights grow so much
 _LEVERAGE = 10.0  # times that of the median frame
-_FINAL = 0.15  # times each of those, for the fit that is kept
-_INEXACT = 0.03  # of a round's gradient: the weights will change anyway
+_FINAL = 0.3  # times each of those, for the fit that is kept
+_INEXACT = 0.1  # of a round's gradient: the weights will change anyway
 
 
 @dataclass(frozen=True)
@@ -110,7 +110,7 @@ class FixedFit:
     @cached_property
     def final(self) -> "FixedFit":
         """The same model, fitted to all of the section."""
-        return self.refit(folds=self.section.whole)
+        return self.refit(folds=self.section.whole) if len(self.weights) > 1 else self
 
     @cached_property
     def nats(self) -> float:
@@ -128,7 +128,7 @@ class FixedFit:
         window, folds = window or self.response, folds or self.section.folds
         start = window.first - self.first
         weights, prior = excerpt(np.array([self.weights, self.prior]), start, start + window.taps)
-        if folds is not self.section.folds:
+        if folds is not self.section.folds or len(weights) == 1:
             weights, prior = (np.array([each.mean(axis=0)] * len(folds.masks)) for each in (weights, prior))
         return _solve(
             replace(self, model=model or self.model, weights=weights, first=window.first, prior=prior), folds

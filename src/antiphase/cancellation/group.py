@@ -6,8 +6,8 @@ import numpy as np
 
 from antiphase.cancellation.alignment import Alignment, References, correlated
 from antiphase.cancellation.conditioning import condition, decorrelating, muted
-from antiphase.cancellation.estimation import Finding, estimate, estimate_with
-from antiphase.cancellation.search import Problem
+from antiphase.cancellation.estimation import Estimate, Finding, estimate, estimate_with
+from antiphase.cancellation.problem import Problem
 from antiphase.checks import Samples
 from antiphase.filters.base import Filter
 from antiphase.signals.delay import whitened
@@ -65,7 +65,7 @@ class Group:
             np.var(primary - primary @ row / (row @ row) * row) < _COPY for row in centred
         )
 
-    def cancel(self, index: int, like: Finding | None) -> tuple[Samples, list[Finding]]:
+    def cancel(self, index: int, like: Finding | None) -> Estimate:
         """The noise in one primary, and how it got there. `like` is how it did in the section before."""
         channel, leader = self._ours[index], self._leader
         present = (channel.present & ~muted(self._raw[index], self._references.frame // 2)).astype(np.float32)
@@ -84,7 +84,7 @@ class Group:
             self._leader = self._leader or replace(
                 each, alignment=each.alignment.after(-each.start) if each.start else each.alignment
             )
-        return noise, findings
+        return replace(found, noise=noise, findings=tuple(findings))
 
     def _passed(self, index: int, weights: Samples) -> float:
         """The references' means through the path, if they may be slow swings and the primary's mean agrees."""

@@ -12,7 +12,7 @@ from antiphase.cancellation.alignment import Alignment
 from antiphase.cancellation.estimation import Finding
 from antiphase.cancellation.group import Group
 from antiphase.cancellation.hum import TOLERANCE, Mains, find_hum
-from antiphase.cancellation.outcome import COPY, TOO_SHORT, ChannelOutcome, Ledger
+from antiphase.cancellation.outcome import COPY, LEAKS, TOO_SHORT, ChannelOutcome, Ledger
 from antiphase.cancellation.section import MAX_TAPS
 from antiphase.cancellation.sections import SECTION, Progress, Signal, by_sections, squarable
 from antiphase.checks import Samples, positive, whole, within
@@ -114,14 +114,15 @@ class Job:
                 like = replace(
                     like, alignment=like.alignment.after(start - like.start).shifted(first - like.start)
                 )
-            noise, findings = group.cancel(index, like)
-            for each in findings:
+            found = group.cancel(index, like)
+            ledger.notes += [LEAKS] * found.crosstalk
+            for each in found.findings:
                 self._latest[index] = each.placed(start, first)
                 ledger.add_finding(
                     self._latest[index],
                     primaries[index, max(each.start, 2 * _MARGIN * (start > 0)) : each.stop],
                 )
-            yield index, noise
+            yield index, found.noise
 
     def _nearby(self, primaries: Samples, start: int) -> tuple[int, Samples]:
         """The references around a section, (channels, samples), and the place of their first sample."""

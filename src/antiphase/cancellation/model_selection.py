@@ -21,42 +21,21 @@ from antiphase.signals.stft import products, squared
 CLEARLY = 4.0  # standard errors
 SLIGHTLY = 2.0  # more taps or other weights can do little harm, so they need less proof than a new part
 
-_AT_ALL = 3.0  # for any filter against none. Both folds must agree, so chance gives this once in 10,000
 _EATEN = 0.75  # of the incumbent's nats
 _SURE = 10.0  # standard errors, in a short section, that no overcounting of frames reaches
-_SLOW = 64  # cycles in a section
 _RESOLUTION = 4  # bins to either side, in a spectrum of the whole section
 
 
 def beats(section: Section, challenger: Residual, incumbent: Residual, clearly: float = CLEARLY) -> bool:
     """Whether `challenger` should replace `incumbent`, which is the simpler of the two."""
     scored = section.folds.frames[:, None].astype(np.float32)
-    verdict = _side(section, challenger, incumbent, scored, 0.5, CLEARLY) if section.independent else 0
+    verdict = _side(section, challenger, incumbent, scored, 0.5, CLEARLY)
     if verdict < 0:
         return False
     if verdict > 0:  # but less power at a far lower likelihood is the mark of a wanted signal that is eaten
         return nats(section, challenger) > _EATEN * nats(section, incumbent) - _SURE * math.sqrt(len(section))
     scale = scored / np.sqrt(with_skirts(challenger.variance + incumbent.variance))
     return _side(section, challenger, incumbent, scale, 0.0, clearly) > 0
-
-
-def is_real(section: Section, left: Residual) -> bool:
-    """Whether a fit beats doing nothing.
-
-    A slow swing leaks into every bin of a frame, and any two signals that wander share a few. So an estimate
-    that is mostly such swings is also weighed by a spectrum of the whole section.
-    """
-    if not beats(section, left, section.untouched, _AT_ALL):
-        return False
-    if np.var(np.diff(left.noise)) * len(section) ** 2 > (2 * np.pi * _SLOW) ** 2 * left.noise.var():
-        return True
-    taper, size = np.hanning(len(section)), fft.next_fast_len(len(section), real=True)
-    heard, change = (fft.rfft(taper * (each - each.mean()), size)[2:] for each in (section.primary, left.noise))
-    power = (
-        moving_sum(np.minimum(squared(heard), 100 * squared(heard - change)), _RESOLUTION) / (_RESOLUTION + 1)
-        + 1e-30
-    )
-    return bool(np.vdot(change, heard / power).real > _AT_ALL * math.sqrt(np.vdot(change, change / power).real))
 
 
 def nats(section: Section, left: Residual) -> float:

@@ -31,7 +31,7 @@ def _busiest(current: FixedFit) -> slice:
     length, hop = len(current.section), current.section.frames.hop
     total, size = (
         np.cumsum(current.section.activity, dtype=float),
-        _EXCERPT if current.model.bent else _EXCERPT // 4,
+        _EXCERPT * 4 if current.model.bent else _EXCERPT // 4,
     )
     start = int(np.argmax(total[size::hop] - total[:-size:hop])) * hop if length > size else 0
     return slice(start, min(length, start + size))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from antiphase.cancellation.estimation import CROSSTALK, Finding
+from antiphase.cancellation.estimation import Finding
 from antiphase.checks import Samples
 from antiphase.metrics.coherence import Coherence
 from antiphase.metrics.decibels import reduction_db
@@ -19,7 +19,7 @@ COPY = Note(
 _UNRELATED = Note(
     "unrelated", "The reference explains nothing of the primary, so nothing was subtracted for it."
 )
-_LEAKS = Note("crosstalk", "The reference holds the wanted signal too, so that was first removed from it.")
+LEAKS = Note("crosstalk", "The reference holds the wanted signal too, so that was first removed from it.")
 _NOTHING_LEFT = Note(
     "nothing-left", "Almost nothing is left. If a wanted signal was there, the reference holds it too."
 )
@@ -115,7 +115,6 @@ class Ledger:
         near = " or ".join(f"{each:g}" for each in self.mains)
         told = {
             _UNRELATED: self.references and typical is None and not self.notes,
-            _LEAKS: CROSSTALK in self.methods,
             _NOTHING_LEFT: typical is not None and removed > _ALL,
             Note("no-hum", f"No hum was found near {near} Hz."): self.mains and not self._hum,
         }

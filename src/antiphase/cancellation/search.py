@@ -1,65 +1,38 @@
 """The search for the best fixed path: each part of the model proposes a change, and one rule decides."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
-from antiphase.cancellation.alignment import Alignment, References, correlated, drifting, stepping
+import numpy as np
+
+from antiphase.cancellation.alignment import Alignment, correlated, drifting, stepping
 from antiphase.cancellation.clock import refine_drift, refine_steps, silence_ends
 from antiphase.cancellation.fixed import FixedFit, Model, fit
 from antiphase.cancellation.gain import fit_gain
-from antiphase.cancellation.model_selection import SLIGHTLY, beats, is_real
+from antiphase.cancellation.model_selection import SLIGHTLY, beats
 from antiphase.cancellation.nonlinear import hammerstein, is_tonal, surface, wiener
-from antiphase.cancellation.section import Section
+from antiphase.cancellation.posterior import MOST_DENSE
+from antiphase.cancellation.problem import Problem
+from antiphase.cancellation.section import Residual, Section
 from antiphase.cancellation.window import choose_window, longest
-from antiphase.checks import Samples
 from antiphase.signals.delay import whitened
-from antiphase.signals.stft import Frames
 
 _TRIAL_TAPS = 64  # enough to compare alignments
-_WHITE = 1.6  # the variance's arithmetic over its harmonic mean, which is 1.3 for white noise
-_CLOSE = 1.02  # times the power
 _CLEARER = 1.3  # times the nats
 _STRONG = 2000.0  # nats
-_PLAIN_TAPS = 16
+_FAR_LESS = 0.85  # times the power
+_CYCLES = 8
 _SOMETHING = 50.0  # nats that a filter must gain for its gain to be looked at
 _REPEATS = 10  # of one kind of change
 
 Proposer = Callable[[FixedFit], Iterator[Model]]
 
 
-@dataclass(frozen=True)
-class Problem:
-    """A primary and its references, with what is known of them beforehand."""
-
-    primary: Samples
-    present: Samples
-    references: References
-    expected: Alignment
-    known_clock: bool = False
-    """Whether another channel of the same recorder has settled the drift."""
-    independent: bool = True
-
-    def part(self, start: int, stop: int) -> "Problem":
-        cut = slice(start, stop)
-        return replace(
-            self, primary=self.primary[cut], present=self.present[cut], expected=self.expected.after(start)
-        )
-
-    def section(self, alignment: Alignment) -> Section:
-        length = len(self.primary)
-        frames = Frames(self.references.frame, length)
-        return Section(
-            self.primary, self.present, self.references.power(alignment, length), frames, self.independent
-        )
-
-    def model(self, section: Section, alignment: Alignment) -> Model:
-        return Model(alignment, self.references.aligned(alignment, len(section), section.margin))
-
-    def trial(self, section: Section, alignment: Alignment, taps: int) -> FixedFit:
-        """A quarter of the taps lie ahead of the delay."""
-        taps = max(1, min(taps, longest(section, len(alignment.delays)) // 2))
-        return fit(section, self.model(section, alignment), -(taps // 4), taps)
+def trial_fit(problem: Problem, section: Section, alignment: Alignment) -> FixedFit:
+    """A quarter of the taps lie ahead of the delay."""
+    taps = max(1, min(_TRIAL_TAPS, longest(section, len(alignment.delays)) // 2))
+    return fit(section, problem.model(section, alignment), -(taps // 4), taps)
 
 
 def improved(best: FixedFit, *proposers: Proposer) -> FixedFit:
@@ -80,19 +53,25 @@ def retimed(problem: Problem, best: FixedFit) -> FixedFit:
         )
 
     best = improved(best, *map(realigned, (refine_drift, refine_steps)[problem.known_clock :]))
-    return improved(best, partial(silence_ends, problem.references.rows.shape[1]))
+    return _silenced(problem, best)
 
 
-def aligned(problem: Problem, taps: int, steady_only: bool = False) -> FixedFit:
+def _silenced(problem: Problem, best: FixedFit) -> FixedFit:
+    if (model := silence_ends(problem.references.rows.shape[1], best)) is None:
+        return best
+    return best.refit(model) if len(best.weights) > 1 else problem.given(best.response, model.alignment)
+
+
+def aligned(problem: Problem) -> FixedFit:
     """A trial fit under the best of the alignments that the correlations suggest."""
-    references = problem.references
-    white = whitened(problem.primary, references.frame)
-    steady, _ = correlated(white, references, problem.expected)
+    references, steady = problem.references, problem.steady
+    if (steady is None or is_tonal(references.rows)) and (short := problem.short):
+        steady = replace(problem.expected, delays=(float(short.peak),) * len(references.rows))
     section = problem.section(steady or problem.expected)
-    best = problem.trial(section, steady or problem.expected, taps)
-    for guess in (drifting, stepping)[problem.known_clock :] if steady and not steady_only else ():
-        if alignment := guess(white, references, best.model.alignment):
-            trial = problem.trial(section, alignment, taps)
+    best = trial_fit(problem, section, steady or problem.expected)
+    for guess in (drifting, stepping)[problem.known_clock :] if steady else ():
+        if alignment := guess(problem.white, references, best.model.alignment):
+            trial = trial_fit(problem, section, alignment)
             best = trial if beats(section, trial.left, best.left) else best
     return best
 
@@ -105,64 +84,81 @@ def uncancelled(problem: Problem, trial: FixedFit) -> Alignment | None:
 
 def linear(problem: Problem) -> FixedFit:
     """The alignment and the lags, with no guess from elsewhere."""
-    best = retimed(problem, choose_window(retimed(problem, aligned(problem, _TRIAL_TAPS))))
+    best = retimed(problem, choose_window(retimed(problem, aligned(problem))))
     # An echo may come after a gap. And tones, which fit at any delay, hide the true one until they are gone.
     if (hidden := uncancelled(problem, best)) and not best.spans(hidden):
         lag = round(hidden.delays[0] - best.model.alignment.delays[0])
         near = abs(lag) < longest(best.section, len(hidden.delays)) / 2
-        trial = (
-            choose_window(best, lag)
-            if near
-            else choose_window(problem.trial(best.section, hidden, _TRIAL_TAPS))
-        )
+        trial = choose_window(best, lag) if near else choose_window(trial_fit(problem, best.section, hidden))
         best = trial if beats(best.section, trial.left, best.left) else best
-    # A weak noise shows in no correlation, and the least delay is best for tones.
-    if best.nats > _STRONG and not is_tonal(problem.references.rows):
-        return best
-    plain = problem.trial(
-        best.section, replace(problem.expected, silent=best.model.alignment.silent), _PLAIN_TAPS
-    )
-    return best if beats(best.section, best.left, plain.left, SLIGHTLY) else retimed(problem, plain)
+    return best
 
 
 def _likelier(one: FixedFit, other: FixedFit) -> FixedFit:
     return one if one is other else max(one, other, key=lambda each: each.nats)
 
 
+def bent(problem: Problem, start: FixedFit) -> FixedFit:
+    """With the kernels that win."""
+    if is_tonal(problem.references.rows):
+        return start
+    early, late, beside = (partial(bend, start.model.inputs) for bend in (hammerstein, wiener, surface))
+    return improved(_likelier(improved(start, early), improved(start, late)), beside)
+
+
 def elaborated(problem: Problem, straight: FixedFit) -> FixedFit:
     """With a gain that varies and with kernels. Each can mimic the other, so the likelier goes first."""
-
-    def bent(start: FixedFit) -> FixedFit:
-        if is_tonal(problem.references.rows):
-            return start
-        early, late, beside = (partial(bend, start.model.inputs) for bend in (hammerstein, wiener, surface))
-        return improved(_likelier(improved(start, early), improved(start, late)), beside)
-
-    curved, gained = bent(straight), improved(straight, fit_gain) if straight.nats > _SOMETHING else straight
+    curved = bent(problem, straight)
+    gained = improved(straight, fit_gain) if straight.nats > _SOMETHING else straight
     if curved is gained:
         return straight
     if _likelier(curved, gained) is curved:
         best = curved if gained is straight else improved(curved, fit_gain)
     else:
         gained = improved(retimed(problem, gained), fit_gain)
-        best = gained if curved is straight else bent(gained)
+        best = gained if curved is straight else bent(problem, gained)
     if best.nats > _CLEARER * straight.nats:  # weaker taps may show now
         best = choose_window(best)
-    return improved(best, partial(silence_ends, problem.references.rows.shape[1]))
+    return _silenced(problem, best)
 
 
 def plain_if_better(best: FixedFit) -> FixedFit:
-    """Plain least squares is best for a white wanted signal, and where loud moments follow another law."""
-    section, variance = best.section, best.left.variance
-    if not section.independent:
-        return best
-    plain, live = best.refit(replace(best.model, weighted=False)), variance[section.folds.frames]
-    if live.mean() * (1 / live).mean() < _WHITE:
-        return plain
+    """Plain least squares is better where loud moments follow another law than quiet ones."""
+    plain = best.refit(replace(best.model, weighted=False))
     # A weighted fit lives on the pauses, so it loses more than a plain one by seeing only half the data.
-    close = variance.sum() < _CLOSE * plain.left.variance.sum() and best.nats > plain.nats + _STRONG
-    return plain if not close and beats(section, plain.left, best.left, SLIGHTLY) else best
+    share = _power(plain.left) / _power(best.final.left)
+    better = share < _FAR_LESS or (share < 1 and beats(best.section, plain.left, best.left, SLIGHTLY))
+    return plain if better else best
+
+
+def fixed_path(problem: Problem, best: FixedFit) -> FixedFit | None:
+    """The short path, unless `best` is clearly better; or None, if neither beats doing nothing."""
+    long = not problem.leaky and best.nats > _STRONG and best.weights[0].size > MOST_DENSE
+    if long or not problem.short:
+        if helps(best) and (_is_evident(best) or problem.is_explained(best.left.noise)):
+            return plain_if_better(best).final
+        if not problem.short:
+            return None
+    short = _silenced(problem, problem.given(problem.short))
+    if not helps(best):
+        return None if _power(best.section.untouched) < _FAR_LESS * _power(short.left) else short
+    if problem.leaky and not problem.is_explained(best.left.noise, beside=short.left.noise):
+        return short
+    rival = plain_if_better(best)
+    far_less = _power(rival.final.left) < _FAR_LESS * _power(short.left)
+    return rival.final if far_less or beats(best.section, rival.left, short.left, SLIGHTLY) else short
+
+
+def _is_evident(best: FixedFit) -> bool:
+    """Whether tones or much of the power go, over more cycles than two signals that wander may share."""
+    noise = best.left.noise - best.left.noise.mean()
+    marked = is_tonal(noise[None]) or _power(best.left) < _FAR_LESS * _power(best.section.untouched)
+    return marked and int(np.argmax(np.abs(np.fft.rfft(noise)))) > _CYCLES
+
+
+def _power(left: Residual) -> float:
+    return float(np.vdot(left.spectra, left.spectra).real)
 
 
 def helps(trial: FixedFit) -> bool:
-    return is_real(trial.section, trial.left)
+    return beats(trial.section, trial.left, trial.section.untouched)

@@ -15,6 +15,7 @@ _RUN, _RUNS = 1024, (4, 16)  # samples in a run, which should outlast the filter
 _RANGE = 1e-11  # of power: what lies further below the primary's mean is rounding
 _MISFIT = 1e-8  # of the primary's local power: no path is trusted to be known better
 _SKIRTS = 3e-3  # of a frame's mean power: what lies below may have leaked from a tone
+_STEADY = 0.4  # the weight of a steady view of the wanted signal, beside that of a changing one
 _HARMED = 2.0  # times the primary's local power: such a residual is no wanted signal
 
 
@@ -52,8 +53,6 @@ class Section:
     activity: Samples
     """The references' power at each sample, roughly aligned."""
     frames: Frames
-    independent: bool = True
-    """Whether the references are free of the wanted signal, so that less power is always better."""
 
     def __len__(self) -> int:
         return len(self.primary)
@@ -102,16 +101,16 @@ class Section:
     def precision(self, variance: Samples, seen: Samples, weighted: bool = True) -> Samples:
         """The weight of each cell of the frames `seen`, such that a weighted sum of squares is chi-squared.
 
-        It is the mean of two views of the wanted signal: that its power changes from frame to frame, and that
+        It blends two views of the wanted signal: that its power changes from frame to frame, and that
         each band holds steady. The first alone would not care about a few loud knocks.
         """
         if not weighted:
             return np.broadcast_to(seen[:, None] / (2 * variance.mean()), variance.shape)
         most, floored = _HARMED * self.untouched.variance, with_skirts(variance)
         usual = np.minimum(floored, with_skirts(most)).mean(axis=0)
-        weights: Samples = (variance < most) / usual
+        weights: Samples = (variance < most) * (_STEADY / usual)
         weights += 1 / floored
-        weights *= seen[:, None] / np.float32(4)
+        weights *= seen[:, None] / np.float32(2 + 2 * _STEADY)
         return weights
 
 

@@ -1,7 +1,9 @@
 """A path that changes: noticing that it does, finding where it jumps, and following it with a Kalman filter."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy.ndimage import convolve1d, uniform_filter1d
@@ -13,6 +15,7 @@ from antiphase.cancellation.section import Folds, Residual, Section, with_skirts
 from antiphase.cancellation.window import strongest
 from antiphase.checks import Samples
 from antiphase.filters.base import Filter
+from antiphase.filters.gradient import NLMS
 from antiphase.filters.subband.filter import SHORTEST_FRAME, SubbandKalman
 from antiphase.signals.stft import Frames, power_of_two_below, squared
 
@@ -24,6 +27,7 @@ _NEAR = (4, 9)  # frames to either side, and bins in all, over which candidates 
 _SHARPNESS = 5.0  # about the independent cells that the comparison rests on
 _KALMAN_FRAMES, _LEAD_IN = 6, 256  # frames in the filter, and that it sees beforehand
 _SHORTEST_TRACKED = 1 << 12  # samples
+_STEP = 0.03  # of NLMS
 _BANDS = 12
 _TINY = 1e-30
 
@@ -114,29 +118,40 @@ def mixed(section: Section, candidates: list[Samples]) -> Residual:
     return section.less(section.frames.synthesise((shares * spectra).sum(axis=0)) * section.present)
 
 
+def _both_ways(
+    fixed: FixedFit, first: int, taps: int, run: Callable[[Samples, Samples], Samples]
+) -> list[Samples]:
+    """A filter's estimates forward and backward in time, and their mean."""
+    section, estimates = fixed.section, []
+    for way, lag in ((1, first), (-1, first + taps)):
+        references = lagged(section, fixed.model, lag) * fixed.model.gain * section.present
+        estimates.append(run((section.primary - section.primary.mean())[::way], references[:, ::way])[::way])
+    return [*estimates, (estimates[0] + estimates[1]) / 2]
+
+
 def tracked(fixed: FixedFit, tonal: bool) -> Residual | None:
     """The fixed estimate, mixed with those of a subband Kalman filter that runs forward and backward.
 
     Its predictions are held out in time, but it could turn a line of the references into a wanted one near it.
     So the change must be no larger than the path itself, and with `tonal` references help in many bands.
     """
-    section, response = fixed.section, fixed.response
+    section, steady = fixed.section, fixed.left
     if len(section) < _SHORTEST_TRACKED:
         return None
     frame = max(SHORTEST_FRAME, section.frames.size // 2)
     window = strongest(fixed, _KALMAN_FRAMES * frame)
-    first = min(window.first, response.peak - frame // 2)
-    primary, estimates = section.primary - section.primary.mean(), []
-    for way, lag in ((1, first), (-1, first + window.taps)):
-        references = (lagged(section, fixed.model, lag) * fixed.model.gain * section.present)[:, ::way].T
-        kalman, lead_in = SubbandKalman(window.taps, frame, predicted=True), slice(_LEAD_IN * frame)
-        kalman.run(primary[::way][lead_in], references[lead_in])
-        estimates.append(kalman.run(primary[::way], references).estimate[::way].astype(np.float32))
-    onward, back = estimates
-    followed, steady = (
-        mixed(section, [fixed.left.noise, onward, back, (onward + back) / 2, 0 * onward]),
-        fixed.left,
-    )
+
+    def kalman(primary: Samples, references: Samples) -> Samples:
+        running = SubbandKalman(window.taps, frame, predicted=True)
+        running.run(primary[: _LEAD_IN * frame], references.T[: _LEAD_IN * frame])
+        return running.run(primary, references.T).estimate.astype(np.float32)
+
+    candidates = _both_ways(fixed, min(window.first, fixed.response.peak - frame // 2), window.taps, kalman)
+    if frame == SHORTEST_FRAME:  # at a low rate, a path may move within a frame
+        candidates += _both_ways(
+            fixed, strongest(fixed, frame).first, frame, partial(forward, NLMS(frame, _STEP))
+        )
+    followed = mixed(section, [steady.noise, *candidates, 0 * steady.noise])
     modest = np.var(followed.noise - steady.noise) < 2 * steady.noise.var()
     plausible = modest and (not tonal or _is_broad(followed, steady))
     return followed if plausible and beats(section, followed, steady) else None

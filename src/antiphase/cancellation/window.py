@@ -18,6 +18,7 @@ _SAMPLES_A_WEIGHT = 8  # with fewer, a fit takes a share of the wanted signal th
 _SAMPLES_A_WEIGHT_IF_SHORT, _SHORT = 4, 1024  # a short table may have no better choice
 _GROWTH, _FULL = 4, 0.8  # a filter grows so many times if its response reaches beyond this part of it
 _FIRST = 8  # the longest filter over the first that is tried: in a long section, every fit takes time
+_SPARE = 7  # the taps that the folds agree on, over those that are kept beyond them
 _OFF = 1e-9  # of the strongest tap's energy
 _SMEAR = 16  # whitening spreads a tap over this fraction of the filter
 
@@ -78,7 +79,7 @@ def choose_window(best: FixedFit, toward: int | None = None) -> FixedFit:
         taps = min(max(_GROWTH * taps, 2 * (high - low), most // _FIRST), most)
         trial = trial.refit(window=trial.response.over(low - max(taps - high + low, 0) // 8, taps))
     window = _agreed(trial)
-    spare = max(min(MOST_DENSE // count, most) - window.taps, window.taps // 8)
+    spare = max(min(MOST_DENSE // count, most) - window.taps, window.taps // _SPARE)
     fits = [best] if trial is best else [best, trial]
     if window.taps + spare < _FULL * taps:
         fits.append(trial.refit(window=window.over(window.first - spare // 4, window.taps + spare)))

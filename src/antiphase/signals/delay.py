@@ -16,6 +16,7 @@ MAX_DRIFT = 1e-3  # ten times what crystal clocks differ by
 
 _PIECE = 1 << 13  # samples that stay in step whatever the drift, at least in the lower octaves
 _PIECES = 12
+_DIFFUSE = 256  # lags, of which a quarter count as independent
 _CHANCE = 18.0  # nats that a step of the delay must gain
 _SMEARED = 3.0  # times chance: a lower peak may be a side lobe
 _SURE = 3.0  # nats beyond the best of the lags that chance gives
@@ -55,12 +56,21 @@ def _peak(power: Samples, terms: int, reach: int) -> tuple[float, int]:
     return (excess - 1 - math.log(excess)) * terms * (reach + 1) / 2, place
 
 
-def find_delay(primary: Samples, reference: Samples, drifting: bool = False) -> tuple[float, int | None]:
+def find_delay(
+    primary: Samples, reference: Samples, drifting: bool = False, diffuse: bool = False
+) -> tuple[float, int | None]:
     """The nats of the highest peak of GCC-PHAT, and its delay unless chance explains it.
 
-    The signals are `whitened`, of any lengths. Every delay at which they overlap is searched.
+    The signals are `whitened`, of any lengths. Every delay at which they overlap is searched. A peak may be
+    smeared by `drifting` clocks, or be `diffuse` like the tail of a room.
     """
-    nats, place = _peak(next(_correlations(primary[None], reference)), 1, 0)
+    power = next(_correlations(primary[None], reference))
+    nats, place = _peak(power, 1, 0)
+    if diffuse and len(power) > _DIFFUSE:
+        spread, block = _peak(
+            power[: len(power) // _DIFFUSE * _DIFFUSE].reshape(-1, _DIFFUSE).mean(axis=1), _DIFFUSE // 4, 0
+        )
+        nats, place = max((nats, place), (spread, block * _DIFFUSE))
     chance, count = math.log(len(primary) + len(reference)) + _SURE, min(_PIECES, len(primary) // _PIECE)
     if drifting and count > 1 and nats < _SMEARED * chance:  # drift smears the whole, but not short pieces
         starts, mean = (
