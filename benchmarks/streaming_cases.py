@@ -14,6 +14,17 @@ SECONDS = 6
 RATES = (1000, 8000, 8000, 16_000, 16_000, 16_000, 16_000, 22_050, 44_100, 48_000)
 SOURCES = ("speech", "speech", "music", "music", "tones", "noise", "beats")
 EFFECTS = ("still", "delay", "drift", "gain", "path change", "delay change", "stereo", "unrelated")
+STEADY_SECONDS = 16
+STEADY_USES = (  # the noise, the wanted signal, and the rates
+    ("hum", "beats", (250, 500, 1000)),
+    ("hum", "beats", (8000,)),
+    ("hum", "speech", (8000, 16_000)),
+    ("hum", "music", (16_000,)),
+    ("tones", "speech", (8000, 16_000)),
+    ("tones", "noise", (8000, 16_000)),
+    ("tones", "noise", (1000,)),
+    ("fan", "speech", (8000, 16_000)),
+)
 RECORDINGS = {
     "speech": ["arrays/microphones/U1001_1M_16k_b16_c1.wav", "pairs/echo_loudspeaker.wav", "arrays/circle.wav"],
     "music": ["music/song.ogg"],
@@ -37,9 +48,9 @@ def recording(name, fs):
     return signal.resample_poly(samples[:, 0], fs, rate)
 
 
-def source(kind, fs, rng, role):
+def source(kind, fs, rng, role, seconds=SECONDS):
     """Each role has its own talker and its own third of the song, so that no two are related."""
-    size = SECONDS * fs
+    size = seconds * fs
     if kind == "speech":
         samples = recording(RECORDINGS[kind][role], fs)
     elif kind == "music":
@@ -49,7 +60,7 @@ def source(kind, fs, rng, role):
         samples = sum(np.sin(2 * np.pi * each * np.arange(size) / fs + rng.uniform(0, 7)) for each in pitches)
         samples += 10 ** rng.uniform(-4, -1.5) * rng.normal(size=size)
     elif kind == "beats":  # like an ECG: a spike and a slow wave, about once a second
-        starts = np.cumsum(rng.uniform(0.4, 1) * rng.uniform(0.9, 1.1, 3 * SECONDS)) - 0.3
+        starts = np.cumsum(rng.uniform(0.4, 1) * rng.uniform(0.9, 1.1, 3 * seconds)) - 0.3
         since = np.arange(size) / fs - starts[np.searchsorted(starts, np.arange(size) / fs + 0.1) - 1]
         samples = np.exp(-((since / rng.uniform(0.005, 0.02)) ** 2))
         samples += rng.uniform(-0.4, 0.4) * np.exp(-(((since - rng.uniform(0.15, 0.25)) / 0.04) ** 2))
@@ -99,3 +110,30 @@ def draw(seed):
     echo *= (effect != "unrelated") * 10 ** rng.uniform(-2, 2) / echo.std()  # an SNR of -40 to 40 dB
     scale, other_scale = 10 ** rng.uniform(-6, 6, 2)
     return Case(effect, kinds, fs, scale * wanted, scale * echo, other_scale * reference, delay)
+
+
+def mains(fs, size, rng):
+    """Two pickups of one supply, whose frequency wanders. Each has its own mix of up to seven harmonics."""
+    time, pitch = np.arange(size) / fs, rng.choice([50, 60])
+    phase = 2 * np.pi * pitch * time + rng.uniform(0, 0.5) * np.sin(0.4 * time + rng.uniform(0, 7))
+    orders = np.arange(1, min(rng.integers(1, 8), 0.45 * fs // pitch) + 1)
+    return [
+        sum(rng.uniform(0.3, 1) / k * np.sin(k * phase + rng.uniform(0, 7)) for k in orders) for _ in range(2)
+    ]
+
+
+def draw_steady(seed):
+    """Noise that never stops, at an SNR of -20 to 20 dB."""
+    rng, (kind, under, rates) = np.random.default_rng(seed), STEADY_USES[seed % len(STEADY_USES)]
+    fs = int(rng.choice(rates))
+    wanted, delay = source(under, fs, rng, 0, STEADY_SECONDS), round(fs * rng.uniform(0, 0.01))
+    if kind == "hum":
+        noise, reference = mains(fs, len(wanted), rng)
+        reference += 10 ** rng.uniform(-4, -2) * rng.normal(size=len(wanted))
+    else:
+        reference = source("tones", fs, rng, 1, STEADY_SECONDS)
+        if kind == "fan":
+            reference += rng.uniform(1, 3) * source("noise", fs, rng, 1, STEADY_SECONDS)
+        noise = heard(reference, fs, delay, rng)
+    noise *= 10 ** rng.uniform(-1, 1) / noise.std()
+    return Case("still", (under, kind), fs, wanted, noise, reference, delay * (kind != "hum"))

@@ -1,6 +1,7 @@
 """How well `StreamingCanceller` does with no setting given. It needs ANTIPHASE_DATA.
 
-Run `python benchmarks/streaming_quality.py [devices] [drawn [FIRST_SEED [COUNT]]]`. Figures are dB, but STOI.
+Run `python benchmarks/streaming_quality.py [devices] [steady] [drawn [FIRST_SEED [COUNT]]]`. Figures are dB,
+but STOI.
 """
 
 import csv
@@ -12,7 +13,7 @@ import numpy as np
 import soundfile
 from pystoi import stoi
 from scipy import signal
-from streaming_cases import DATA, draw
+from streaming_cases import DATA, STEADY_USES, draw, draw_steady
 from tables import heading, row
 
 import antiphase as ap
@@ -69,6 +70,26 @@ def devices():
         row(name, f"{np.mean(erles):.1f}", f"{np.mean(sdrs):.1f}", f"{np.mean(stois):.2f}", *each)
 
 
+def steady(first=80_000, count=160):
+    removed = defaultdict(list)
+    for seed in range(first, first + count):
+        case = draw_steady(seed)
+        output, _ = streamed(case.wanted + case.echo, case.reference, case.fs)
+        late = slice(len(output) // 2, -case.fs // 50)
+        use = STEADY_USES[seed % len(STEADY_USES)]
+        removed[use].append(-change_db((output - case.wanted)[late], case.echo[late]))
+    heading("noise", "under", "rates, Hz", "cases", "median removed over the last half, dB", "least")
+    for (kind, under, rates), values in removed.items():
+        row(
+            kind,
+            under,
+            ", ".join(map(str, rates)),
+            len(values),
+            f"{np.median(values):.1f}",
+            f"{min(values):.1f}",
+        )
+
+
 def drawn(first=10_000, count=400):
     removed, gains, unrelated = defaultdict(list), [], []
     for seed in range(first, first + count):
@@ -96,8 +117,10 @@ def drawn(first=10_000, count=400):
 
 
 if __name__ == "__main__":
-    words = sys.argv[1:] or ["devices", "drawn"]
+    words = sys.argv[1:] or ["devices", "steady", "drawn"]
     if "devices" in words:
         devices()
+    if "steady" in words:
+        steady()
     if "drawn" in words:
         drawn(*map(int, words[words.index("drawn") + 1 :]))

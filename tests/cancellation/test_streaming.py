@@ -130,6 +130,25 @@ def test_without_a_frame_notes_in_common_are_spared_and_hum_is_not():
     assert snr(output[4000:-2], WANTED[4000:7998]) > 15
 
 
+def heartbeats(period, size):
+    since = np.arange(size) / FS % period - 0.1
+    beats = np.exp(-((since / 0.01) ** 2)) + 0.3 * np.exp(-(((since - 0.2) / 0.04) ** 2))
+    return (beats - beats.mean()) / beats.std() + 0.005 * noise(size, round(100 * period))
+
+
+@pytest.mark.parametrize(("level", "others"), [(1.4, 0), (0.3, 1)])
+def test_hum_under_a_heartbeat_is_removed(level, others):
+    wanted, phase = heartbeats(0.7, 2 * N), 2 * np.pi * 50 / FS * np.arange(2 * N)
+    hum, late = level * (np.sin(phase + 1) + 0.2 * np.sin(3 * phase + 2)), slice(N, -200)
+    references = np.c_[noise(2 * N, 3)[:, None][:, :others], np.sin(phase) + 0.3 * np.sin(3 * phase)]
+    assert decibels(hum[late], (stream(wanted + hum, references) - wanted)[late]) > 22
+
+
+def test_the_baselines_of_two_heartbeats_are_no_line():
+    wanted = heartbeats(0.83, 4 * N)
+    assert snr(stream(wanted, heartbeats(0.61, 4 * N))[:-200], wanted[:-200]) > 50
+
+
 def test_offsets_stay_and_types_are_kept():
     primary, reference = (1900 + 40 * heard(SOURCE)).astype(np.int16), (2048 + 40 * SOURCE).astype(np.int16)
     assert np.abs(stream(primary, reference)[LATE] - 1899.5).mean() < 2

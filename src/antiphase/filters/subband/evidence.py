@@ -9,7 +9,8 @@ The ceiling is a lower confidence bound on the gain, from a regression of the pr
 gain. Moments count by the reference's power over the primary's, so a pause in the wanted signal refutes a false
 claim. Only what the primary's own past cannot predict is used (Granger's test), since two notes of one pitch
 agree without either causing the other. Two kinds of echo leave no such evidence, and lift the ceiling instead:
-a steady tone, once it has been predicted for longer than a note lasts, and a first loud sound in both signals.
+a steady tone, once it has been predicted for longer than a note lasts or has kept its phase (see `lines.py`),
+and a first loud sound in both signals.
 """
 
 import math
@@ -78,6 +79,7 @@ class Evidence(NamedTuple):
     error_sum: Samples
     streak: Samples  # frames on end for which the primary has been predicted
     proven: Samples  # the gain at which it last was for long enough
+    line_gain: Samples  # and that at which it last was locked to a line
     allowed: Samples
 
 
@@ -172,6 +174,7 @@ def allow(evidence: Evidence, now: Subbands, onset: float) -> None:
         # A real device is partly nonlinear, so the regression finds far less than its gain. The less of the
         # primary is left, the less there is to harm, and the more is allowed for that.
         left = maximum(ramp(left), zero + (_PREDICTED if verdict.present else 1.0))
+        proven = maximum(proven, load(evidence.line_gain, k))
         ceiling = maximum(ratio(slack * bound * bound, left * left), _HEADROOM * proven)
         store(evidence.allowed, k, ramp(maximum(ratio(ceiling, claimed), lifted * (1.0 * verdict.present))))
 

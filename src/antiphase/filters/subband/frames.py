@@ -15,6 +15,7 @@ from antiphase.filters.subband.echo import Shrinkage, Suppressor, estimate_echo,
 from antiphase.filters.subband.evidence import Evidence, allow, collect, new_evidence
 from antiphase.filters.subband.filterbank import TAPS_A_FRAME, Filterbank, analyse, filterbank, synthesise
 from antiphase.filters.subband.kalman import NEW_LAGS, Kalman, correct, new_kalman, predict, push
+from antiphase.filters.subband.lines import STRIDE, Lines, new_lines, prove_lines
 from antiphase.filters.subband.per_bin import Subbands, per_bin
 from antiphase.filters.subband.pooling import Pool, apply, innovate, new_pool, weigh
 from antiphase.filters.subband.prior import SubbandPrior, bound_path, new_prior
@@ -34,6 +35,7 @@ class Estimator(NamedTuple):
     prior: SubbandPrior
     pool: Pool
     evidence: Evidence
+    lines: Lines
     shrinkage: Shrinkage
     suppressor: Suppressor
 
@@ -91,6 +93,8 @@ def _frame(state: SubbandState) -> bool:
     if heard:
         analyse(state.bank, flat(now.primary), view(state.signals, frame // 2, frame), 1 / state.units[0])
         innovate(pool, now)
+        if evidence.verdict.frames % STRIDE == STRIDE - 1:
+            prove_lines(parts.lines, evidence, kalman, now)
         bound_path(parts.prior, kalman, now)
         weigh(pool, now, parts.prior.loudness.novelty)
         apply(pool, now)
@@ -135,6 +139,7 @@ def new_estimator(taps: int, bank: Filterbank, channels: int) -> Estimator:
         new_prior(channels, count),
         new_pool(frame, count),
         new_evidence(count),
+        new_lines(channels, count),
         per_bin(Shrinkage, count),
         per_bin(Suppressor, count),
     )
