@@ -126,7 +126,13 @@ def _changing(problem: Problem, best: FixedFit, change: int, depth: int) -> Esti
             )
             noise, held_out = np.r_[early.noise, late.noise], np.r_[early.held_out, late.held_out]
             # The folds of a part hold too little to match a tracker, so there the final fits stand in.
-            glides = followed and not beats(section, section.less(noise), followed, 0)
+            # A tracker that leaves less power, but is far less likely, has eaten the wanted signal.
+            split = section.less(noise)
+            glides = (
+                followed
+                and not beats(section, split, followed, 0)
+                and nats(section, split) < nats(section, followed) + 2 * best.weights.size + _MARKED * best.nats
+            )
             if not glides and beats(
                 section, section.less(held_out), best.left if helps(best) else section.untouched
             ):

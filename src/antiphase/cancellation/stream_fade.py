@@ -29,7 +29,7 @@ _PLAIN = 0.5  # no note is predicted this well for long
 _STEADY = 0.06  # the mean deviation of the estimate's power from its mean, over their sum
 
 
-class Levels(Scalars):
+class FadeLevels(Scalars):
     before: float  # over a moment, the power of the primary,
     after: float  # and of that less the whole estimate
     new_before: float  # the same of what the predictor leaves,
@@ -44,7 +44,7 @@ class Levels(Scalars):
 
 
 class Fade(NamedTuple):
-    levels: Levels
+    levels: FadeLevels
     past: Samples  # of the primary and the estimate, the newest last
     predictor: Samples
     quick: float  # the reciprocals of the two memories
@@ -105,7 +105,7 @@ class FadedFilter:
     def __init__(self, filter: Filter, fs: float, channels: int) -> None:
         quick, slow = (1 / max(seconds * fs, samples) for seconds, samples in (_MOMENT, _MEMORY))
         self._filter, self._channels = filter, channels
-        levels = Levels(deviation=5 * _STEADY)
+        levels = FadeLevels(deviation=5 * _STEADY)
         self._fade = StatePointer(Fade(levels, zeros((2, _ORDER)), zeros(_ORDER), quick, slow))
 
     @property

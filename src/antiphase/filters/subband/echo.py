@@ -7,7 +7,7 @@ from antiphase.compiled.elementwise import maximum, minimum, minus, scaled, sqrt
 from antiphase.compiled.fft import bins, plus, put, squared
 from antiphase.compiled.simd import lane_count, load, splat, store, total
 from antiphase.compiled.tables import routine
-from antiphase.filters.subband.evidence import CLAIM_MEMORY, Evidence, Verdict
+from antiphase.filters.subband.evidence import CLAIM_MEMORY, Evidence, Presence
 from antiphase.filters.subband.per_bin import TINY, Subbands, add, along, around, ramp, ratio
 
 # Memories are for one frame.
@@ -74,7 +74,7 @@ class Suppressor(NamedTuple):
 
 
 @routine
-def suppress(state: Suppressor, now: Subbands, verdict: Verdict) -> None:
+def suppress(state: Suppressor, now: Subbands, verdict: Presence) -> None:
     """Add to the echo the share of the output that is to go.
 
     That is most needed before the weights are any good, so a new loud reference is presumed to be heard.

@@ -53,7 +53,7 @@ _PREDICTED = 0.2  # of the primary's power is left, at most
 _HEADROOM = 4.0  # times a proven gain
 
 
-class Verdict(Scalars):
+class Presence(Scalars):
     frames: int
     freshness: float  # from 1 down to 0
     score: float  # the CUSUM,
@@ -61,7 +61,7 @@ class Verdict(Scalars):
 
 
 class Evidence(NamedTuple):
-    verdict: Verdict
+    verdict: Presence
     past: Samples  # for each earlier frame: the primary, the estimate and the predictor's weight
     new_power: Samples  # of what the predictor leaves of the primary,
     usual_power: Samples  # and its mean
@@ -180,4 +180,4 @@ def allow(evidence: Evidence, now: Subbands, onset: float) -> None:
 
 
 def new_evidence(count: int) -> Evidence:
-    return per_bin(Evidence, count, verdict=Verdict(), past=zeros((3 * _ORDER, 2 * count), np.float32))
+    return per_bin(Evidence, count, verdict=Presence(), past=zeros((3 * _ORDER, 2 * count), np.float32))

@@ -15,7 +15,7 @@ from antiphase.filters.subband.echo import Shrinkage, Suppressor, estimate_echo,
 from antiphase.filters.subband.evidence import Evidence, allow, collect, new_evidence
 from antiphase.filters.subband.filterbank import TAPS_A_FRAME, Filterbank, analyse, filterbank, synthesise
 from antiphase.filters.subband.kalman import NEW_LAGS, Kalman, correct, new_kalman, predict, push
-from antiphase.filters.subband.lines import STRIDE, Lines, new_lines, prove_lines
+from antiphase.filters.subband.lines import STRIDE, LockedLines, new_lines, prove_lines
 from antiphase.filters.subband.per_bin import Subbands, per_bin
 from antiphase.filters.subband.pooling import Pool, apply, innovate, new_pool, weigh
 from antiphase.filters.subband.prior import SubbandPrior, bound_path, new_prior
@@ -35,7 +35,7 @@ class Estimator(NamedTuple):
     prior: SubbandPrior
     pool: Pool
     evidence: Evidence
-    lines: Lines
+    lines: LockedLines
     shrinkage: Shrinkage
     suppressor: Suppressor
 

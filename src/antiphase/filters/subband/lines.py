@@ -1,4 +1,4 @@
-"""Lines of the reference, such as mains hum, that the primary is phase-locked to.
+"""LockedLines of the reference, such as mains hum, that the primary is phase-locked to.
 
 A line is predictable from the primary's own past, so Granger's test gives it no credit. Its evidence is that it
 lasts. Notes and heartbeats come and go, and a line keeps its level and its phase for many seconds::
@@ -31,7 +31,7 @@ _LOCKED = 0.2  # a perfect lock takes 1.8 s to reach this, and noise gives about
 _SHARPNESS = 100.0  # of each threshold
 
 
-class Lines(NamedTuple):
+class LockedLines(NamedTuple):
     phasors: Samples  # means for each channel and bin: the one whose size is the lock,
     sizes: Samples  # that of |x|,
     powers: Samples  # and that of |x|^2
@@ -41,7 +41,7 @@ class Lines(NamedTuple):
 
 
 @routine
-def prove_lines(lines: Lines, evidence: Evidence, kalman: Kalman, now: Subbands) -> None:
+def prove_lines(lines: LockedLines, evidence: Evidence, kalman: Kalman, now: Subbands) -> None:
     """Where a line is locked and the estimate helps, record the gain at which it helps.
 
     A harmonic mean is hardly raised by the frames in which the filter follows a loud wanted signal.
@@ -71,6 +71,6 @@ def prove_lines(lines: Lines, evidence: Evidence, kalman: Kalman, now: Subbands)
         store(evidence.line_gain, k, (1 - sure) * load(evidence.line_gain, k) + sure * gain)
 
 
-def new_lines(channels: int, count: int) -> Lines:
+def new_lines(channels: int, count: int) -> LockedLines:
     tables = {name: zeros((channels, 2 * count), np.float32) for name in ("phasors", "sizes", "powers")}
-    return per_bin(Lines, count, **tables)
+    return per_bin(LockedLines, count, **tables)
