@@ -73,6 +73,11 @@ def test_a_tone_as_the_reference_removes_that_tone_alone(wanted):
     assert snr(result.cleaned, wanted) > 25 and abs(result.delay) < 57
 
 
+@pytest.mark.parametrize("phase", [0.3, 2, 4])
+def test_one_pure_tone_beside_another_goes_at_any_phase(phase):
+    assert snr(cleaned(tone(N, 20) + tone(N, 57, phase), tone(N, 57)), tone(N, 20)) > 25
+
+
 def test_a_weak_tone_of_few_cycles_goes_although_it_predicts_itself():
     assert snr(cleaned(tone(3000, 20) + 0.3 * tone(3000, 57, 1), tone(3000, 57)), tone(3000, 20)) > 25
 
