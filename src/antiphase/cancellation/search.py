@@ -146,7 +146,7 @@ def fixed_path(problem: Problem, best: FixedFit) -> FixedFit | None:
         tonal = not problem.leaky and is_tonal(problem.references.rows)
         if tonal and _power(best.left) < _FAR_LESS * least and _is_evident(best):
             still = replace(best.model.alignment, drift=0.0, steps=())  # a tone fits many alignments
-            rivals = best, best.refit(replace(best.model, alignment=still, weighted=False))
+            rivals = best, best.refit(replace(problem.model(best.section, still), weighted=False))
             return min(rivals, key=lambda fit: _power(fit.left)).final
         return None if _power(best.section.untouched) < _FAR_LESS * _power(short.left) else short
     if problem.leaky and not problem.is_explained(best.left.noise, beside=short.left.noise):
