@@ -10,7 +10,7 @@ from scipy.ndimage import convolve1d, uniform_filter1d
 from scipy.special import softmax
 
 from antiphase.cancellation.fixed import FixedFit, lagged
-from antiphase.cancellation.model_selection import CLEARLY, beats
+from antiphase.cancellation.model_selection import CLEARLY, beats, nats
 from antiphase.cancellation.section import Folds, Residual, Section, with_skirts
 from antiphase.cancellation.window import strongest
 from antiphase.checks import Samples
@@ -153,7 +153,8 @@ def tracked(fixed: FixedFit, tonal: bool) -> Residual | None:
         )
     followed = mixed(section, [steady.noise, *candidates, 0 * steady.noise])
     modest = np.var(followed.noise - steady.noise) < 2 * steady.noise.var()
-    plausible = modest and (not tonal or _is_broad(followed, steady))
+    likelier = nats(section, followed) > fixed.nats  # as the mix holds the fixed estimate, it must add to it
+    plausible = modest and likelier and (not tonal or _is_broad(followed, steady))
     return followed if plausible and beats(section, followed, steady) else None
 
 
