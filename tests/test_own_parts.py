@@ -7,6 +7,7 @@ import pytest
 from textbook import filters as textbook
 
 import antiphase as ap
+from antiphase.extend import descend, inline
 
 
 @pytest.fixture
@@ -32,6 +33,35 @@ def test_own_parts_follow_their_equations(example):
 def test_own_parts_work_in_all_three_wirings(example):
     cancellation, control, beam = importlib.import_module("three_wirings").wirings(example).values()
     assert cancellation < -40 and control < -40 and beam < -1
+
+
+@inline
+def clipped(error, bound=0.5):
+    return min(max(error, -bound), bound)
+
+
+class Clips(NamedTuple):
+    weights: Any
+
+    def adapt(self, sample):
+        descend(self.weights, self.move(error=clipped(sample.error)), sample.regressor)
+
+    def move(self, error, step=0.1):
+        return step * error**3
+
+
+def filter_with(rule):
+    class Own(ap.Filter):
+        def rule(self, layout):
+            return rule(layout.zeros())
+
+    return Own(3)
+
+
+def test_own_functions_and_methods_take_keywords_and_defaults():
+    subject = filter_with(Clips)
+    subject.process([4.0], [1.0])
+    assert subject.weights.tolist() == [0.1 * 0.5**3, 0, 0]
 
 
 class Allocates(NamedTuple):
@@ -73,10 +103,6 @@ class TakesTwo(NamedTuple):
     ],
 )
 def test_a_mistake_gets_one_sentence_of_explanation(rule, words):
-    class Mistaken(ap.Filter):
-        def rule(self, layout):
-            return rule(layout.zeros())
-
     with pytest.raises(ValueError, match=words) as refusal:
-        Mistaken(3).process(np.ones(9), np.ones(9))
+        filter_with(rule).process(np.ones(9), np.ones(9))
     assert "\n" not in str(refusal.value)

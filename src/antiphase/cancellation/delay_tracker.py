@@ -10,11 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from antiphase.checks import Samples
-from antiphase.compiled.elementwise import divide, plus_conjugate_times, scaled, sqrt
-from antiphase.compiled.fft import Transform, bins, put, squared
-from antiphase.compiled.simd import element, lane_count, splat
+from antiphase.compiled.bins import bins, put, squared
+from antiphase.compiled.elementwise import sqrt
+from antiphase.compiled.fft import Transform
+from antiphase.compiled.jit import routine
+from antiphase.compiled.simd import conj, element, lane_count
 from antiphase.compiled.state import Scalars, aligned, zeros
-from antiphase.compiled.tables import flat, line, routine, slide
+from antiphase.compiled.tables import line, slide
 from antiphase.compiled.vectors import energy
 from antiphase.filters.subband.filterbank import single_transform
 
@@ -55,7 +57,7 @@ class DelayTracker(NamedTuple):
 @routine
 def _phases(tracker: DelayTracker, spectrum: Samples, row: int) -> float:
     """Transform one signal's frame to bins of magnitude 1, and move the frame on. Return 0 for silence."""
-    frame, window, scratch = line(tracker.frames, row), flat(tracker.window), flat(tracker.scratch)
+    frame, window, scratch = line(tracker.frames, row), tracker.window, tracker.scratch
     level = math.sqrt(energy(frame))
     gain = 1 / level if level else 0.0
     for n in range(frame.size):
@@ -63,7 +65,7 @@ def _phases(tracker: DelayTracker, spectrum: Samples, row: int) -> float:
     tracker.fft.forward(spectrum, scratch)
     for k in range(0, frame.size // 2, lane_count(spectrum)):
         value = bins(spectrum, k)
-        put(spectrum, k, scaled(divide(splat(spectrum, 1), sqrt(squared(value) + _LEAKAGE)), value))
+        put(spectrum, k, 1 / sqrt(squared(value) + _LEAKAGE) * value)
     slide(frame, frame.size // 2)
     return 1.0 if level else 0.0
 
@@ -71,7 +73,7 @@ def _phases(tracker: DelayTracker, spectrum: Samples, row: int) -> float:
 @routine
 def track(tracker: DelayTracker) -> None:
     """Take in one hop."""
-    channels, count, primary = tracker.frames.shape[0] - 1, tracker.chance.size, flat(tracker.primary)
+    channels, count, primary = tracker.frames.shape[0] - 1, tracker.chance.size, tracker.primary
     tracker.found.hops += 1
     newest, heard = -tracker.found.hops * channels % count, _phases(tracker, primary, 0)
     for channel in range(channels):
@@ -83,8 +85,7 @@ def track(tracker: DelayTracker) -> None:
         if heard * tracker.sounding[place]:
             cross, reference = line(tracker.cross, index), line(tracker.references, place)
             for k in range(0, primary.size // 2, lane_count(primary)):
-                old = scaled(_MEMORY, bins(cross, k))
-                put(cross, k, plus_conjugate_times(old, bins(reference, k), bins(primary, k)))
+                put(cross, k, _MEMORY * bins(cross, k) + conj(bins(reference, k)) * bins(primary, k))
             tracker.chance[index] = _MEMORY**2 * tracker.chance[index] + 1
     if tracker.found.hops % HOPS_A_SEARCH == 0:
         _search(tracker)
@@ -93,7 +94,7 @@ def track(tracker: DelayTracker) -> None:
 @routine
 def _peak(tracker: DelayTracker, index: int) -> tuple[float, int]:
     """The height of one partition's correlation in standard deviations, and the delay at which it has it."""
-    correlation, size, peak, place = flat(tracker.scratch), tracker.scratch.size, 0.0, 0
+    correlation, size, peak, place = tracker.scratch, tracker.scratch.size, 0.0, 0
     tracker.fft.inverse(correlation, line(tracker.cross, index))
     for lag in range(-size // 4, size // 4):
         value = abs(element(correlation, lag & (size - 1)))
@@ -105,7 +106,7 @@ def _peak(tracker: DelayTracker, index: int) -> tuple[float, int]:
 
 @routine
 def _search(tracker: DelayTracker) -> None:
-    found, peaks, channels = tracker.found, flat(tracker.peaks), tracker.frames.shape[0] - 1
+    found, peaks, channels = tracker.found, tracker.peaks, tracker.frames.shape[0] - 1
     if found.known and found.hops % (_FULL_SEARCH * HOPS_A_SEARCH):
         peak, lag = _peak(tracker, found.partition)
         if peak > max(_HELD * peaks[found.partition], _SIGNIFICANT):

@@ -5,10 +5,11 @@ from typing import NamedTuple
 from antiphase.cancellation.delay_tracker import HOPS_A_SEARCH, DelayTracker, delay_tracker, track
 from antiphase.checks import Samples
 from antiphase.compiled.fft import power_of_two_above
+from antiphase.compiled.jit import routine
 from antiphase.compiled.loop import Loop
 from antiphase.compiled.simd import element, view
 from antiphase.compiled.state import Scalars, zeros
-from antiphase.compiled.tables import ending, line, routine, scatter
+from antiphase.compiled.tables import ending, line, scatter
 from antiphase.compiled.vectors import energy
 
 REFUSED = -1

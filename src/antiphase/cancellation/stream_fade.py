@@ -14,7 +14,7 @@ from antiphase.compiled.jit import inline
 from antiphase.compiled.loop import Loop
 from antiphase.compiled.state import Scalars, zeros
 from antiphase.compiled.state_pointer import StatePointer
-from antiphase.compiled.tables import flat, line
+from antiphase.compiled.tables import line
 from antiphase.compiled.vectors import descend, dot, energy
 from antiphase.filters.base import Filter
 
@@ -63,7 +63,7 @@ def _ramp(value: float) -> float:
 
 @Loop
 def _fade(state: Fade, primary: Samples, estimate: Samples) -> None:
-    now, quick, slow, predictor = state.levels, state.quick, state.slow, flat(state.predictor)
+    now, quick, slow, predictor = state.levels, state.quick, state.slow, state.predictor
     primaries, estimates = line(state.past, 0), line(state.past, 1)
     for n in range(estimate.size):
         heard, echo = primary[n], estimate[n]

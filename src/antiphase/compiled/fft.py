@@ -9,23 +9,22 @@ convolution, where only products matter, and it spares all the passes that sort 
 - the mean power of the bins is the signal's energy.
 """
 
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 
 from antiphase.checks import Samples
-from antiphase.compiled.jit import inline
-from antiphase.compiled.simd import Register, element, lane_count, load, primitive, store, view
+from antiphase.compiled.bins import Bins, bins, put
+from antiphase.compiled.jit import inline, routine
+from antiphase.compiled.simd import conj, lane_count, load, primitive, view
 from antiphase.compiled.state import aligned, zeros
-from antiphase.compiled.tables import flat, keep_apart, line, routine, scale
+from antiphase.compiled.tables import keep_apart, line, scale
 
 _WIDEST = 8  # float64 numbers in a register
 _SHORTEST = 8 * _WIDEST  # a pair of stages reads four registers of bins
-
-Bins: TypeAlias = tuple[Register, Register]
-"""One register of bins, as their real and imaginary parts."""
 
 
 def power_of_two_above(least: int) -> int:
@@ -78,12 +77,15 @@ def spectra(plan: Transform, signals: Samples) -> Samples:
 def _rearranging(zips: bool) -> Any:
     @primitive
     def rearrange(typing: Any, first: Any, second: Any) -> Any:
-        order = np.arange(2 * first.count).reshape((2, -1) if zips else (-1, 2)).T.reshape(2, -1)
-        masks = [ir.Constant(ir.VectorType(ir.IntType(32), first.count), half) for half in order.tolist()]
+        count = first.part.count
+        order = np.arange(2 * count).reshape((2, -1) if zips else (-1, 2)).T.reshape(2, -1)
+        masks = [ir.Constant(ir.VectorType(ir.IntType(32), count), half) for half in order.tolist()]
 
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            halves = [builder.shuffle_vector(*args, mask) for mask in masks]
-            return context.make_tuple(builder, signature.return_type, halves)
+            parts = [[builder.extract_value(each, part) for each in args] for part in (0, 1)]
+            halves = ([builder.shuffle_vector(*part, mask) for part in parts] for mask in masks)
+            results = [cgutils.make_anonymous_struct(builder, half) for half in halves]
+            return context.make_tuple(builder, signature.return_type, results)
 
         return types.UniTuple(first, 2)(first, second), emit
 
@@ -95,58 +97,17 @@ _unzipped = _rearranging(zips=False)
 
 
 @inline
-def bins(spectrum: Samples, at: int) -> Bins:
-    return load(spectrum, at), load(spectrum, at + (spectrum.size >> 1))
-
-
-@inline
-def put(spectrum: Samples, at: int, value: Bins) -> None:
-    store(spectrum, at, value[0])
-    store(spectrum, at + (spectrum.size >> 1), value[1])
-
-
-@inline
-def times(left: Bins, right: Bins) -> Bins:
-    return left[0] * right[0] - left[1] * right[1], left[0] * right[1] + left[1] * right[0]
-
-
-@inline
-def conjugate_times(left: Bins, right: Bins) -> Bins:
-    return left[0] * right[0] + left[1] * right[1], left[0] * right[1] - left[1] * right[0]
-
-
-@inline
-def plus(value: Bins, factor: Register | float, other: Bins) -> Bins:
-    """`value + factor * other`, for a real factor."""
-    return value[0] + factor * other[0], value[1] + factor * other[1]
-
-
-@inline
-def squared(value: Bins) -> Register:
-    return value[0] * value[0] + value[1] * value[1]
-
-
-@inline
-def bin_power(spectrum: Samples, at: int) -> float:
-    """The squared magnitude of one bin."""
-    return element(spectrum, at) ** 2 + element(spectrum, at + (spectrum.size >> 1)) ** 2  # type: ignore[no-any-return]
-
-
-@inline
 def _split(root: Bins, low: Bins, high: Bins) -> tuple[Bins, Bins]:
     """`low + root * high` and `low - root * high`, interleaved over two registers."""
-    turned = times(root, high)
-    real = _zipped(low[0] + turned[0], low[0] - turned[0])
-    imaginary = _zipped(low[1] + turned[1], low[1] - turned[1])
-    return (real[0], imaginary[0]), (real[1], imaginary[1])
+    turned = root * high
+    return _zipped(low + turned, low - turned)  # type: ignore[no-any-return]
 
 
 @inline
 def _join(root: Bins, first: Bins, second: Bins) -> tuple[Bins, Bins]:
     """Twice what `_split` started from."""
-    real, imaginary = _unzipped(first[0], second[0]), _unzipped(first[1], second[1])
-    high = conjugate_times(root, (real[0] - real[1], imaginary[0] - imaginary[1]))
-    return (real[0] + real[1], imaginary[0] + imaginary[1]), high
+    even, odd = _unzipped(first, second)
+    return even + odd, conj(root) * (even - odd)
 
 
 @inline
@@ -164,7 +125,7 @@ def _forward(plan: Transform, spectrum: Samples, signal: Samples) -> None:
     Stages go in pairs, which halves the traffic to memory.
     """
     keep_apart()
-    size, lanes, roots = plan.spare.size, lane_count(spectrum), flat(plan.roots)
+    size, lanes, roots = plan.spare.size, lane_count(spectrum), plan.roots
     source, quarter = view(signal, 0, size), size >> 3
     for stage in range(-(plan.stages & 1), plan.stages, 2):
         target = view(spectrum if (plan.stages - stage) & 2 else plan.spare, 0, size)
@@ -188,7 +149,7 @@ def _forward(plan: Transform, spectrum: Samples, signal: Samples) -> None:
 @routine
 def _inverse(plan: Transform, signal: Samples, spectrum: Samples) -> None:
     keep_apart()
-    size, lanes, roots = plan.spare.size, lane_count(signal), flat(plan.roots)
+    size, lanes, roots = plan.spare.size, lane_count(signal), plan.roots
     source, quarter = view(spectrum, 0, size), size >> 3
     for stage in range(plan.stages - 2, -2, -2):
         target = view(plan.spare if (stage + 1) & 2 else signal, 0, size)
@@ -214,21 +175,18 @@ def _inverse(plan: Transform, signal: Samples, spectrum: Samples) -> None:
 def add_product(target: Samples, factor: float, left: Samples, right: Samples) -> None:
     """`target += factor * left * right`, which is a convolution."""
     for at in range(0, target.size >> 1, lane_count(target)):
-        old, new = bins(target, at), times(bins(left, at), bins(right, at))
-        put(target, at, plus(old, factor, new))
+        put(target, at, bins(target, at) + factor * (bins(left, at) * bins(right, at)))
 
 
 @routine
 def add_correlation(target: Samples, factor: float, left: Samples, right: Samples) -> None:
     """`target += factor * conj(left) * right`: at lag k, the sum of `left[n - k] * right[n]`."""
     for at in range(0, target.size >> 1, lane_count(target)):
-        old, new = bins(target, at), conjugate_times(bins(left, at), bins(right, at))
-        put(target, at, plus(old, factor, new))
+        put(target, at, bins(target, at) + factor * (conj(bins(left, at)) * bins(right, at)))
 
 
 @routine
 def scale_bins(spectrum: Samples, factors: Samples) -> None:
     """Multiply each bin by its own real factor."""
     for at in range(0, spectrum.size >> 1, lane_count(spectrum)):
-        old, factor = bins(spectrum, at), load(factors, at)
-        put(spectrum, at, (factor * old[0], factor * old[1]))
+        put(spectrum, at, load(factors, at) * bins(spectrum, at))

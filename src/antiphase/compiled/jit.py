@@ -7,14 +7,15 @@ registration, and a user's class is as fast as ours.
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
+import numba
 from numba import types
-from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_getattr
-from numba.extending import lower_builtin, register_jitable
+from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_getattr, infer_global
+from numba.extending import lower_builtin
 
 from antiphase.checks import Samples
-from antiphase.compiled.compact import CompactCompiler
+from antiphase.compiled.pipeline import CompactCompiler, Compiler
 from antiphase.compiled.state_pointer import PartPointer
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -33,14 +34,14 @@ _fallbacks: dict[str, Callable[..., Any]] = {}
 
 def inline(function: F) -> F:
     """Make a function callable from compiled code, at no cost for the call. It cannot allocate."""
-    # Numba returns an array only with counting on. For a `view`, which owns nothing, it is optimised away.
-    counts = function.__annotations__.get("return") == Samples
-    return cast(
-        F,
-        register_jitable(**OPTIONS | {"_nrt": counts, "forceinline": True, "pipeline_class": CompactCompiler})(
-            function
-        ),
-    )
+    infer_global(function, types.Function(_template(function, inlined=True)))
+    return function
+
+
+def routine(function: F) -> F:
+    """Like `inline`, but the body is not copied into its callers, which keeps compilation short."""
+    infer_global(function, types.Function(_template(function, inlined=False)))
+    return function
 
 
 def optional(method: F) -> F:
@@ -55,7 +56,9 @@ class _Methods(AttributeTemplate):  # type: ignore[misc]
 
     def generic_resolve(self, state: Any, name: str) -> Any:
         method = getattr(state.instance_class, name, _fallbacks.get(name))
-        return types.BoundFunction(_calling(method), state) if inspect.isfunction(method) else None
+        if not inspect.isfunction(method):
+            return None
+        return types.BoundFunction(_template(method, inlined=True), state)
 
 
 @infer_getattr
@@ -68,22 +71,29 @@ class _PointerMembers(_Methods):
 
 
 @functools.cache
-def _calling(method: Callable[..., Any]) -> type:
-    """Teach Numba that `state.method(...)` is `method(state, ...)`."""
-    inline(method)
+def _dispatcher(function: Callable[..., Any], inlined: bool) -> Any:
+    # Numba types a function that returns an array only with counting on, though a `view` owns nothing.
+    counts = function.__annotations__.get("return") == Samples
+    options = OPTIONS | {"_nrt": counts, "forceinline": inlined, "no_cpython_wrapper": True}
+    return numba.njit(function, pipeline_class=CompactCompiler if inlined else Compiler, **options)
+
+
+@functools.cache
+def _template(function: Callable[..., Any], inlined: bool) -> type:
+    """Teach Numba to call a function or a method. Its `overload` would compile one for each kind of caller."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        function = context.typing_context.resolve_value_type(method)
-        resolved = context.typing_context.resolve_function_type(function, signature.args, {})
-        return context.get_function(function, resolved)(builder, args)
+        return context.get_function(types.Dispatcher(_dispatcher(function, inlined)), signature)(builder, args)
 
     class Call(AbstractTemplate):  # type: ignore[misc]
-        key = (emit, method.__name__)
+        key = (emit, function.__qualname__)
+        this = None  # the part, for a method
 
         def generic(self, args: Any, keywords: Any) -> Any:
-            self.context.refresh()
-            function = self.context.resolve_value_type(method)
-            return self.context.resolve_function_type(function, (self.this, *args), keywords).as_method()
+            receiver = () if self.this is None else (self.this,)
+            callee = types.Dispatcher(_dispatcher(function, inlined))
+            signature = callee.get_call_type(self.context, (*receiver, *map(types.unliteral, args)), keywords)
+            return signature.as_method() if receiver else signature
 
     lower_builtin(Call.key, types.VarArg(types.Any))(emit)
     return Call

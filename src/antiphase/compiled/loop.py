@@ -11,9 +11,9 @@ from typing import Any, ClassVar, Generic, ParamSpec, TypeVar, cast
 
 import numba
 
-from antiphase.compiled.compact import CompactCompiler, Compiler
 from antiphase.compiled.jit import OPTIONS
 from antiphase.compiled.mistakes import explained
+from antiphase.compiled.pipeline import CompactCompiler, Compiler
 from antiphase.compiled.source import source_digest
 from antiphase.compiled.state_pointer import StatePointer
 
@@ -69,7 +69,7 @@ class Loop(Generic[P, R]):
 
 
 class CompactLoop(Loop[P, R]):
-    """A `Loop` that compiles much faster, because plain loops in it are neither unrolled nor vectorised."""
+    """A `Loop` that compiles faster, because plain loops in it are not vectorised."""
 
     compiler = CompactCompiler
 

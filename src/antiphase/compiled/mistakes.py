@@ -30,7 +30,7 @@ _CAUSES = {
         "a method returns None where a number is needed. Give it a return statement"
     ),
 }
-_METHOD = re.compile(r"No implementation of function Function\(<function (\w+\.\w+) at")
+_METHOD = re.compile(r"emit at \w+>, '(?:\S*\.)?(\w+\.\w+)'")
 _PLACE = re.compile(r'File "(?![^"]*(?:numba|antiphase)[/\\])([^"]+)", line (\d+)')
 _CALL = re.compile(r">>> (.*)")
 
@@ -45,15 +45,15 @@ def explained() -> Iterator[None]:
 
 
 def _explanation(report: str) -> str:
-    report = report.split("Resolution failure for non-literal")[0]  # the rest repeats it
     methods, places = _METHOD.findall(report), _PLACE.findall(report)
-    where = f" in {methods[-1]}" if methods else ""
+    where = f" in {methods[0]}" if methods else ""
     if places:
         where += " ({}, line {})".format(*places[0])
     return f"a part of the filter does not compile{where}: {_cause(report)}"
 
 
 def _cause(report: str) -> str:
+    report = report.split("Resolution failure for non-literal")[0]  # the rest repeats it
     for pattern, meaning in _CAUSES.items():
         if found := re.search(pattern, report):
             return meaning.format(*found.groups())

@@ -1,10 +1,11 @@
 """SIMD registers as values in compiled code.
 
-`load` gives as many numbers as one register holds, and `+`, `-` and `*` work on all of them at once. Loops
+`load` gives as many numbers as one register holds, and `+`, `-`, `*` and `/` work on all of them at once. Loops
 written with these do not depend on the optimiser's mood, and have no slow scalar tail. A complex array has
 one lane, so the same source serves it too. Indices count elements of a contiguous array, and are not checked.
 """
 
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any, Protocol, TypeAlias, cast
@@ -28,9 +29,11 @@ class Register(Protocol):
     def __add__(self, other: "Register | complex", /) -> "Register": ...
     def __sub__(self, other: "Register | complex", /) -> "Register": ...
     def __mul__(self, other: "Register | complex", /) -> "Register": ...
+    def __truediv__(self, other: "Register | complex", /) -> "Register": ...
     def __radd__(self, other: complex, /) -> "Register": ...
     def __rsub__(self, other: complex, /) -> "Register": ...
     def __rmul__(self, other: complex, /) -> "Register": ...
+    def __rtruediv__(self, other: complex, /) -> "Register": ...
 
 
 class Lanes(types.Type):  # type: ignore[misc]
@@ -76,7 +79,8 @@ def _repeat(builder: Any, number: Any, count: int) -> Any:
     return _shuffle(builder, builder.insert_element(empty, number, _INT32(0)), [0] * count)
 
 
-def _convert(context: Any, builder: Any, value: Any, source: Any, target: Any) -> Any:
+def convert(context: Any, builder: Any, value: Any, source: Any, target: Any) -> Any:
+    """Emit a cast. A number that becomes a register fills every lane."""
     if isinstance(target, Lanes) and source != target:
         return _repeat(builder, context.cast(builder, value, source, target.dtype), target.count)
     return context.cast(builder, value, source, target)
@@ -102,7 +106,7 @@ def lane_count(typing: Any, array: Any) -> Any:
 def splat(typing: Any, array: Any, number: Any) -> Any:
     """A register for this array, with `number` in every lane."""
     lanes = _register_for(array)
-    return lanes(array, number), lambda context, builder, _, args: _convert(
+    return lanes(array, number), lambda context, builder, _, args: convert(
         context, builder, args[1], number, lanes
     )
 
@@ -202,11 +206,9 @@ def last(typing: Any, lanes: Any) -> Any:
     """The number in the last lane."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        return (
-            builder.extract_element(args[0], _INT32(lanes.count - 1)) if isinstance(lanes, Lanes) else args[0]
-        )
+        return builder.extract_element(args[0], _INT32(lanes.count - 1))
 
-    return getattr(lanes, "dtype", lanes)(lanes), emit
+    return lanes.dtype(lanes), emit
 
 
 @primitive
@@ -214,11 +216,25 @@ def rotated(typing: Any, lanes: Any) -> Any:
     """Each number moved up one lane; the last comes round to the first."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        if not isinstance(lanes, Lanes):
-            return args[0]
         return _shuffle(builder, args[0], [lanes.count - 1, *range(lanes.count - 1)])
 
     return lanes(lanes), emit
+
+
+@primitive
+def correlated(typing: Any, lanes: Any, array: Any, index: Any) -> Any:
+    """The sum of `lanes[k] * load(array, index + k)`, written out so that the factors stay in registers."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        terms = []
+        for k in range(lanes.count):
+            address = _address(context, builder, array, args[1], builder.add(args[2], args[2].type(k)), lanes)
+            terms.append(
+                builder.fmul(_shuffle(builder, args[0], [k] * lanes.count), builder.load(address, align=1))
+            )
+        return functools.reduce(builder.fadd, terms)
+
+    return lanes(lanes, array, types.intp), emit
 
 
 @primitive
@@ -226,23 +242,23 @@ def conj(typing: Any, value: Any) -> Any:
     """The complex conjugate, which is free for anything real."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        if not isinstance(value, types.Complex):
+        if not isinstance(args[0].type, ir.LiteralStructType):
             return args[0]
-        number = context.make_complex(builder, value, args[0])
-        number.imag = builder.fneg(number.imag)
-        return number._getvalue()
+        return builder.insert_value(args[0], builder.fneg(builder.extract_value(args[0], 1)), 1)
 
     return value(value), emit
 
 
 def _define_arithmetic(operations: tuple[Callable[..., Any], ...], instruction: str) -> None:
     def result_type(left: Any, right: Any) -> Any:
-        return next((side for side in (left, right) if isinstance(side, Lanes)), None)
+        if isinstance(left, Lanes | types.Number) and isinstance(right, Lanes | types.Number):
+            return next((side for side in (left, right) if isinstance(side, Lanes)), None)
+        return None
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         sides = zip(args, signature.args, strict=True)
         return getattr(builder, instruction)(
-            *(_convert(context, builder, *side, signature.return_type) for side in sides)
+            *(convert(context, builder, *side, signature.return_type) for side in sides)
         )
 
     for operation in operations:
@@ -254,3 +270,4 @@ def _define_arithmetic(operations: tuple[Callable[..., Any], ...], instruction: 
 _define_arithmetic((operator.add, operator.iadd), "fadd")
 _define_arithmetic((operator.sub, operator.isub), "fsub")
 _define_arithmetic((operator.mul, operator.imul), "fmul")
+_define_arithmetic((operator.truediv,), "fdiv")

@@ -1,20 +1,13 @@
 """Rows of two-dimensional arrays, and moves of whole blocks, for work that is done once a block."""
 
-from typing import Any, cast
+from typing import Any
 
 from numba import types
-from numba.extending import register_jitable
 
 from antiphase.checks import Samples
-from antiphase.compiled.compact import Compiler
-from antiphase.compiled.jit import OPTIONS, F, inline
+from antiphase.compiled.jit import inline, routine
 from antiphase.compiled.simd import element, primitive, view
 from antiphase.compiled.vectors import copy
-
-
-def routine(function: F) -> F:
-    """Like `inline`, but the body is not copied into its callers, which keeps compilation short."""
-    return cast(F, register_jitable(**OPTIONS | {"forceinline": False, "pipeline_class": Compiler})(function))
 
 
 @primitive
@@ -42,12 +35,6 @@ def ending(table: Samples, index: int, count: int) -> Samples:
 @inline
 def flat(table: Samples) -> Samples:
     return view(table, 0, table.size)  # type: ignore[no-any-return]
-
-
-@routine
-def erase(vector: Samples) -> None:
-    for n in range(vector.size):
-        vector[n] = 0.0
 
 
 @routine

@@ -1,7 +1,7 @@
 """Operations on contiguous vectors, real or complex, for use inside compiled code."""
 
 from antiphase.checks import Samples
-from antiphase.compiled.jit import inline
+from antiphase.compiled.jit import inline, routine
 from antiphase.compiled.simd import Number, conj, lane_count, load, load_part, splat, store, store_part, total
 
 
@@ -73,12 +73,10 @@ def copy(target: Samples, source: Samples) -> None:
         store_part(target, at, size - at, load_part(source, at, size - at))
 
 
-@inline
-def clear(target: Samples) -> None:
-    lanes, size, at = lane_count(target), target.size, 0
-    while at < size:
-        store_part(target, at, min(lanes, size - at), splat(target, 0))
-        at += lanes
+@routine
+def clear(vector: Samples) -> None:
+    for n in range(vector.size):
+        vector[n] = 0
 
 
 @inline

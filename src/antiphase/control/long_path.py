@@ -6,9 +6,10 @@ import numpy as np
 
 from antiphase.checks import Samples
 from antiphase.compiled.fft import spectra
+from antiphase.compiled.jit import routine
 from antiphase.compiled.simd import element
 from antiphase.compiled.state import Scalars, zeros
-from antiphase.compiled.tables import line, routine, slide
+from antiphase.compiled.tables import line, slide
 from antiphase.control.paths import DirectPaths, direct_paths
 from antiphase.filters.partitions import Partitions, partitions
 

@@ -2,11 +2,10 @@
 
 from typing import NamedTuple
 
-from antiphase.checks import Samples, positive, within
+from antiphase.checks import Samples
 from antiphase.compiled.vectors import clear
-from antiphase.filters.base import Filter
-from antiphase.filters.normalisers import by_energy
-from antiphase.filters.parts import Expansion, Layout, LossLike, Normaliser, Rule, Sample
+from antiphase.filters.gradient import NLMS
+from antiphase.filters.parts import Expansion, Layout, LossLike, Rule, Sample
 from antiphase.filters.projection import Projection, checked_order, projection, regularization_of
 
 
@@ -31,7 +30,7 @@ class Affine(NamedTuple):
         self.history.forget()
 
 
-class APA(Filter):
+class APA(NLMS):
     """Affine projection. For the last `order` regressors as the rows of U, and their primary samples d::
 
         w = (1 - leakage) w + step * U^H (regularization I + U U^H)^-1 diag(q) (d - U w)
@@ -70,18 +69,12 @@ class APA(Filter):
         loss: LossLike | None = None,
         expansion: Expansion | None = None,
     ) -> None:
-        super().__init__(taps, loss=loss, expansion=expansion)
+        super().__init__(taps, step, regularization, leakage=leakage, loss=loss, expansion=expansion)
         self.order = checked_order(order)
-        self.step = positive("step", step, high=2)
-        self.regularization = None if regularization is None else within("regularization", regularization, 0)
-        self.leakage = within("leakage", leakage, 0, 1)
 
     def rule(self, layout: Layout) -> Rule:
         history = projection(layout, self.order, textbook=self.regularization is not None)
         return Affine(layout.zeros(), self.step, 1 - self.leakage, history)
-
-    def normaliser(self, layout: Layout) -> Normaliser:
-        return by_energy(layout, self.regularization)
 
     def cost(self, layout: Layout) -> int:
         count = self.order * layout.rows

@@ -8,6 +8,7 @@ from antiphase.checks import Samples, positive, within
 from antiphase.compiled.jit import inline
 from antiphase.compiled.simd import (
     Register,
+    correlated,
     element,
     lane_count,
     last,
@@ -19,6 +20,7 @@ from antiphase.compiled.simd import (
     store_part,
     view,
 )
+from antiphase.compiled.state import zeros
 from antiphase.compiled.vectors import blend
 from antiphase.filters.base import Filter
 from antiphase.filters.delay_line import DelayLine
@@ -36,7 +38,7 @@ from antiphase.filters.parts import (
 
 _LMS_STEP = 0.1  # of the reference's usual energy: 5% excess error
 _MOST_LANES = 16
-_LONGEST_RUN = 64  # samples over which the products are kept as running sums, and so gather rounding errors
+_LONGEST_RUN = 128  # samples over which the products are kept as running sums, and so gather rounding errors
 _CANCELLATION = 1 / 64  # a running sum that falls this far has lost too many digits to go on with
 
 
@@ -61,7 +63,7 @@ class LookAheadGradient(NamedTuple):
 
     weights: Samples
     step: float
-    first_lane: Samples  # 1, and then zeros
+    moves: Samples  # one for each lane
 
     def adapt(self, sample: Sample) -> None:
         Gradient(self.weights, self.step, 0.0).adapt(sample)
@@ -77,23 +79,25 @@ class LookAheadGradient(NamedTuple):
         weights, taps, lanes = self.weights, self.weights.size, lane_count(self.weights)
         # The last lane is the present, and the first is furthest ahead.
         present, history = delay_line.regressor(0, 0), delay_line.regressor(0, lanes - 1)
-        products = _ahead(present, history)
+        products, moves = _ahead(present, history), view(self.moves, 0, lanes)
         count, most, largest = 0, min(desired.size, _LONGEST_RUN), last(products)
         while count < most and last(products) >= _CANCELLATION * largest:
-            stop, moves = min(count + lanes, most), splat(weights, 0)
-            estimates = _ahead(weights, view(history, -count, 0))
+            lane, stop, furthest = lanes, min(count + lanes, most), view(history, -count, 0)
+            estimates = _ahead(weights, furthest)
+            store(moves, 0, splat(moves, 0))
             while count < stop and last(products) >= _CANCELLATION * largest:
-                energy, estimate = last(products), last(estimates)
-                error = element(desired, count) - estimate
+                energy, target, lane = last(products), element(desired, count), lane - 1
+                error = target - last(estimates)
                 rate = weights.dtype.type(self.step * normaliser.gain(energy) * loss.weight(abs(error), energy))
-                view(errors, count, 1)[0], move = error, rate * error
-                moves = rotated(moves) + move * load(self.first_lane, 0)
-                normaliser.observe(estimate, element(desired, count))
-                estimates = rotated(estimates) + move * rotated(products)
+                view(errors, count, 1)[0], view(moves, lane, 1)[0] = error, rate * error
+                # `error * pull`, written so that the next sample need not wait for this error.
+                pull = rate * rotated(products)
+                estimates = (rotated(estimates) + target * pull) - last(estimates) * pull
                 count, largest = count + 1, max(largest, energy)
                 products += element(present, -count) * load(history, -count)
                 products -= element(present, taps - count) * load(history, taps - count)
-            _apply_moves(weights, moves, view(present, 1 - count, 0))
+            _apply_moves(weights, load(moves, 0), furthest)
+        normaliser.observe_all(view(desired, 0, count), view(errors, 0, count))
         return count
 
 
@@ -117,10 +121,7 @@ def _apply_moves(weights: Samples, moves: Register, newest: Samples) -> None:
     """Lane k of `moves` belongs to the regressor that is k samples older than `newest`."""
     lanes = lane_count(weights)
     for tap in range(0, weights.size, lanes):
-        change, turned = splat(weights, 0), moves
-        for age in range(lanes - 1, -1, -1):
-            change += last(turned) * load(newest, tap + age)
-            turned = rotated(turned)
+        change = correlated(moves, newest, tap)
         if tap + lanes <= weights.size:
             store(weights, tap, load(weights, tap) + change)
         else:
@@ -130,7 +131,7 @@ def _apply_moves(weights: Samples, moves: Register, newest: Samples) -> None:
 def gradient_rule(layout: Layout, step: float, leakage: float) -> Gradient | LookAheadGradient:
     if layout.channels > 1 or layout.dtype.kind == "c" or leakage:
         return Gradient(layout.zeros(), step, leakage)
-    return LookAheadGradient(layout.zeros(), step, np.eye(1, _MOST_LANES, dtype=layout.dtype)[0])
+    return LookAheadGradient(layout.zeros(), step, zeros(_MOST_LANES, layout.dtype))
 
 
 class LMS(Filter):

@@ -157,8 +157,8 @@ class _Quartic(NamedTuple):
         if energy == 0:
             return 0.0
         relative = error / math.sqrt(energy)
-        ratio = relative / self.scale.follow(relative)
-        return 1 / (1 + ratio**4)
+        square = (relative / self.scale.follow(relative)) ** 2
+        return 1 / (1 + square**2)
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from antiphase.checks import Samples
 from antiphase.compiled.simd import Number
 from antiphase.compiled.state import Scalars, rounded_up
-from antiphase.compiled.vectors import power
+from antiphase.compiled.vectors import energy, inner, power
 from antiphase.filters.parts import Layout
 
 _SHORTEST_PERIOD = 64  # samples; a fit cannot be judged on fewer
@@ -73,6 +74,13 @@ class Level(NamedTuple):
         self.held.heard += power(desired)
         self.held.missed += power(desired - estimate)
         self.held.remaining -= 1
+
+    def observe_all(self, desired: Samples, errors: Samples) -> None:
+        heard, missed = energy(desired), energy(errors)
+        self.held.explained += heard - 2 * inner(desired, errors) + missed
+        self.held.heard += heard
+        self.held.missed += missed
+        self.held.remaining -= desired.size
 
     def until_review(self) -> int:
         return self.held.remaining

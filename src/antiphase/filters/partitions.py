@@ -13,7 +13,8 @@ from antiphase.checks import Samples
 from antiphase.compiled.fft import Transform, add_product, power_of_two_above, transform
 from antiphase.compiled.simd import element
 from antiphase.compiled.state import zeros
-from antiphase.compiled.tables import erase, line
+from antiphase.compiled.tables import line
+from antiphase.compiled.vectors import clear
 
 
 class Partitions(NamedTuple):
@@ -46,7 +47,7 @@ class Partitions(NamedTuple):
     def finish(self, output: int) -> None:
         """Turn an output's sum into its tail for the block that begins."""
         self.fft.inverse(line(self.tails, output), line(self.sums, output))
-        erase(line(self.sums, output))
+        clear(line(self.sums, output))
 
     def tail(self, output: int, sample: int) -> float:
         return element(self.tails, (2 * output + 1) * self.block + sample)  # type: ignore[no-any-return]

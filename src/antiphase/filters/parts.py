@@ -67,6 +67,11 @@ class FullNormaliser(Normaliser, Protocol):
         """Take note of one sample."""
 
     @optional
+    def observe_all(self, desired: Samples, errors: Samples) -> None:
+        for n in range(desired.size):
+            self.observe(desired[n] - errors[n], desired[n])
+
+    @optional
     def until_review(self) -> int:
         """How many more samples may be observed before `review` is due."""
         return NEVER

@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
-from antiphase.checks import Samples, positive, within
+from antiphase.checks import Samples, within
 from antiphase.compiled.simd import conj
 from antiphase.compiled.vectors import power
-from antiphase.filters.base import Filter
-from antiphase.filters.normalisers import by_energy, negligible_energy
-from antiphase.filters.parts import Expansion, Layout, LossLike, Normaliser, Rule, Sample
+from antiphase.filters.gradient import NLMS
+from antiphase.filters.normalisers import negligible_energy
+from antiphase.filters.parts import Expansion, Layout, LossLike, Rule, Sample
 from antiphase.filters.projection import regularization_of
 
 _MOST_PROPORTION = 0.999  # at 1, a weight that is zero would never move
@@ -36,7 +36,7 @@ class Proportionate(NamedTuple):
             weights[tap] = self.keep * weights[tap] + move * share * conj(regressor[tap])
 
 
-class PNLMS(Filter):
+class PNLMS(NLMS):
     """Proportionate NLMS, for a path that is mostly zeros, such as an echo after an unknown delay::
 
         g = 1 - proportion + proportion * |w| / mean(|w|)
@@ -73,16 +73,10 @@ class PNLMS(Filter):
         loss: LossLike | None = None,
         expansion: Expansion | None = None,
     ) -> None:
-        super().__init__(taps, loss=loss, expansion=expansion)
-        self.step = positive("step", step, high=2)
-        self.regularization = None if regularization is None else within("regularization", regularization, 0)
+        super().__init__(taps, step, regularization, leakage=leakage, loss=loss, expansion=expansion)
         self.proportion = within("proportion", proportion, 0, _MOST_PROPORTION)
-        self.leakage = within("leakage", leakage, 0, 1)
 
     def rule(self, layout: Layout) -> Rule:
         return Proportionate(
             layout.zeros(), self.step, self.proportion, 1 - self.leakage, negligible_energy(layout)
         )
-
-    def normaliser(self, layout: Layout) -> Normaliser:
-        return by_energy(layout, self.regularization)

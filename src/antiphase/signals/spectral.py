@@ -14,8 +14,8 @@ from antiphase.compiled.loop import CompactLoop, Loop
 from antiphase.compiled.simd import element, view
 from antiphase.compiled.state import zeros
 from antiphase.compiled.state_pointer import StatePointer
-from antiphase.compiled.tables import erase, line
-from antiphase.compiled.vectors import copy
+from antiphase.compiled.tables import line
+from antiphase.compiled.vectors import clear, copy
 
 
 def product(left: Samples, right: Samples) -> Samples:
@@ -196,7 +196,7 @@ def _transform(
     action: int,
 ) -> None:
     signal, bins = line(scratch, 0), order.size
-    erase(signal)
+    clear(signal)
     for row in range(out.shape[0]):
         given, result = line(source, row), line(out, row)
         spectrum = result if action == _SORT else line(scratch, 1)
@@ -223,19 +223,19 @@ def _filter(
 ) -> None:
     (rows, inner, given), (_, columns, taps), size = filters.shape, out.shape, scratch.shape[1]
     signal, total, products = line(scratch, 0), line(scratch, 1), 2 + rows * inner
-    erase(signal)
+    clear(signal)
     for entry in range(rows * inner):
         copy(signal, view(filters, entry * given, given))
         plan.forward(line(scratch, 2 + entry), signal)
     for entry in range(rows * columns):
         row, column = divmod(entry, columns)
-        erase(line(scratch, products + entry))
+        clear(line(scratch, products + entry))
         for k in range(inner):
             factor = view(right, (k * columns + column) * size, size)
             add_product(line(scratch, products + entry), 1.0, line(scratch, 2 + row * inner + k), factor)
     for entry in range(rows * columns):
         row, column = divmod(entry, columns)
-        erase(view(total, 0, size if left.size else 0))
+        clear(view(total, 0, size if left.size else 0))
         for k in range(left.shape[1]):
             factor = view(left, (row * rows + k) * size, size)
             add_product(total, 1.0, factor, line(scratch, products + k * columns + column))

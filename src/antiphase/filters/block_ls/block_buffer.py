@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 from antiphase.checks import Samples
 from antiphase.compiled.fft import Transform
+from antiphase.compiled.jit import routine
 from antiphase.compiled.simd import element, view
 from antiphase.compiled.state import zeros
-from antiphase.compiled.tables import ending, erase, line, routine, scale, slide
-from antiphase.compiled.vectors import blend, copy, descend, energy
+from antiphase.compiled.tables import ending, line, scale, slide
+from antiphase.compiled.vectors import blend, clear, copy, descend, energy
 from antiphase.filters.block_ls.impulses import clip_impulses, crest_factor
 from antiphase.filters.block_ls.memory import Energies
 from antiphase.filters.parts import Layout
@@ -60,14 +61,14 @@ def fade_in(buffer: BlockBuffer, fade: Samples, keep: float, fresh: int) -> None
     """Scale the faded inputs by `keep`, renew the last `fresh` of them, and take the spectra to correlate."""
     fft, length, padded = buffer.fft, buffer.length, line(buffer.scratch, 0)
     added = ending(buffer.scratch, 0, fresh)
-    erase(padded)
+    clear(padded)
     for index in range(buffer.inputs.shape[0]):
         faded = line(buffer.faded, index)
         _age(added, ending(buffer.inputs, index, fresh), fade)
         slide(line(buffer.inputs, index), length)
         slide(faded, length)
         scale(faded, keep)
-        erase(view(faded, 0, faded.size - buffer.taps - length))  # a spike there would only add rounding
+        clear(view(faded, 0, faded.size - buffer.taps - length))  # a spike there would only add rounding
         copy(ending(buffer.faded, index, fresh), added)
         fft.forward(line(buffer.references, index), faded)
         fft.forward(line(buffer.additions, index), padded)

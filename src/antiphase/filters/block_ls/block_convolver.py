@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from antiphase.checks import Samples
+from antiphase.compiled.jit import routine
 from antiphase.compiled.simd import view
 from antiphase.compiled.state import Scalars, zeros
-from antiphase.compiled.tables import erase, flat, gather, line, routine
-from antiphase.compiled.vectors import dot
+from antiphase.compiled.tables import gather, line
+from antiphase.compiled.vectors import clear, dot
 from antiphase.filters.partitions import Partitions, partitions
 from antiphase.filters.parts import Layout
 
@@ -48,18 +49,18 @@ class BlockConvolver(NamedTuple):
 
 @routine
 def _next_block(convolver: BlockConvolver, weights: Samples, regressor: Samples, stream: int) -> None:
-    rest, channels, pair = convolver.rest, convolver.channels, flat(convolver.scratch)
+    rest, channels, pair = convolver.rest, convolver.channels, convolver.scratch
     block, taps, newest = rest.block, regressor.size // channels, convolver.newest[stream]
     for index in range(0 if convolver.spectra.are_current else channels * rest.pieces):
         channel, first = index // rest.pieces, (index % rest.pieces + 1) * block
-        erase(pair)
+        clear(pair)
         gather(view(pair, 0, min(block, taps - first)), view(weights, first * channels + channel, 0), channels)
         rest.fft.forward(line(rest.responses, index), pair)
     ages, newest = (rest.pieces, 0) if newest < 0 else (1, (newest or rest.pieces) - 1)
     for age in range(ages):
         oldest = min((age + 2) * block, taps - 1)  # what is older meets no weight
         missing = (age + 2) * block - oldest
-        erase(view(pair, 0, missing))
+        clear(view(pair, 0, missing))
         for channel in range(channels):
             gather(
                 view(pair, missing, 2 * block - missing),

@@ -5,7 +5,7 @@ they are the ones that teach most.
 """
 
 from antiphase.checks import Samples
-from antiphase.compiled.tables import routine
+from antiphase.compiled.jit import routine
 
 _ORDINARY = 4.0  # times the typical magnitude: about three deviations of Gaussian noise
 _SETTLED = 0.9  # an estimate that falls no further than this in one round is good enough

@@ -7,10 +7,11 @@ import numpy as np
 
 from antiphase.checks import Samples
 from antiphase.compiled.fft import Transform
+from antiphase.compiled.jit import routine
 from antiphase.compiled.simd import view
 from antiphase.compiled.state import Scalars, zeros
-from antiphase.compiled.tables import ending, erase, flat, gather, line, routine, scale, scatter, slide
-from antiphase.compiled.vectors import copy, descend, dot, energy
+from antiphase.compiled.tables import ending, flat, gather, line, scale, scatter, slide
+from antiphase.compiled.vectors import clear, copy, descend, dot, energy
 from antiphase.filters.block_ls.block_buffer import BlockBuffer, block_buffer, fade_in, take_errors
 from antiphase.filters.block_ls.block_convolver import BlockConvolver, block_convolver
 from antiphase.filters.block_ls.memory import Memory
@@ -117,8 +118,8 @@ class BlockSquares(NamedTuple):
 
 @routine
 def _discard(rule: BlockSquares) -> None:
-    erase(flat(rule.responses))
-    erase(flat(rule.momentum))
+    clear(flat(rule.responses))
+    clear(flat(rule.momentum))
     _publish(rule)
 
 
@@ -138,7 +139,7 @@ def _estimate(rule: BlockSquares) -> None:
     buffer.fft.forward_all(buffer.references, buffer.inputs)
     for row in range(buffer.errors.shape[0]):
         rule.equations.convolve(line(buffer.errors, row), buffer.references, row, rule.spectra)
-        erase(view(line(buffer.errors, row), 0, buffer.errors.shape[1] - buffer.length))
+        clear(view(line(buffer.errors, row), 0, buffer.errors.shape[1] - buffer.length))
 
 
 @routine
@@ -169,7 +170,7 @@ def _absorb(rule: BlockSquares) -> None:
     keep, fresh = verdict.keep, buffer.length
     if progress.gap:  # the signal starts anew, after the one in the sums
         fresh, progress.gap = rule.fade.size, False
-        erase(flat(buffer.faded))
+        clear(flat(buffer.faded))
     if verdict.renew or progress.restarted:
         keep, fresh = 0.0, rule.fade.size
         _start_afresh(rule)
@@ -186,7 +187,7 @@ def _absorb(rule: BlockSquares) -> None:
 def _start_afresh(rule: BlockSquares) -> None:
     """What is in the delay line will count as if the weights had fitted it: a prior shaped like the signal."""
     buffer = rule.buffer
-    erase(flat(buffer.errors))
+    clear(flat(buffer.errors))
     if rule.memory.verdict.discard:
         _discard(rule)
         for row in range(buffer.errors.shape[0]):
@@ -197,7 +198,7 @@ def _start_afresh(rule: BlockSquares) -> None:
 def _add_block(rule: BlockSquares) -> None:
     buffer, equations, channels = rule.buffer, rule.equations, rule.equations.channels
     ridge = _LEAST_RIDGE + rule.memory.ridge()
-    erase(flat(rule.gradient))
+    clear(flat(rule.gradient))
     for a in range(channels):
         correlate(equations, line(rule.gradient, a), buffer.references, a, buffer.error_spectra, 0)
         for b in range(channels):

@@ -11,10 +11,11 @@ import numpy as np
 
 from antiphase.checks import Samples
 from antiphase.compiled.fft import Transform, add_correlation, add_product, scale_bins
+from antiphase.compiled.jit import routine
 from antiphase.compiled.simd import element, lane_count, load, store, view
 from antiphase.compiled.state import Scalars, aligned, zeros
-from antiphase.compiled.tables import ending, erase, flat, line, routine
-from antiphase.compiled.vectors import blend, copy, descend, dot
+from antiphase.compiled.tables import ending, flat, line
+from antiphase.compiled.vectors import blend, clear, copy, descend, dot
 
 _SOLVED = 1e-24  # of the first residual's energy: what is left is rounding
 
@@ -47,7 +48,7 @@ class Equations(NamedTuple):
     def convolve(self, signal: Samples, references: Samples, row: int, responses: Samples) -> None:
         """The sum of one row's channels, each through its response. Both are given as spectra."""
         total = line(self.sums, 0)
-        erase(total)
+        clear(total)
         for channel in range(self.channels):
             add_product(total, 1.0, line(references, row * self.channels + channel), line(responses, channel))
         self.fft.inverse(signal, total)
@@ -60,7 +61,7 @@ def correlate(
     """Add to `target` the lags of a channel of `references` with a line of `signals`, summed over the rows."""
     total, lags = line(equations.sums, 0), line(equations.sums, 1)
     rows = references.shape[0] // equations.channels
-    erase(total)
+    clear(total)
     for row in range(rows):
         signal = line(signals, row * (signals.shape[0] // rows) + first)
         add_correlation(total, 1.0, line(references, row * equations.channels + channel), signal)
@@ -72,7 +73,7 @@ def correlate(
 def prepare(equations: Equations, history: Samples) -> None:
     """Get ready to solve, given the signals that `lags` has been brought up to."""
     padded = line(equations.sums, 1)
-    erase(padded)
+    clear(padded)
     for index in range(history.shape[0]):
         copy(ending(equations.sums, 1, equations.taps), ending(history, index, equations.taps))
         equations.fft.forward(line(equations.ends, index), padded)
@@ -89,7 +90,7 @@ def _embed(equations: Equations, spectra: Samples, tapered: bool) -> None:
     for a in range(channels):
         for b in range(channels):
             ahead, behind = line(equations.lags, a * channels + b), line(equations.lags, b * channels + a)
-            erase(both)
+            clear(both)
             for lag in range(equations.taps):
                 both[lag] = ahead[lag] * (equations.taper[lag] if tapered else 1.0)
             negative = view(both, both.size - equations.taps + 1, equations.taps - 1)
@@ -108,13 +109,13 @@ def _invert(matrix: Samples, channels: int, scratch: Samples) -> None:
         diagonal = line(matrix, pivot * channels + pivot)
         for k in range(bins):
             factor[k], diagonal[k] = 1 / diagonal[k], 1.0
-        erase(view(diagonal, bins, bins))
+        clear(view(diagonal, bins, bins))
         for column in range(channels):
             scale_bins(line(matrix, pivot * channels + column), factor)
         for row in range(channels):
             if row != pivot:
                 copy(factor, line(matrix, row * channels + pivot))
-                erase(line(matrix, row * channels + pivot))
+                clear(line(matrix, row * channels + pivot))
                 for column in range(channels):
                     target = line(matrix, row * channels + column)
                     add_product(target, -1.0, factor, line(matrix, pivot * channels + column))
@@ -126,10 +127,10 @@ def _multiply(equations: Equations, matrix: Samples, vector: Samples, rows: int)
     channels, taps, image = equations.channels, equations.taps, equations.image
     total, signal, overrun = line(equations.sums, 0), line(equations.sums, 1), line(equations.sums, 2)
     equations.fft.forward_all(equations.spectra, vector)
-    erase(flat(image))
+    clear(flat(image))
     for row in range(rows):
         equations.convolve(signal, equations.ends, row, equations.spectra)
-        erase(view(signal, taps - 1, signal.size - taps + 1))
+        clear(view(signal, taps - 1, signal.size - taps + 1))
         equations.fft.forward(overrun, signal)
         for a in range(channels):
             add_correlation(line(image, a), -1.0, line(equations.ends, row * channels + a), overrun)
@@ -138,7 +139,7 @@ def _multiply(equations: Equations, matrix: Samples, vector: Samples, rows: int)
         for b in range(channels):
             add_product(total, 1.0, line(matrix, a * channels + b), line(equations.spectra, b))
         equations.fft.inverse(line(image, a), total)
-        erase(ending(image, a, total.size - taps))
+        clear(ending(image, a, total.size - taps))
 
 
 @routine
@@ -168,7 +169,7 @@ def whiten(equations: Equations, vector: Samples, floor: float) -> None:
         equations.fft.forward(spectrum, line(vector, channel))
         scale_bins(spectrum, factors)
         equations.fft.inverse(line(equations.image, channel), spectrum)
-        erase(ending(equations.image, channel, spectrum.size - equations.taps))
+        clear(ending(equations.image, channel, spectrum.size - equations.taps))
 
 
 @routine

@@ -12,9 +12,11 @@ from typing import NamedTuple
 import numpy as np
 
 from antiphase.checks import Samples
-from antiphase.compiled.fft import Transform, bin_power
+from antiphase.compiled.bins import bin_power
+from antiphase.compiled.fft import Transform
+from antiphase.compiled.jit import routine
 from antiphase.compiled.state import Scalars, aligned, zeros
-from antiphase.compiled.tables import flat, routine
+from antiphase.compiled.tables import flat
 from antiphase.compiled.vectors import dot, energy
 
 _BLOCKS_A_TEST = 5
@@ -54,7 +56,7 @@ class Damping(NamedTuple):
 @routine
 def measure_leakage(damping: Damping, fft: Transform, signal: Samples, spectrum: Samples) -> None:
     """Count the bins that vanish under a Hann window. An onset's do too, but not in two tests running."""
-    window, tapered, hann = flat(damping.window), flat(damping.tapered), flat(damping.spectrum)
+    window, tapered, hann = damping.window, damping.tapered, damping.spectrum
     for n in range(window.size):
         tapered[n] = window[n] * signal[n]
     fft.forward(hann, tapered)

@@ -5,9 +5,12 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from antiphase.checks import Samples, positive, whole, within
-from antiphase.compiled.fft import add_correlation, bin_power, power_of_two_above, scale_bins
+from antiphase.compiled.bins import bin_power
+from antiphase.compiled.fft import add_correlation, power_of_two_above, scale_bins
+from antiphase.compiled.jit import routine
 from antiphase.compiled.state import zeros
-from antiphase.compiled.tables import erase, flat, line, routine
+from antiphase.compiled.tables import line
+from antiphase.compiled.vectors import clear
 from antiphase.filters.base import MAX_WEIGHTS, Filter
 from antiphase.filters.frequency.kalman import kalman
 from antiphase.filters.frequency.partitioned import BlockSpectra, partitioned
@@ -53,13 +56,13 @@ class NormalisedStep(NamedTuple):
         _normalise(self, block)
 
     def restart(self) -> None:
-        erase(flat(self.shape))
+        clear(self.shape)
 
 
 @routine
 def _normalise(step_control: NormalisedStep, block: BlockSpectra) -> None:
-    steps, shape = flat(step_control.steps), flat(step_control.shape)
-    erase(steps)
+    steps, shape = step_control.steps, step_control.shape
+    clear(steps)
     for index in range(block.rows * block.pieces):
         reference = line(block.references, index)
         for k in range(block.bins):

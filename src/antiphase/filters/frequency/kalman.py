@@ -8,11 +8,12 @@ import math
 from typing import NamedTuple
 
 from antiphase.checks import Samples
-from antiphase.compiled.fft import bin_power, bins, conjugate_times, plus, put, squared
-from antiphase.compiled.jit import inline
-from antiphase.compiled.simd import lane_count, load, store
+from antiphase.compiled.bins import bin_power, bins, put, squared
+from antiphase.compiled.jit import inline, routine
+from antiphase.compiled.simd import conj, lane_count, load, store
 from antiphase.compiled.state import zeros
-from antiphase.compiled.tables import erase, flat, line, routine
+from antiphase.compiled.tables import flat, line
+from antiphase.compiled.vectors import clear
 from antiphase.filters.frequency.partitioned import BlockSpectra
 
 _NOISE_MEMORY = 0.7  # a block; the wanted signal's spectrum changes from one syllable to the next
@@ -78,7 +79,7 @@ class KalmanControl(NamedTuple):
     def restart(self) -> None:
         prior, cross = self.prior, self.cross
         for table in (self.variances, self.noise, cross.correlation, cross.chance, cross.exposure):
-            erase(flat(table))
+            clear(flat(table))
         for sums in (
             prior.variance,
             prior.heard,
@@ -87,7 +88,7 @@ class KalmanControl(NamedTuple):
             prior.uncertain,
             prior.last_heard,
         ):
-            erase(flat(sums))
+            clear(sums)
 
 
 @routine
@@ -126,14 +127,14 @@ def _follow_prior(
             if dropped:
                 block.drop(piece)
                 for table in (cross.correlation, cross.chance, cross.exposure):
-                    erase(line(table, piece))
+                    clear(line(table, piece))
     return dropped
 
 
 @routine
 def _correct(kalman: KalmanControl, block: BlockSpectra) -> None:
-    misalignment = flat(kalman.misalignment)
-    erase(misalignment)
+    misalignment = kalman.misalignment
+    clear(misalignment)
     for row in range(block.rows):
         for piece in range(block.pieces):
             reference, variances = block.reference(row, piece), line(kalman.variances, piece)
@@ -167,12 +168,12 @@ def _observe(kalman: KalmanControl, block: BlockSpectra, row: int, piece: int) -
     for k in range(0, block.bins, lane_count(moves)):
         reference, variance = bins(references, k), load(variances, k)
         move, so_far = bins(moves, k), bins(correlation, k)
-        product, power = conjugate_times(reference, bins(errors, k)), squared(reference)
+        product, power = conj(reference) * bins(errors, k), squared(reference)
         step = variance * load(precision, k)
-        put(moves, k, plus(move, step, product))
+        put(moves, k, move + step * product)
         left = variance * (1 - kalman.certainty * step * power)
         store(variances, k, left + kalman.wander * squared(bins(response, k)))
-        put(correlation, k, plus(product, keep, so_far))
+        put(correlation, k, product + keep * so_far)
         store(chance, k, keep * keep * load(chance, k) + squared(product) + _TINY**2)
         store(exposure, k, keep * load(exposure, k) + power + _TINY)
 

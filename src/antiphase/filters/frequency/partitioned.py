@@ -9,11 +9,11 @@ from typing import NamedTuple, Protocol
 
 from antiphase.checks import Samples, whole
 from antiphase.compiled.fft import Transform, add_product, transform
-from antiphase.compiled.jit import inline
+from antiphase.compiled.jit import inline, routine
 from antiphase.compiled.simd import Number, view
 from antiphase.compiled.state import Scalars, zeros
-from antiphase.compiled.tables import ending, erase, flat, gather, line, routine, scatter, slide
-from antiphase.compiled.vectors import blend, descend, dot, energy
+from antiphase.compiled.tables import ending, flat, gather, line, scatter, slide
+from antiphase.compiled.vectors import blend, clear, descend, dot, energy
 from antiphase.filters.delay_line import DelayLine
 from antiphase.filters.frequency.damping import Damping, measure_leakage, measure_overshoot, new_damping
 from antiphase.filters.parts import FullLoss, FullNormaliser, Layout, Sample
@@ -138,8 +138,8 @@ class Partitioned(NamedTuple):
 
     def restart(self) -> None:
         for table in (self.pieces, self.errors, self.tails, self.block.responses):
-            erase(flat(table))
-        erase(flat(self.weights))
+            clear(flat(table))
+        clear(self.weights)
         self.block.tally.heard = self.block.tally.explained = 0.0
         self.step_control.restart()
 
@@ -194,7 +194,7 @@ def _take_inputs(rule: Partitioned) -> None:
 def _estimate(rule: Partitioned, out: Samples, row: int, skipped: int) -> None:
     """End `out` with the block's output. The first pieces are `skipped` if their inputs are yet to come."""
     block, total = rule.block, line(rule.block.moves, 0)
-    erase(total)
+    clear(total)
     for piece in range(skipped, block.pieces):
         add_product(total, 1.0, block.reference(row, piece - skipped), line(block.responses, piece))
     rule.fft.inverse(out, total)
@@ -205,10 +205,10 @@ def _learn(rule: Partitioned) -> None:
     block, channels = rule.block, rule.block.channels
     for row in range(block.rows):
         rule.fft.forward(line(block.errors, row), line(rule.errors, row))
-    erase(flat(block.moves))
+    clear(flat(block.moves))
     rule.step_control.correct(block)
     if block.damping.is_due():
-        erase(flat(block.damping.changes))
+        clear(flat(block.damping.changes))
         _add_outputs(rule, -1.0)
     for piece in range(block.pieces):
         first, padded = piece // channels * rule.length, line(rule.pieces, piece)

@@ -4,8 +4,7 @@ import math
 from typing import NamedTuple, cast
 
 from antiphase.checks import Samples
-from antiphase.compiled.elementwise import maximum
-from antiphase.compiled.exponential import exp2
+from antiphase.compiled.elementwise import exp2, maximum
 from antiphase.compiled.simd import element, lane_count, load, load_part, splat, store, store_part, total, view
 from antiphase.compiled.state import Scalars
 from antiphase.filters.delay_line import DelayLine
@@ -23,11 +22,6 @@ class Census(Scalars):
     idle: int
     usual: float  # the mean use at the last census
     tainted: int  # samples until the last outlier has left the regressor
-
-
-class Extent(Scalars):
-    span: int  # of a rule's weights that are in use
-    open_loop: bool
 
 
 class Dictionary(NamedTuple):
@@ -108,15 +102,15 @@ class Dictionary(NamedTuple):
     def _evaluate(self, regressor: Samples, gaussians: Samples) -> bool:
         """Fill in the Gaussians in use, and return whether none exceeds the coherence."""
         centres, entries, lanes = self.centres, self.counts.entries, lane_count(gaussians)
-        least, peak = splat(centres, _LEAST_EXPONENT), splat(centres, self.coherence)
+        peak = splat(centres, self.coherence)
         for at in range(0, entries, 2 * lanes):
             first = second = splat(centres, 0)
             for index in range(self.dimension):
                 value, start = element(regressor, index), index * centres.shape[1] + at
                 near, far = load(centres, start) - value, load(centres, start + lanes) - value
                 first, second = first + near * near, second + far * far
-            first = exp2(maximum(self.sharpness * first, least))
-            second = exp2(maximum(self.sharpness * second, least))
+            first = exp2(maximum(self.sharpness * first, _LEAST_EXPONENT))
+            second = exp2(maximum(self.sharpness * second, _LEAST_EXPONENT))
             peak = maximum(peak, maximum(first, second))
             if at + 2 * lanes <= entries:
                 store(gaussians, at, self.gaussian_gain * first)
@@ -124,7 +118,7 @@ class Dictionary(NamedTuple):
             else:
                 store_part(gaussians, at, entries - at, self.gaussian_gain * first)
                 store_part(gaussians, at + lanes, entries - at - lanes, self.gaussian_gain * second)
-        return total(maximum(peak - self.coherence, splat(centres, 0))) <= 0  # type: ignore[no-any-return]
+        return total(maximum(peak - self.coherence, 0)) <= 0  # type: ignore[no-any-return]
 
     def _count_use(self, gaussians: Samples, novel: bool) -> None:
         counts, use = self.counts, self.use

@@ -4,17 +4,22 @@ from typing import NamedTuple
 
 from antiphase.checks import Samples, positive, within
 from antiphase.compiled.simd import Number, element, view
-from antiphase.compiled.state import zeros
+from antiphase.compiled.state import Scalars, zeros
 from antiphase.compiled.vectors import clear, copy, descend, dot, energy
 from antiphase.filters.delay_line import DelayLine
 from antiphase.filters.kernel.base import KernelFilter
-from antiphase.filters.kernel.dictionary import Dictionary, Extent, dictionary_of
+from antiphase.filters.kernel.dictionary import Dictionary, dictionary_of
 from antiphase.filters.normalisers import by_energy
 from antiphase.filters.parts import FullLoss, FullNormaliser, Layout, LossLike, Normaliser, Rule, Sample
 from antiphase.filters.projection import Projection, checked_order, projection, regularization_of
 
 _LEAST_REGULARIZATION = 0.01  # of one Gaussian's peak energy, for regressors that are far from every centre
 _CANCELLATION = 1e-4  # a sum of outer products that falls this far has lost too many digits
+
+
+class Extent(Scalars):
+    span: int  # of the weights that are in use
+    open_loop: bool
 
 
 class KernelGradient(NamedTuple):

@@ -3,13 +3,12 @@
 from typing import NamedTuple
 
 from antiphase.checks import Samples, whole
-from antiphase.compiled.fields import replaced
 from antiphase.compiled.simd import Number, view
 from antiphase.compiled.vectors import descend, dot
 from antiphase.filters.delay_line import DelayLine
 from antiphase.filters.input_scale import ScaleMode
 from antiphase.filters.kernel.base import KernelFilter
-from antiphase.filters.kernel.dictionary import Dictionary, Extent, dictionary_of
+from antiphase.filters.kernel.dictionary import Dictionary, dictionary_of
 from antiphase.filters.normalisers import Unscaled, level
 from antiphase.filters.parts import Layout, LossLike, Normaliser, Rule, Sample
 from antiphase.filters.rls.covariance import Covariance
@@ -20,63 +19,41 @@ _HEADROOM = 0.3  # far below that of RLS: the outer Gaussians are seldom excited
 _CERTAINTY = 1e9  # how much surer than its own variance a leaving weight is said to be zero
 
 
-class _Narrowed(NamedTuple):
-    """A delay line whose regressors end with the last feature in use."""
-
-    delay_line: DelayLine
-    samples: Samples
-    channels: int
-    span: int
-
-    def regressor(self, row: int, ahead: int) -> Samples:
-        return view(self.delay_line.regressor(row, ahead), 0, self.span)  # type: ignore[no-any-return]
-
-    def known(self) -> int:
-        return self.delay_line.known()
-
-
 class KernelLeastSquares(NamedTuple):
     """RLS on as many features as are in use."""
 
     weights: Samples
-    whole: LeastSquares
+    inner: LeastSquares
     channels: int  # features for one loudspeaker
-    extent: Extent
     scale: ScaleMode
 
     def predict(self, regressor: Samples) -> Number:
-        return dot(self.weights, view(regressor, 0, min(self.extent.span, regressor.size)))
+        return dot(self.weights, view(regressor, 0, min(self.inner.covariance.progress.size, regressor.size)))
 
     def foresee(self, delay_line: DelayLine, row: int) -> None:
-        span = self.extent.span
-        replaced(self.whole.covariance, "size", span).aim(
-            _Narrowed(delay_line, delay_line.samples, delay_line.channels, span), row
-        )
+        self.inner.foresee(delay_line, row)
 
     def adapt(self, sample: Sample) -> None:
-        rule, span = self.whole, self.extent.span
-        rule = replaced(rule, "covariance", replaced(rule.covariance, "size", span))
-        rule = replaced(rule, "weights", view(self.weights, 0, span))
-        rule.adapt(replaced(sample, "regressor", view(sample.regressor, 0, span)))
+        self.inner.adapt(sample)
         if self.scale.jumped:  # the features mean something else, and forgetting that would take many memories
             self.scale.jumped = False
             self.restart()
 
     def restart(self) -> None:
-        self.whole.restart()
+        self.inner.restart()
 
     def admit(self, dictionary: Dictionary, entry: int) -> None:
-        feature = dictionary.offset() + entry
-        self.extent.span = max(self.extent.span, self.weights.size - self.channels + feature + 1)
-        covariance = replaced(self.whole.covariance, "size", self.extent.span)
+        feature, covariance = dictionary.offset() + entry, self.inner.covariance
+        progress = covariance.progress
+        progress.size = max(progress.size, self.weights.size - self.channels + feature + 1)
         for index in range(feature, self.weights.size, self.channels):
             if entry < dictionary.counts.entries:
                 self._hand_over(covariance, index)
-            for other in range(covariance.size):
+            for other in range(progress.size):
                 covariance.matrix[index, other] = covariance.matrix[other, index] = 0.0
-            for update in range(covariance.progress.deferred):
+            for update in range(progress.deferred):
                 covariance.updates[update, index] = 0.0
-            covariance.matrix[index, index] = self.whole.initial_variance / covariance.progress.scale
+            covariance.matrix[index, index] = self.inner.initial_variance / progress.scale
             self.weights[index] = 0.0
 
     def _hand_over(self, covariance: Covariance, index: int) -> None:
@@ -85,7 +62,7 @@ class KernelLeastSquares(NamedTuple):
         variance, progress = covariance.direction[index], covariance.progress
         if variance > 0:
             gain = covariance.absorb(_CERTAINTY / (variance * progress.scale), variance)
-            descend(self.weights, -gain * self.weights[index], view(covariance.direction, 0, covariance.size))
+            descend(self.weights, -gain * self.weights[index], view(covariance.direction, 0, progress.size))
             used = progress.used
             covariance.close_block()  # the block has no room for this update, but must end when it was due to
             progress.used = used
@@ -137,8 +114,8 @@ class KRLS(KernelFilter):
 
     def rule(self, layout: Layout) -> Rule:
         rule = least_squares(layout, self.forgetting, self.initial_covariance, _INITIAL_VARIANCE, _HEADROOM)
-        dictionary, extent = dictionary_of(layout), Extent(span=layout.size - self.budget)
-        return KernelLeastSquares(rule.weights, rule, dictionary.channels, extent, dictionary.input_scale.mode)
+        dictionary, rule.covariance.progress.size = dictionary_of(layout), layout.size - self.budget
+        return KernelLeastSquares(rule.weights, rule, dictionary.channels, dictionary.input_scale.mode)
 
     def normaliser(self, layout: Layout) -> Normaliser:
         return level(layout, share=1.0) if self.initial_covariance is None else Unscaled()

@@ -20,6 +20,7 @@ from antiphase.compiled.hermitian import (
 )
 from antiphase.compiled.simd import element, view
 from antiphase.compiled.state import Scalars, rounded_up, zeros
+from antiphase.compiled.tables import flat
 from antiphase.compiled.vectors import blend, clear, copy, descend
 from antiphase.filters.delay_line import DelayLine
 from antiphase.filters.parts import Layout
@@ -29,7 +30,8 @@ _WORTH_A_PANEL = 4  # fewer regressors are cheaper one by one
 _RESCALE_AT = 16.0  # rounding errors grow with the scale, so it is folded in before they matter
 
 
-class _Deferral(Scalars):
+class _Progress(Scalars):
+    size: int  # the weights in use, which may grow
     scale: float
     deferred: int  # updates not yet in the matrix
     used: int  # regressors in this block so far
@@ -48,30 +50,30 @@ class Covariance(NamedTuple):
     products: Samples
     scratch: Samples
     direction: Samples
-    size: int
-    progress: _Deferral
+    progress: _Progress
 
     def aim(self, delay_line: DelayLine, row: int) -> None:
         """Set `direction` for this row's regressor."""
-        progress, regressor, rows = self.progress, delay_line.regressor(row, 0), delay_line.samples.shape[0]
+        progress, rows = self.progress, delay_line.samples.shape[0]
+        regressor = view(delay_line.regressor(row, 0), 0, progress.size)
         if progress.used >= progress.foreseen:
             known = min(PANEL - progress.used, delay_line.known() * rows - row)
             if known >= _WORTH_A_PANEL:
                 self._foresee(delay_line, row, known)
         if progress.used < progress.foreseen:
-            column, direction = view(self.products, PANEL - 1 - progress.used, 0), view(self.direction, 0, 0)
-            for index in range(0, self.size, 2):  # the padding takes an odd one
+            column, direction = view(self.products, PANEL - 1 - progress.used, 0), self.direction
+            for index in range(0, progress.size, 2):  # the padding takes an odd one
                 direction[index] = element(column, index * PANEL)
                 direction[index + 1] = element(column, (index + 1) * PANEL)
         else:
             copy(self.scratch, regressor)
-            multiply_vector(self.direction, self.matrix, self.scratch, self.size)
+            multiply_vector(self.direction, self.matrix, self.scratch, progress.size)
         progress.used += 1
         subtract_projections(self.direction, self.updates, progress.deferred, regressor)
 
     def aim_at(self, index: int) -> None:
         """Set `direction` for a regressor that is 1 at this index and 0 elsewhere."""
-        read_column(self.direction, self.matrix, index, self.size)
+        read_column(self.direction, self.matrix, index, self.progress.size)
         for update in range(self.progress.deferred):
             descend(self.direction, -self.updates[update, index], self._update(update))
 
@@ -80,7 +82,7 @@ class Covariance(NamedTuple):
         progress = self.progress
         information *= progress.scale
         gain = information / (1 + information * max(spread, 0.0))
-        blend(self._update(progress.deferred), 0.0, math.sqrt(gain), view(self.direction, 0, self.size))
+        blend(self._update(progress.deferred), 0.0, math.sqrt(gain), view(self.direction, 0, progress.size))
         progress.deferred += 1
         return gain
 
@@ -93,40 +95,38 @@ class Covariance(NamedTuple):
 
     def close_block(self) -> None:
         progress = self.progress
-        subtract_outer(self.matrix, self.updates, progress.deferred, self.size)
+        subtract_outer(self.matrix, self.updates, progress.deferred, progress.size)
         progress.deferred = progress.used = progress.foreseen = 0
         if progress.scale > _RESCALE_AT:
-            rescale(self.matrix, progress.scale, self.size)
+            rescale(self.matrix, progress.scale, progress.size)
             progress.scale = 1.0
 
     def restart(self, variance: float) -> None:
-        clear(view(self.matrix, 0, self.matrix.size))
-        clear(view(self.updates, 0, self.updates.size))
-        for index in range(self.size):
+        clear(flat(self.matrix))
+        clear(flat(self.updates))
+        for index in range(self.progress.size):
             self.matrix[index, index] = variance
         progress = self.progress
         progress.scale, progress.deferred, progress.used, progress.foreseen = 1.0, 0, 0, 0
 
     def _foresee(self, delay_line: DelayLine, row: int, count: int) -> None:
         """The panel's columns run backward in time, like the delay line."""
-        progress, ahead = self.progress, 0
-        if (
-            delay_line.channels * delay_line.samples.shape[0] == 1
-        ):  # each row of the panel is then a stretch of the delay line
+        progress, rows, ahead = self.progress, delay_line.samples.shape[0], 0
+        if delay_line.channels * rows == 1:  # each row of the panel is then a stretch of the delay line
             furthest = delay_line.regressor(0, PANEL - 1 - progress.used)
-            for index in range(self.size):
+            for index in range(progress.size):
                 copy(view(self.regressors, index * PANEL, PANEL), view(furthest, index, PANEL))
         else:
             for slot in range(progress.used, progress.used + count):
                 regressor = delay_line.regressor(row, ahead)
-                for index in range(self.size):
+                for index in range(progress.size):
                     self.regressors[index, PANEL - 1 - slot] = element(regressor, index)
-                row, ahead = (row + 1, ahead) if row + 1 < delay_line.samples.shape[0] else (0, ahead + 1)
-        multiply_panel(self.products, self.matrix, self.regressors, self.size)
+                row, ahead = (row + 1, ahead) if row + 1 < rows else (0, ahead + 1)
+        multiply_panel(self.products, self.matrix, self.regressors, progress.size)
         progress.foreseen = progress.used + count
 
     def _update(self, number: int) -> Samples:
-        return view(self.updates, number * self.updates.shape[1], self.size)  # type: ignore[no-any-return]
+        return view(self.updates, number * self.updates.shape[1], self.progress.size)  # type: ignore[no-any-return]
 
 
 def covariance(layout: Layout, variance: float) -> Covariance:
@@ -140,6 +140,5 @@ def covariance(layout: Layout, variance: float) -> Covariance:
         products=zeros((padded, PANEL), dtype),
         scratch=zeros(padded, dtype),
         direction=zeros(padded, dtype),
-        size=size,
-        progress=_Deferral(scale=1.0),
+        progress=_Progress(size=size, scale=1.0),
     )

@@ -51,20 +51,21 @@ class LeastSquares(NamedTuple):
         self.covariance.aim(delay_line, row)
 
     def adapt(self, sample: Sample) -> None:
-        covariance, memory = self.covariance, self.memory
+        covariance, memory, size = self.covariance, self.memory, self.covariance.progress.size
         if self.textbook:
             memory.idle = 0.0 if sample.energy > 0 else memory.idle + memory.loss_rate
             information, activity = sample.weight * sample.height, 1.0 * (memory.idle < _LONGEST_IDLE)
         else:
-            information = sample.weight * sample.gain * covariance.size
+            information = sample.weight * sample.gain * size
             activity = min(1.0, sample.energy * sample.gain / _ACTIVE)
         if sample.row == 0 and not memory.paused:
             forgetting = 1 - memory.loss_rate * activity
             covariance.progress.scale /= forgetting
             memory.excitation *= forgetting
-        memory.excitation += information * sample.energy / covariance.size
-        gain = covariance.absorb(information, inner(covariance.direction, sample.regressor))
-        descend(self.weights, gain * sample.error, view(covariance.direction, 0, self.weights.size))
+        memory.excitation += information * sample.energy / size
+        direction = view(covariance.direction, 0, size)
+        gain = covariance.absorb(information, inner(sample.regressor, direction))
+        descend(self.weights, gain * sample.error, direction)
         if covariance.is_block_complete():
             self._close_block()
 
@@ -83,7 +84,7 @@ class LeastSquares(NamedTuple):
         usual = _CONDITION / memory.peak_excitation if memory.peak_excitation > 0 else 0.0
         ceiling = self.headroom * max(self.initial_variance, usual)
         excessive = 0
-        for index in range(covariance.size):
+        for index in range(covariance.progress.size):
             if covariance.variance(index) > ceiling:
                 excessive += 1
                 if excessive <= PSEUDO_MEASUREMENTS:

@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 from antiphase.checks import Samples
-from antiphase.compiled.elementwise import maximum, minimum, minus, scaled, sqrt
-from antiphase.compiled.fft import bins, plus, put, squared
+from antiphase.compiled.bins import bins, put, squared
+from antiphase.compiled.elementwise import maximum, minimum, sqrt
+from antiphase.compiled.jit import routine
 from antiphase.compiled.simd import lane_count, load, splat, store, total
-from antiphase.compiled.tables import routine
 from antiphase.filters.subband.evidence import CLAIM_MEMORY, Evidence, Presence
 from antiphase.filters.subband.per_bin import TINY, Subbands, add, along, around, ramp, ratio
 
@@ -54,10 +54,10 @@ def estimate_echo(sums: Shrinkage, now: Subbands, evidence: Evidence, corrects: 
         plain = allowed * ramp(coherence * (1 / _COHERENT) - squared(bins(now.colour, k)))
         shrunk = 1 - ratio(add(sums.variance, k, CLAIM_MEMORY, s), load(evidence.estimate_power, k))
         step = ratio(1.0 * corrects * plain * s, maximum(r, s + _LEAST_NOISE * r))
-        estimate = scaled(maximum(plain, minimum(allowed, shrunk)), bins(now.estimate, k))
-        estimate = plus(estimate, step, bins(now.white_error, k))
+        estimate = maximum(plain, minimum(allowed, shrunk)) * bins(now.estimate, k)
+        estimate += step * bins(now.white_error, k)
         most = _LOUDER * maximum(load(now.primary_power, k), squared(primary))
-        put(now.echo, k, scaled(ramp(ratio(most, squared(minus(primary, estimate)))), estimate))
+        put(now.echo, k, ramp(ratio(most, squared(primary - estimate))) * estimate)
 
 
 class Suppressor(NamedTuple):
@@ -79,18 +79,18 @@ def suppress(state: Suppressor, now: Subbands, verdict: Presence) -> None:
 
     That is most needed before the weights are any good, so a new loud reference is presumed to be heard.
     """
-    echo, one, lanes = now.echo, splat(now.echo, 1), lane_count(now.echo)
+    echo, lanes = now.echo, lane_count(now.echo)
     explained = whole = splat(echo, 0)
     for k in range(0, now.size, lanes):
         ringing = maximum(_RINGING * load(state.echo_power, k), squared(bins(echo, k)) + TINY)
-        left = squared(minus(bins(now.primary, k), bins(echo, k)))
+        left = squared(bins(now.primary, k) - bins(echo, k))
         output, leak = add(state.output_power, k, _MOMENT, (1 - _MOMENT) * left), load(state.leak, k)
         leaked = leak * ringing
         move = ratio(_LEAK_STEPS[0] * output - _LEAK_STEPS[1] * leaked, output + leaked)
         move *= ratio(ringing, ringing + _LEAST_NOISE * output)  # with no echo there is nothing to learn
         residual = _OVERESTIMATES[0] * load(now.misalignment, k) + _OVERESTIMATES[1] * leaked
         store(state.echo_power, k, ringing)
-        store(state.leak, k, minimum(maximum(leak + leak * move, _LEAST_LEAK * one), one))
+        store(state.leak, k, minimum(maximum(leak + leak * move, _LEAST_LEAK), 1))
         store(state.residual, k, residual)
         explained, whole = explained + minimum(residual, output), whole + output
     passed = min((1 - total(explained) / total(whole)) / _MOSTLY, 1.0)
@@ -98,4 +98,4 @@ def suppress(state: Suppressor, now: Subbands, verdict: Presence) -> None:
     for k in range(0, now.size, lanes):
         output = load(state.output_power, k)
         gain = passed * ratio(output, output + load(state.residual, k))
-        put(echo, k, plus(bins(echo, k), trust * (1 - gain), minus(bins(now.primary, k), bins(echo, k))))
+        put(echo, k, bins(echo, k) + trust * (1 - gain) * (bins(now.primary, k) - bins(echo, k)))

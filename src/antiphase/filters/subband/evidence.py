@@ -19,12 +19,12 @@ from typing import NamedTuple
 import numpy as np
 
 from antiphase.checks import Samples
-from antiphase.compiled.elementwise import maximum, minus, minus_times, plus_conjugate_times, scaled, sqrt
-from antiphase.compiled.fft import Bins, bins, put, squared
-from antiphase.compiled.jit import inline
-from antiphase.compiled.simd import Register, lane_count, load, splat, store, total
+from antiphase.compiled.bins import Bins, bins, put, squared
+from antiphase.compiled.elementwise import maximum, sqrt
+from antiphase.compiled.jit import inline, routine
+from antiphase.compiled.simd import Register, conj, lane_count, load, splat, store, total
 from antiphase.compiled.state import Scalars, zeros
-from antiphase.compiled.tables import line, routine
+from antiphase.compiled.tables import line
 from antiphase.filters.subband.per_bin import TINY, Subbands, add, along, around, cosine, per_bin, ramp, ratio
 from antiphase.filters.subband.prior import Loudness
 
@@ -89,14 +89,14 @@ def _unpredictable(past: Samples, k: int, primary: Bins, estimate: Bins) -> tupl
     new, echo, power = primary, estimate, splat(past, 0)
     for row in range(0, 3 * _ORDER, 3):
         earlier, weight = bins(line(past, row), k), bins(line(past, row + 2), k)
-        new, echo = minus_times(new, weight, earlier), minus_times(echo, weight, bins(line(past, row + 1), k))
+        new, echo = new - weight * earlier, echo - weight * bins(line(past, row + 1), k)
         power += squared(earlier)
-    step, mean = scaled(ratio(splat(past, _STEP), power + squared(new)), new), power + squared(primary)
+    step, mean = ratio(_STEP, power + squared(new)) * new, power + squared(primary)
     for row in range(0, 3 * _ORDER, 3):
         earlier, earlier_estimate = bins(line(past, row), k), bins(line(past, row + 1), k)
         put(line(past, row), k, primary)
         put(line(past, row + 1), k, estimate)
-        put(line(past, row + 2), k, plus_conjugate_times(bins(line(past, row + 2), k), earlier, step))
+        put(line(past, row + 2), k, bins(line(past, row + 2), k) + conj(earlier) * step)
         primary, estimate = earlier, earlier_estimate
     return new, echo, mean * (1 / (_ORDER + 1))
 
@@ -109,7 +109,7 @@ def collect(evidence: Evidence, now: Subbands, loudness: Loudness, oversampling:
     verdict.freshness = min(max(verdict.freshness - 1 / _FRESH_FRAMES, loudness.novelty / _CLEAR), 1.0)
     rate = max(1 / verdict.frames, _RATE)
     keep = _MOMENT if verdict.score > _PRESENT else 1 - _RATE * loudness.activity
-    agreement = chance = rises = zero = splat(now.noise, 0)
+    agreement = chance = rises = splat(now.noise, 0)
     for k in range(0, now.size, lane_count(now.noise)):
         new, echo, whole = _unpredictable(evidence.past, k, bins(now.primary, k), bins(now.estimate, k))
         power, played = (
@@ -121,8 +121,8 @@ def collect(evidence: Evidence, now: Subbands, loudness: Loudness, oversampling:
             add(evidence.estimate_power, k, CLAIM_MEMORY, squared(bins(now.white_estimate, k))),
             add(evidence.reference_power, k, CLAIM_MEMORY, played),
         )
-        unit = scaled(ratio(zero + 1, sqrt(claimed)), echo)
-        precision = ratio(zero + 1, power + _ROBUSTNESS * load(evidence.fitted, k) * squared(unit))
+        unit = ratio(1.0, sqrt(claimed)) * echo
+        precision = ratio(1.0, power + _ROBUSTNESS * load(evidence.fitted, k) * squared(unit))
         term = precision * along(new, unit)
         add(evidence.cross, k + 1, keep, weight * term)
         add(evidence.variance, k + 1, keep * keep, oversampling * weight * term * term)
@@ -135,7 +135,7 @@ def collect(evidence: Evidence, now: Subbands, loudness: Loudness, oversampling:
             _RISES[0] * ratio(add(evidence.usual_power, k, 1 - rate, rate * power), power),
             _RISES[1] * ratio(add(evidence.usual_reference, k, 1 - rate, rate * played), played),
         )
-        rise = maximum(1 - usual, zero)
+        rise = maximum(1 - usual, 0)
         store(evidence.rise, k, rise)
         chance, rises = chance + share, rises + rise
     onset: float = verdict.freshness * total(rises) / now.size
@@ -148,17 +148,17 @@ def collect(evidence: Evidence, now: Subbands, loudness: Loudness, oversampling:
 @routine
 def allow(evidence: Evidence, now: Subbands, onset: float) -> None:
     """Fill in the share of each bin's estimate that may be subtracted."""
-    verdict, zero, broad = evidence.verdict, splat(now.noise, 0), ramp(splat(now.noise, onset / _BROAD - 1))
+    verdict, broad = evidence.verdict, ramp(splat(now.noise, onset / _BROAD - 1))
     deviations, slack = _TRUSTING if verdict.present else _DOUBTFUL
     deviations *= 1 - _LENIENCE * verdict.freshness * verdict.present
     for k in range(0, now.size, lane_count(now.noise)):
-        cross, scale = maximum(around(evidence.cross, k), zero), ratio(zero + 1, around(evidence.exposure, k))
-        bound = scale * maximum(cross - deviations * sqrt(around(evidence.variance, k)), zero)
+        cross, scale = maximum(around(evidence.cross, k), 0), ratio(1.0, around(evidence.exposure, k))
+        bound = scale * maximum(cross - deviations * sqrt(around(evidence.variance, k)), 0)
         store(evidence.fitted, k, (scale * cross) * (scale * cross))
 
         primary, claimed, proven = bins(now.primary, k), load(evidence.claimed, k), load(evidence.proven, k)
         left = ratio(
-            add(evidence.error_sum, k, _PROOF_MEMORY, squared(minus(primary, bins(now.estimate, k)))),
+            add(evidence.error_sum, k, _PROOF_MEMORY, squared(primary - bins(now.estimate, k))),
             add(evidence.primary_sum, k, _PROOF_MEMORY, squared(primary)),
         )
         streak = ramp(_PROOF_FRAMES * (_PREDICTED - left)) * (load(evidence.streak, k) + 1)
@@ -173,7 +173,7 @@ def allow(evidence: Evidence, now: Subbands, onset: float) -> None:
         store(evidence.onset, k, lifted)
         # A real device is partly nonlinear, so the regression finds far less than its gain. The less of the
         # primary is left, the less there is to harm, and the more is allowed for that.
-        left = maximum(ramp(left), zero + (_PREDICTED if verdict.present else 1.0))
+        left = maximum(ramp(left), _PREDICTED if verdict.present else 1.0)
         proven = maximum(proven, load(evidence.line_gain, k))
         ceiling = maximum(ratio(slack * bound * bound, left * left), _HEADROOM * proven)
         store(evidence.allowed, k, ramp(maximum(ratio(ceiling, claimed), lifted * (1.0 * verdict.present))))

@@ -6,9 +6,11 @@ import numpy as np
 
 from antiphase.checks import Samples
 from antiphase.compiled.fft import Transform, add_correlation, add_product, spectra, transform
+from antiphase.compiled.jit import routine
 from antiphase.compiled.simd import REGISTER_BYTES, element, view
 from antiphase.compiled.state import aligned, zeros
-from antiphase.compiled.tables import erase, flat, line, routine, slide
+from antiphase.compiled.tables import flat, line, slide
+from antiphase.compiled.vectors import clear
 
 TAPS_A_FRAME = 4  # the reference is analysed this often, so that its subbands are sampled without aliasing
 _KAISER = 6.0  # the window whose main lobe just fits that rate
@@ -33,14 +35,14 @@ class Filterbank(NamedTuple):
 
 @routine
 def analyse(bank: Filterbank, spectrum: Samples, frame: Samples, gain: float) -> None:
-    window, signal, partial = flat(bank.analysis), flat(bank.signal), flat(bank.partial)
-    places, signs, phases = flat(bank.places), flat(bank.signs), bank.scrambled.shape[0]
-    erase(flat(bank.scrambled))
+    window, signal, partial = bank.analysis, bank.signal, bank.partial
+    places, signs, phases = bank.places, bank.signs, bank.scrambled.shape[0]
+    clear(flat(bank.scrambled))
     for phase in range(phases):
         count = (window.size - phase + phases - 1) // phases
         for n in range(count):
             signal[n] = gain * element(window, phase + n * phases) * element(frame, phase + n * phases)
-        erase(view(signal, count, signal.size - count))
+        clear(view(signal, count, signal.size - count))
         bank.fft.forward(partial, signal)
         for part in range(phases):
             add_product(line(bank.scrambled, part), 1.0, line(bank.twiddles, part * phases + phase), partial)
@@ -51,15 +53,15 @@ def analyse(bank: Filterbank, spectrum: Samples, frame: Samples, gain: float) ->
 @routine
 def synthesise(bank: Filterbank, overlap: Samples, spectrum: Samples, gain: float) -> None:
     """Move `overlap` on by half a frame, and add this frame. Its first half is then complete."""
-    window, signal, partial = flat(bank.synthesis), flat(bank.signal), flat(bank.partial)
-    places, signs, phases = flat(bank.places), flat(bank.signs), bank.scrambled.shape[0]
+    window, signal, partial = bank.synthesis, bank.signal, bank.partial
+    places, signs, phases = bank.places, bank.signs, bank.scrambled.shape[0]
     scrambled, hop = flat(bank.scrambled), window.size // 2
     for n in range(places.size):
         scrambled[places[n]] = signs[n] * spectrum[n]
     slide(overlap, hop)
-    erase(view(overlap, hop, hop))
+    clear(view(overlap, hop, hop))
     for phase in range(phases):
-        erase(partial)
+        clear(partial)
         for part in range(phases):
             add_correlation(
                 partial, 1 / phases, line(bank.twiddles, part * phases + phase), line(bank.scrambled, part)

@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from antiphase.checks import Samples
+from antiphase.compiled.jit import routine
 from antiphase.compiled.loop import Loop
 from antiphase.compiled.simd import view
 from antiphase.compiled.state import Scalars, zeros
-from antiphase.compiled.tables import erase, flat, gather, line, routine, slide
-from antiphase.compiled.vectors import energy
+from antiphase.compiled.tables import gather, line, slide
+from antiphase.compiled.vectors import clear, energy
 from antiphase.filters.subband.echo import Shrinkage, Suppressor, estimate_echo, suppress
 from antiphase.filters.subband.evidence import Evidence, allow, collect, new_evidence
 from antiphase.filters.subband.filterbank import TAPS_A_FRAME, Filterbank, analyse, filterbank, synthesise
@@ -91,7 +92,7 @@ def _frame(state: SubbandState) -> bool:
             correct(kalman, now, band, pool.common.process_noise)
             predict(kalman, now, band)
     if heard:
-        analyse(state.bank, flat(now.primary), view(state.signals, frame // 2, frame), 1 / state.units[0])
+        analyse(state.bank, now.primary, view(state.signals, frame // 2, frame), 1 / state.units[0])
         innovate(pool, now)
         if evidence.verdict.frames % STRIDE == STRIDE - 1:
             prove_lines(parts.lines, evidence, kalman, now)
@@ -102,10 +103,10 @@ def _frame(state: SubbandState) -> bool:
         estimate_echo(parts.shrinkage, now, evidence, state.corrects)
         if state.suppresses:
             suppress(parts.suppressor, now, evidence.verdict)
-        usable &= math.isfinite(energy(flat(now.echo)) + evidence.verdict.score)
+        usable &= math.isfinite(energy(now.echo) + evidence.verdict.score)
     if not (heard and usable):
-        erase(flat(now.echo))
-    synthesise(state.bank, flat(state.overlap), flat(now.echo), state.units[0])
+        clear(now.echo)
+    synthesise(state.bank, state.overlap, now.echo, state.units[0])
     for row in range(state.signals.shape[0]):
         slide(line(state.signals, row), frame // 2)
     return usable

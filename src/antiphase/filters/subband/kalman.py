@@ -11,20 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from antiphase.checks import Samples
-from antiphase.compiled.elementwise import (
-    divide,
-    maximum,
-    minimum,
-    minus_times,
-    plus_conjugate_times,
-    plus_times,
-    scaled,
-    sqrt,
-)
-from antiphase.compiled.fft import bins, plus, put, squared, times
-from antiphase.compiled.simd import REGISTER_BYTES, element, lane_count, load, splat, store, view
+from antiphase.compiled.bins import bins, paired, put, squared
+from antiphase.compiled.elementwise import maximum, minimum, sqrt
+from antiphase.compiled.jit import routine
+from antiphase.compiled.simd import REGISTER_BYTES, conj, element, lane_count, load, splat, store, view
 from antiphase.compiled.state import aligned, zeros
-from antiphase.compiled.tables import flat, line, routine
+from antiphase.compiled.tables import line
 from antiphase.filters.subband.per_bin import TINY, Subbands, add, along, ratio
 
 NEW_LAGS = 2  # frames of the reference for each of the primary
@@ -78,38 +70,39 @@ def correct(kalman: Kalman, now: Subbands, band: int, process_noise: float) -> N
     lanes, zero, covariance = lane_count(h), splat(h, 0), view(kalman.covariances, kalman.starts[band], 0)
     k, diagonals, shrink, q = band * lanes, line(kalman.diagonals, band), zero + 1, splat(h, process_noise)
     precision = ratio(shrink, load(now.misalignment, k) + load(now.noise, k))
-    step, transition = scaled(precision, bins(now.white_error, k)), bins(now.transition, k)
-    onward = plus(step, -_MOMENTUM * precision, bins(now.trend, k))
+    step, transition = precision * bins(now.white_error, k), bins(now.transition, k)
+    onward = step - _MOMENTUM * precision * bins(now.trend, k)
     for channel in range(kalman.channels):
         prior, rise = load(line(kalman.priors, channel), k), load(line(kalman.rises, channel), k)
         spread, index, power, trace = _UNSEEN * prior + _WIDENING * rise, channel, zero, zero
-        for share in flat(kalman.profile):
+        for share in kalman.profile:
             at, diagonal = index * lanes, element(diagonals, index)
             gain = bins(gains, at)
-            weight = plus_times(times(transition, bins(h, at)), gain, step)
+            weight = transition * bins(h, at) + gain * step
             put(h, at, weight)
-            put(momentum, at, plus_times(scaled(_MOMENTUM, bins(momentum, at)), gain, onward))
+            put(momentum, at, _MOMENTUM * bins(momentum, at) + gain * onward)
             variance = (1 + _ROUNDING) * load(covariance, diagonal) + q * (squared(weight) + share * spread)
             store(covariance, diagonal, variance)
             power, trace, index = power + squared(weight), trace + variance, index + kalman.channels
-        shrink = minimum(shrink, divide(_WIDEST * (prior + power) + TINY**2, trace + TINY**2))
-    put(kalman.pending, 0, (shrink, sqrt(shrink * precision)))
+        shrink = minimum(shrink, (_WIDEST * (prior + power) + TINY**2) / (trace + TINY**2))
+    put(kalman.pending, 0, paired(shrink, sqrt(shrink * precision)))
 
 
 @routine
 def predict(kalman: Kalman, now: Subbands, band: int) -> None:
     """Fill in this band's estimates and their variance. The same pass takes the last frame's gains out of P."""
     x, h, gains = line(kalman.inputs, band), line(kalman.weights, band), line(kalman.gains, band)
-    momentum, white, lost = line(kalman.momentum, band), flat(kalman.white), flat(kalman.lost)
+    momentum, white, lost = line(kalman.momentum, band), kalman.white, kalman.lost
     lanes, zero, size = lane_count(x), splat(x, 0), h.size >> 1
     k, stride = band * lanes, kalman.channels * lanes
-    colour, estimate, white_estimate, trend = bins(now.colour, k), (zero, zero), (zero, zero), (zero, zero)
+    colour = bins(now.colour, k)
+    estimate = white_estimate = trend = paired(zero, zero)
     for at in range(0, size, lanes):
-        value = minus_times(bins(x, at), colour, bins(x, at + NEW_LAGS * stride))
-        estimate = plus_times(estimate, bins(x, at), bins(h, at))
-        white_estimate = plus_times(white_estimate, value, bins(h, at))
-        trend = plus_times(trend, value, bins(momentum, at))
-        put(white, at, (value[0], zero - value[1]))
+        value = bins(x, at) - colour * bins(x, at + NEW_LAGS * stride)
+        estimate += bins(x, at) * bins(h, at)
+        white_estimate += value * bins(h, at)
+        trend += value * bins(momentum, at)
+        put(white, at, conj(value))
     put(now.estimate, k, estimate)
     put(now.white_estimate, k, white_estimate)
     put(now.trend, k, trend)
@@ -117,26 +110,27 @@ def predict(kalman: Kalman, now: Subbands, band: int) -> None:
         power = squared(bins(white, channel * lanes)) + squared(bins(white, channel * lanes + stride))
         add(line(kalman.powers, channel), k, kalman.memory, (1 - kalman.memory) / NEW_LAGS * power)
 
-    covariance, (shrink, factor) = view(kalman.covariances, kalman.starts[band], 0), bins(kalman.pending, 0)
+    covariance = view(kalman.covariances, kalman.starts[band], 0)
+    shrink, factor = load(kalman.pending, 0), load(kalman.pending, lanes)
     at, first, block, misalignment = 0, 0, kalman.blocks[band] * lanes, zero
     for row in range(0, size, lanes):
         first = row if row == first + block else first
-        gain, own, sums, column = scaled(factor, bins(gains, row)), bins(white, row), (zero, zero), first
+        gain, own, sums, column = factor * bins(gains, row), bins(white, row), paired(zero, zero), first
         while column < row:
-            entry = shrink * load(covariance, at), shrink * load(covariance, at + lanes)
-            entry = plus_conjugate_times(entry, bins(lost, column), gain)
-            store(covariance, at, entry[0])
-            store(covariance, at + lanes, entry[1])
-            sums = plus_times(sums, entry, bins(white, column))
-            put(gains, column, plus_conjugate_times(bins(gains, column), entry, own))
+            entry = shrink * paired(load(covariance, at), load(covariance, at + lanes))
+            entry -= conj(bins(lost, column)) * gain
+            store(covariance, at, entry.real)
+            store(covariance, at + lanes, entry.imag)
+            sums += entry * bins(white, column)
+            put(gains, column, bins(gains, column) + conj(entry) * own)
             at, column = at + 2 * lanes, column + lanes
         variance = shrink * load(covariance, at) - squared(gain)
-        product = plus(sums, variance, own)
+        product = sums + variance * own
         store(covariance, at, variance)
-        put(lost, row, scaled(-1.0, gain))
+        put(lost, row, gain)
         put(gains, row, product)
-        at, misalignment = at + lanes, misalignment + along(own, plus(product, 1.0, sums))
-    store(now.misalignment, k, maximum(misalignment, zero))
+        at, misalignment = at + lanes, misalignment + along(own, product + sums)
+    store(now.misalignment, k, maximum(misalignment, 0))
 
 
 def new_kalman(lags: int, channels: int, count: int) -> Kalman:

@@ -14,11 +14,12 @@ from typing import NamedTuple
 import numpy as np
 
 from antiphase.checks import Samples
-from antiphase.compiled.elementwise import maximum, minus_times, scaled, sqrt
-from antiphase.compiled.fft import bins, conjugate_times, plus, put, squared
-from antiphase.compiled.simd import lane_count, load, splat, store
+from antiphase.compiled.bins import bins, paired, put, squared
+from antiphase.compiled.elementwise import maximum, sqrt
+from antiphase.compiled.jit import routine
+from antiphase.compiled.simd import conj, lane_count, load, splat, store
 from antiphase.compiled.state import zeros
-from antiphase.compiled.tables import line, routine
+from antiphase.compiled.tables import line
 from antiphase.filters.subband.evidence import Evidence
 from antiphase.filters.subband.kalman import NEW_LAGS, Kalman
 from antiphase.filters.subband.per_bin import TINY, Subbands, add, per_bin, ramp, ratio
@@ -53,9 +54,9 @@ def prove_lines(lines: LockedLines, evidence: Evidence, kalman: Kalman, now: Sub
         for channel in range(kalman.channels):
             x, phasors = bins(inputs, channel * lanes), line(lines.phasors, channel)
             earlier = bins(inputs, (channel + NEW_LAGS * kalman.channels) * lanes)
-            turn = conjugate_times(minus_times(x, bins(now.colour, k), earlier), primary)
-            lock = plus(scaled(1 - _RATE, bins(phasors, k)), ratio(zero + _RATE, sqrt(squared(turn))), turn)
-            put(phasors, k, (lock[0] + TINY, lock[1] + TINY))
+            turn = conj(x - bins(now.colour, k) * earlier) * primary
+            lock = (1 - _RATE) * bins(phasors, k) + ratio(_RATE, sqrt(squared(turn))) * turn
+            put(phasors, k, lock + paired(zero + TINY, zero + TINY))
             size = add(line(lines.sizes, channel), k, 1 - rate, rate * sqrt(squared(x)))
             power = add(line(lines.powers, channel), k, 1 - rate, rate * squared(x))
             steady = ramp(_SHARPNESS * (ratio(size * size, power) - _STEADY))

@@ -5,10 +5,10 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from antiphase.checks import Samples
-from antiphase.compiled.elementwise import divide, maximum, minimum, sqrt
-from antiphase.compiled.fft import Bins, squared
+from antiphase.compiled.bins import Bins, squared
+from antiphase.compiled.elementwise import maximum, minimum, sqrt
 from antiphase.compiled.jit import inline
-from antiphase.compiled.simd import Register, load, store
+from antiphase.compiled.simd import Register, conj, load, store
 from antiphase.compiled.state import zeros
 
 TINY = 1e-18  # a power, in units that keep the signals near 1; its square is still a float32
@@ -41,21 +41,20 @@ def per_bin(kind: type[T], count: int, /, **given: object) -> T:
 
 
 @inline
-def ratio(above: Register, below: Register) -> Register:
-    return divide(above, below + TINY)  # type: ignore[no-any-return]
+def ratio(above: Register | float, below: Register) -> Register:
+    return above / (below + TINY)
 
 
 @inline
 def ramp(value: Register) -> Register:
     """Held between 0 and 1."""
-    zero = value - value
-    return minimum(maximum(value, zero), zero + 1)  # type: ignore[no-any-return]
+    return minimum(maximum(value, 0), 1)
 
 
 @inline
 def along(left: Bins, right: Bins) -> Register:
     """The real part of `conj(left) * right`."""
-    return left[0] * right[0] + left[1] * right[1]
+    return (conj(left) * right).real  # type: ignore[no-any-return]
 
 
 @inline

@@ -10,20 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from antiphase.checks import Samples
-from antiphase.compiled.elementwise import (
-    divide,
-    minimum,
-    minus,
-    minus_times,
-    plus_conjugate_times,
-    scaled,
-    sqrt,
-)
-from antiphase.compiled.fft import Bins, bins, conjugate_times, put, squared, times
-from antiphase.compiled.jit import inline
-from antiphase.compiled.simd import Register, lane_count, load, splat, store, total
+from antiphase.compiled.bins import Bins, bins, paired, put, squared
+from antiphase.compiled.elementwise import minimum, sqrt
+from antiphase.compiled.jit import inline, routine
+from antiphase.compiled.simd import Register, conj, lane_count, load, splat, store, total
 from antiphase.compiled.state import Scalars, aligned
-from antiphase.compiled.tables import flat, routine
+from antiphase.compiled.tables import flat
 from antiphase.filters.subband.per_bin import TINY, Subbands, add, around, cosine, per_bin, ratio
 
 # Memories and steps are for one frame.
@@ -74,20 +66,19 @@ def _smooth(average: Samples, padded: Samples, spectrum: Samples) -> None:
 @routine
 def innovate(pool: Pool, now: Subbands) -> None:
     """Form the innovation and its power. A path whose estimate dwarfs the primary is first scaled down."""
-    one = splat(now.noise, 1)
-    _smooth(flat(now.primary_power), flat(pool.padded), flat(now.primary))
+    _smooth(now.primary_power, pool.padded, now.primary)
     for k in range(0, now.size, lane_count(now.noise)):
         primary, estimate = bins(now.primary, k), bins(now.estimate, k)
-        white = minus_times(primary, bins(now.colour, k), bins(pool.last_primary, k))
-        factor = sqrt(minimum(one, ratio(_IMPLAUSIBLE * load(now.primary_power, k), squared(estimate))))
-        white_estimate = scaled(factor, bins(now.white_estimate, k))
+        white = primary - bins(now.colour, k) * bins(pool.last_primary, k)
+        factor = sqrt(minimum(ratio(_IMPLAUSIBLE * load(now.primary_power, k), squared(estimate)), 1))
+        white_estimate = factor * bins(now.white_estimate, k)
         put(pool.last_primary, k, primary)
         put(now.white_primary, k, white)
-        put(now.estimate, k, scaled(factor, estimate))
+        put(now.estimate, k, factor * estimate)
         put(now.white_estimate, k, white_estimate)
-        put(now.white_error, k, minus(white, white_estimate))
+        put(now.white_error, k, white - white_estimate)
         store(now.transition, k, factor)
-    _smooth(flat(now.noise), flat(pool.padded), flat(now.white_error))
+    _smooth(now.noise, pool.padded, flat(now.white_error))
 
 
 @routine
@@ -97,10 +88,10 @@ def weigh(pool: Pool, now: Subbands, novelty: float) -> None:
     gain = gain_weight = shift = shift_weight = lag = chance = splat(now.noise, 0)
     for k in range(0, now.size, lane_count(now.noise)):
         error, estimate, turn = bins(now.white_error, k), bins(now.white_estimate, k), load(pool.turns, k)
-        precision = ratio(splat(now.noise, 1), load(now.misalignment, k) + load(now.noise, k))
-        product, power = scaled(precision, conjugate_times(estimate, error)), precision * squared(estimate)
-        gain, gain_weight = gain + product[0], gain_weight + power
-        shift, shift_weight = shift + turn * product[1], shift_weight + turn * turn * power
+        precision = ratio(1.0, load(now.misalignment, k) + load(now.noise, k))
+        product, power = precision * (conj(estimate) * error), precision * squared(estimate)
+        gain, gain_weight = gain + product.real, gain_weight + power
+        shift, shift_weight = shift + turn * product.imag, shift_weight + turn * turn * power
         share = precision * load(now.misalignment, k)
         lag, chance = lag + sqrt(share) * cosine(error, bins(now.trend, k)), chance + share
     common.gain = total(gain) / (total(gain_weight) + _GAIN_STEP**-2)
@@ -115,8 +106,8 @@ def weigh(pool: Pool, now: Subbands, novelty: float) -> None:
 def _turned(size: Register, angle: Register) -> Bins:
     """About `size exp(i angle)`, and of exactly that size (the Cayley transform)."""
     square = 0.25 * angle * angle
-    factor = divide(size, 1 + square)
-    return factor * (1 - square), factor * angle
+    factor = size / (1 + square)
+    return factor * paired(1 - square, angle)
 
 
 @routine
@@ -126,16 +117,16 @@ def apply(pool: Pool, now: Subbands) -> None:
     shift, onward, keep = common.shift, common.shift + common.drift, _COLOUR_MEMORY
     for k in range(0, now.size, lane_count(now.noise)):
         change = _turned(size, shift * load(pool.turns, k))
-        estimate, last = times(change, bins(now.estimate, k)), bins(pool.last_error, k)
+        estimate, last = change * bins(now.estimate, k), bins(pool.last_error, k)
         put(now.estimate, k, estimate)
-        put(now.white_error, k, minus_times(bins(now.white_primary, k), change, bins(now.white_estimate, k)))
+        put(now.white_error, k, bins(now.white_primary, k) - change * bins(now.white_estimate, k))
         put(now.transition, k, _turned(size * load(now.transition, k), onward * load(pool.turns, k)))
-        error = minus(bins(now.primary, k), estimate)
-        correlation = plus_conjugate_times(scaled(keep, bins(pool.autocorrelation, k)), last, error)
+        error = bins(now.primary, k) - estimate
+        correlation = keep * bins(pool.autocorrelation, k) + conj(last) * error
         power = add(pool.error_power, k, keep, 0.5 * (squared(error) + squared(last)))
         put(pool.last_error, k, error)
         put(pool.autocorrelation, k, correlation)
-        put(now.colour, k, scaled(ratio(splat(now.noise, _WHITENING), power), correlation))
+        put(now.colour, k, ratio(_WHITENING, power) * correlation)
 
 
 def new_pool(frame: int, count: int) -> Pool:

@@ -5,11 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from antiphase.checks import Samples
-from antiphase.compiled.elementwise import divide, maximum, minimum, sqrt
-from antiphase.compiled.fft import bins, squared
+from antiphase.compiled.bins import bins, squared
+from antiphase.compiled.elementwise import maximum, minimum, sqrt
+from antiphase.compiled.jit import routine
 from antiphase.compiled.simd import lane_count, load, splat, store, total
 from antiphase.compiled.state import Scalars, zeros
-from antiphase.compiled.tables import erase, flat, line, routine
+from antiphase.compiled.tables import line
+from antiphase.compiled.vectors import clear
 from antiphase.filters.subband.kalman import Kalman
 from antiphase.filters.subband.per_bin import TINY, Subbands, per_bin
 
@@ -45,7 +47,7 @@ def bound_path(prior: SubbandPrior, kalman: Kalman, now: Subbands) -> None:
     A wanted tone makes that far too large in a few bins. A path is smoother, so each bin is also bounded by the
     harmonic mean of those around it, weighted by the reference's power.
     """
-    weights, reciprocals, loudness = flat(prior.weights), flat(prior.reciprocals), prior.loudness
+    weights, reciprocals, loudness = prior.weights, prior.reciprocals, prior.loudness
     lanes, zero, highest = lane_count(weights), splat(weights, 0), TINY
     loudness.activity = loudness.novelty = 0.0
     for channel in range(kalman.channels):
@@ -62,19 +64,19 @@ def bound_path(prior: SubbandPrior, kalman: Kalman, now: Subbands) -> None:
             power = load(powers, k) + _LEAKAGE * level
             store(heard, k, keep * load(heard, k) + power * squared(bins(now.white_primary, k)))
             store(played, k, keep * load(played, k) + power * power)
-            own, weight = divide(load(heard, k), load(played, k) + TINY**2), sqrt(load(played, k))
+            own, weight = load(heard, k) / (load(played, k) + TINY**2), sqrt(load(played, k))
             store(line(kalman.rises, channel), k, own)
             store(weights, k + _NEIGHBOURS, weight)
-            store(reciprocals, k + _NEIGHBOURS, divide(weight, own + TINY))
+            store(reciprocals, k + _NEIGHBOURS, weight / (own + TINY))
         for k in range(0, now.size, lanes):
             above = below = zero
             for at in range(k, k + 2 * _NEIGHBOURS + 1):
                 above, below = above + load(weights, at), below + load(reciprocals, at)
             own = load(line(kalman.rises, channel), k)
-            bound = minimum(own, _ROUGHNESS * divide(above, below + TINY**2)) * (1 / kalman.channels)
-            store(line(kalman.rises, channel), k, maximum(bound - load(priors, k), zero))
+            bound = minimum(own, _ROUGHNESS * (above / (below + TINY**2))) * (1 / kalman.channels)
+            store(line(kalman.rises, channel), k, maximum(bound - load(priors, k), 0))
             store(priors, k, bound)
-    erase(flat(now.reference_power))
+    clear(now.reference_power)
     for channel in range(kalman.channels):  # each counts as if it were as loud as the loudest
         for k in range(0, now.size, lanes):
             power = highest / prior.peaks[channel] * load(line(kalman.powers, channel), k)
