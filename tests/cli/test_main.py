@@ -22,8 +22,8 @@ for name in COMMANDS:
 # Stays in native code, where Python cannot run a signal's handler.
 BUSY = """
 import hashlib
-from antiphase.cli.stopping import on_stop, stopping_on_signals
-from antiphase.files.atomic import whole_file
+from antiphase.cli.stopping import stopping_on_signals
+from antiphase.files.atomic import on_stop, whole_file
 with stopping_on_signals(), on_stop(lambda: print("stopped", flush=True)), whole_file("out") as draft:
     draft.write_text("half")
     print(flush=True)

@@ -7,7 +7,8 @@ import pytest
 import soundfile
 from scipy.io import savemat, wavfile
 
-from antiphase.files.reading import open_signal, open_signals, read_signal
+from antiphase.files.reading import open_signal, open_signals, open_together, read_signal
+from antiphase.files.source import side_by_side
 from antiphase.files.writing import open_writer
 from antiphase.signals.resample import resample
 
@@ -126,8 +127,9 @@ def test_channels_by_name_or_number(tmp_path):
 def test_files_are_reconciled_and_it_says_so():
     soundfile.write("near.wav", SIGNAL[:, 0], 8000, "DOUBLE")
     soundfile.write("far.wav", SIGNAL, 16000, "DOUBLE")
-    short, first = (open_signals(["near.wav", "far.wav"], length=length) for length in ("shortest", "first"))
-    assert (short.fs, short.length, first.length, short.widths) == (8000, 10_000, 20_000, (1, 2))
+    short, first = open_signals(names := ["near.wav", "far.wav"]), side_by_side(open_together(names), max)
+    assert (short.fs, short.length, first.length) == (8000, 10_000, 20_000)
+    assert [source.channels for source in open_together(names)] == [1, 2]
     assert short.names == ("near", "far 1", "far 2")
     assert "cut" in short.notes[0] and "16,000 Hz to 8,000 Hz" in short.notes[1] and "padded" in first.notes[1]
     expected = np.column_stack([SIGNAL[:, 0], np.pad(resample(SIGNAL, 16000, 8000), ((0, 10_000), (0, 0)))])

@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 import soundfile
 
-from antiphase.cli import main
+from antiphase.cli import main, meter
 from antiphase.live import card as cards
-from antiphase.live.cancel_loop import CancelLoop
+from antiphase.live.cancel import CancelLoop
 from antiphase.live.card import Card, Settings
-from antiphase.live.loops import ControlLoop
+from antiphase.live.control import ControlLoop
 from antiphase.metrics.decibels import decibels
 
 FS, BLOCK = 8000, 100
@@ -116,7 +116,7 @@ def test_a_recording_outlives_the_end_of_its_run(ending, status, tmp_path, monke
             self.step() if self.at < 1000 + 2 * FS else ending()
 
     monkeypatch.setattr(cards, "backend", lambda: None)
-    monkeypatch.setattr(cards, "Card", lambda settings: Ending(settings, np.sin(np.arange(5 * FS)) / 9))
+    monkeypatch.setattr(meter, "Card", lambda settings: Ending(settings, np.sin(np.arange(5 * FS)) / 9))
     options = ["--no-play", "--taps", "64", "--block", str(BLOCK), "--json", "-o", str(tmp_path / "a.wav")]
     with pytest.raises(SystemExit) as stopped:
         main(["live", "cancel", *options])
@@ -137,7 +137,7 @@ def test_a_recording_outlives_a_write_error(tmp_path, monkeypatch, capsys):
         write(file, samples)
 
     monkeypatch.setattr(cards, "backend", lambda: None)
-    monkeypatch.setattr(cards, "Card", lambda settings: Open(settings, np.sin(np.arange(5 * FS)) / 9))
+    monkeypatch.setattr(meter, "Card", lambda settings: Open(settings, np.sin(np.arange(5 * FS)) / 9))
     monkeypatch.setattr(soundfile.SoundFile, "write", until_full)
     with pytest.raises(SystemExit) as stopped:
         main(

@@ -18,9 +18,8 @@ def test_text_stays_text_and_nothing_is_fetched(tmp_path):
     page.section(NASTY, NASTY)
     page.facts({NASTY: NASTY})
     page.notes([NASTY])
-    page.code(NASTY)
     page.table([NASTY], [[NASTY]], NASTY)
-    page.audio({NASTY: np.ones(9)}, 8000, NASTY)
+    page.audio({NASTY: np.ones(9)}, 8000)
     ax = plots.waveform([1, 2], 1, label=f"_{NASTY}")
     assert len(ax.legend().get_texts()) == 1
     page.figure(ax, NASTY)  # as mathematics, the label would fail to draw

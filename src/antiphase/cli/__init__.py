@@ -41,7 +41,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with stopping_on_signals(), one_command():
-            _app(sys.argv[1:] if arguments is None else arguments)(arguments)
+            app_for(sys.argv[1:] if arguments is None else arguments)(arguments)
             sys.stdout.flush()
     except BrokenPipeError:
         # Python flushes once more as it exits, and would complain.
@@ -59,11 +59,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
         _refuse("there is not enough memory for this. Try a shorter signal, or fewer channels or taps")
 
 
-def _app(arguments: Sequence[str]) -> App:
+def app_for(arguments: Sequence[str]) -> App:
     app = App(
         name="antiphase",
         help="Adaptive noise cancellation and active noise control, with nothing to tune.",
-        version=_version,
         # The list of commands has no paragraphs to wrap, and is shown sooner without a Markdown parser.
         help_format="markdown" if set(arguments) & set(COMMANDS) else "plaintext",
         default_parameter=Parameter(negative=()),
@@ -75,12 +74,6 @@ def _app(arguments: Sequence[str]) -> App:
         brief = None if name in arguments[:1] else summary  # its own --help shows its whole docstring
         app.command(f"antiphase.cli.{name}:{name}", name=name, help=brief, sort_key=position)
     return app
-
-
-def _version() -> str:
-    from importlib.metadata import version
-
-    return version("antiphase")
 
 
 def _refuse(message: str) -> NoReturn:

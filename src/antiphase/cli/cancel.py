@@ -1,27 +1,17 @@
 """antiphase cancel"""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
 
-from antiphase.cli.common import Force, Json, Rate, Report, Seed, check_outputs, note, print_json, progress, say
+from antiphase.cli import common
+from antiphase.cli.common import Force, Json, Rate, Report, Seed
 
 if TYPE_CHECKING:
-    from antiphase.cancellation.outcome import ChannelOutcome
     from antiphase.files.source import Source
 
-_JSON_FIELDS = (
-    "method",
-    "reduction_db",
-    "coherence_limit_db",
-    "delay",
-    "drift_ppm",
-    "taps",
-    "hum_hz",
-    "harmonics",
-)
+_FIGURES = "method reduction_db coherence_limit_db delay drift_ppm taps hum_hz harmonics"
 
 
 def cancel(
@@ -74,99 +64,68 @@ def cancel(
         Has no effect, as nothing here is random.
     """
     from antiphase.cancellation.outcome import labelled_notes, length_notes
-    from antiphase.files.reading import open_signals
+    from antiphase.files.reading import open_together
+    from antiphase.files.source import side_by_side
     from antiphase.files.writing import check_format, open_replacement
 
-    check_outputs({"--out": out, "--report": report}, inputs=[recording, *others], force=force)
+    common.check_outputs({"--out": out, "--report": report}, inputs=[recording, *others], force=force)
     check_format(out)
-    source = open_signals([recording, *others], fs, length="first", gaps=gaps)
-    chosen = _channels(source, primary, reference, alone=hum is not None or tones is not None)
-    noisy, heard = (_among(source, indices) for indices in chosen)
-    assumed = list(source.notes)
-    if others:  # at their own length: a reference that starts earlier also holds the noise of the primary's end
-        whole = open_signals(others, fs, length="first", gaps=gaps).at_rate(source.fs)
-        heard = replace(_among(whole, [index - source.widths[0] for index in chosen[1]]), names=heard.names)
-        assumed = [each for each in assumed if each.code != "lengths-differ" or each in whole.notes]
-        assumed += length_notes(noisy.length, heard.length)
+    first, *rest = open_together([recording, *others], fs, gaps)
+    # The references keep their own length: one that starts earlier also holds the noise of the primary's end.
+    second = side_by_side(rest, max) if rest else None
+    noisy, heard = _channels(first, second, primary, reference, alone=hum is not None or tones is not None)
     if tones and (heard.channels or hum is not None):
         raise ValueError("--tones works on a signal alone. Leave out the references and --hum")
-    check_format(out, source.fs, noisy.channels, noisy.length)
-    note(*assumed)
+    check_format(out, fs := noisy.fs, noisy.channels, noisy.length)
+    notes = common.Notes()
+    notes.add(*noisy.notes, *heard.notes, *length_notes(noisy.length, heard.length))
 
     from antiphase.cancellation.enhancer import Enhancer
     from antiphase.cancellation.job import Job
     from antiphase.cancellation.sections import Signal
-    from antiphase.reports.cancel import Excerpt, cancellation_report
+    from antiphase.reports.cancel import Excerpt, cancellation_report, summary
 
     signal, references = (Signal(each.read, each.length, each.channels) for each in (noisy, heard))
     job: Job | Enhancer
     if tones:
-        job = Enhancer(signal, source.fs, keep=tones == "keep")
+        job = Enhancer(signal, fs, keep=tones == "keep")
     else:
-        job = Job(signal, references, source.fs, hum=hum, hum_tolerance=hum_tolerance, delay=delay * source.fs)
+        job = Job(signal, references, fs, hum=hum, hum_tolerance=hum_tolerance, delay=delay * fs)
     excerpt = Excerpt()
-    with open_replacement(out, noisy) as writer, progress("Cancelling", total=noisy.length) as advance:
+    with open_replacement(out, noisy) as writer, common.progress("Cancelling", noisy.length) as advance:
         for before, after in job.blocks(advance):
             writer.write(after)
             if report:
                 excerpt.add(before, after)
-    notes = labelled_notes(job.outcomes, noisy.names)
+    outcomes = list(zip(noisy.names, job.outcomes, strict=True))
+    notes.add(*labelled_notes(job.outcomes, noisy.names), *writer.notes)
     if report:
-        title, told = f"Cancellation of {recording.name}", [*assumed, *notes]
-        names = noisy.names, heard.names
-        cancellation_report(title, job.outcomes, excerpt, source.fs, *names, told, source.audio).save(report)
-    note(*notes, *writer.notes)
-    if json:
-        _print_json(job.outcomes, noisy, heard, out, [*assumed, *notes, *writer.notes])
-    else:
-        _print_text(job.outcomes, noisy, out)
+        cancellation_report(recording.name, outcomes, excerpt, noisy, heard.names, notes).save(report)
+    if json:  # the first primary's figures stand at the top too, as there is usually no other
+        channels = [{"name": name, **common.pick(outcome, _FIGURES)} for name, outcome in outcomes]
+        top = {"out": out, "fs": fs, "samples": noisy.length, "references": heard.names}
+        top |= common.pick(job.outcomes[0], _FIGURES)
+        common.print_json({**top, "channels": channels, "notes": notes})
+        return
+    for name, outcome in outcomes:
+        common.print_facts({"Primary": name, "Method": outcome.method, **summary(outcome, fs)})
+        common.say("")
+    common.say(f"Wrote {out}")
 
 
 def _channels(
-    source: "Source", primary: str | None, reference: str | None, alone: bool
-) -> tuple[list[int], list[int]]:
-    """The primaries and the references. `alone` says that the job needs no reference."""
-    own = source.widths[0]
-    first, rest = list(range(own)), list(range(own, source.channels))
-    heard = rest
-    if reference is not None:
-        heard = [(rest or first)[index] for index in _among(source, rest or first).indices(reference)]
-    free = [index for index in first if index not in heard]
-    noisy = free if rest or alone else free[:1]
-    if primary is not None:
-        noisy = _among(source, first).indices(primary)
-    if reference is None and not rest and not alone:
-        heard = [index for index in first if index not in noisy]
+    first: "Source", second: "Source | None", primary: str | None, reference: str | None, alone: bool
+) -> tuple["Source", "Source"]:
+    """The primaries, from the first file, and the references. `alone` says that the job needs no reference."""
+    if second:
+        return first.select(primary) if primary else first, second.select(reference) if reference else second
+    heard = first.indices(reference) if reference else []
+    free = [index for index in range(first.channels) if index not in heard]
+    noisy = first.indices(primary) if primary else free if alone else free[:1]
+    if not reference and not alone:
+        heard = [index for index in free if index not in noisy]
     if not noisy or set(noisy) & set(heard):
-        raise ValueError(
-            "a channel cannot be both the primary and a reference. Choose with --primary and --reference"
-        )
+        raise ValueError("no channel can be both a primary and a reference. Check --primary and --reference")
     if not heard and not alone:
-        raise ValueError(
-            f"{source.label} has no channel left for a reference. Add a file, or use --hum 50 or --tones"
-        )
-    return noisy, heard
-
-
-def _among(source: "Source", indices: list[int]) -> "Source":
-    return source.select([index + 1 for index in indices])
-
-
-def _print_json(
-    outcomes: tuple["ChannelOutcome", ...], noisy: "Source", heard: "Source", out: Path, notes: list[str]
-) -> None:
-    """The first primary's figures stand at the top too, as there is usually no other."""
-    figures = [{name: getattr(outcome, name) for name in _JSON_FIELDS} for outcome in outcomes]
-    channels = [{"name": name, **each} for name, each in zip(noisy.names, figures, strict=True)]
-    job = {"out": out, "fs": noisy.fs, "samples": noisy.length, "references": heard.names}
-    print_json({**job, **figures[0], "channels": channels, "notes": notes})
-
-
-def _print_text(outcomes: tuple["ChannelOutcome", ...], noisy: "Source", out: Path) -> None:
-    from antiphase.reports.cancel import summary
-
-    for name, outcome in zip(noisy.names, outcomes, strict=True):
-        facts = {"Primary": name, "Method": outcome.method, **summary(outcome, noisy.fs)}
-        width = max(map(len, facts))
-        say(*(f"{label:{width}}  {value}" for label, value in facts.items()), "")
-    say(f"Wrote {out}")
+        raise ValueError(f"{first.label} has no channel left for a reference. Add a file, --hum 50 or --tones")
+    return first.take(noisy), first.take(heard)

@@ -1,17 +1,5 @@
 """What the commands share: options, progress and notes on stderr, results on stdout.
 
-A command looks like this::
-
-    def name(recording: Path, *, report: Report = None, json: Json = False, force: Force = False) -> None:
-        from antiphase.files.reading import read_signal
-
-        check_outputs({"--report": report}, inputs=[recording], force=force)
-        signal = read_signal(recording)
-        note(*signal.notes)
-        with progress("Working", total=len(signal.samples)) as advance:
-            ...
-        print_json(result) if json else print_table(["Channel", "Level, dB"], rows)
-
 The outputs given to `check_outputs` appear together once the last is written, and no file that the command
 reads is ever replaced.
 """
@@ -30,8 +18,8 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter, validators
 
-from antiphase.cli.stopping import on_stop as on_stop
 from antiphase.files.atomic import check_outputs as check_outputs
+from antiphase.files.atomic import on_stop
 from antiphase.files.cells import printable, text_table
 
 Json = Annotated[bool, Parameter(name="--json", help="Print the result as JSON.", show_default=False)]
@@ -46,7 +34,6 @@ Rate = Annotated[
 
 JSON_VERSION = 1
 LOG_INTERVAL = 5.0  # seconds between lines of progress when stderr is not a terminal
-SHOW_CURSOR = b"\x1b[?25h\n"
 
 
 def with_flags(message: str) -> str:
@@ -64,10 +51,25 @@ def note(*messages: str) -> None:
         print("note:", printable(with_flags(message)), file=sys.stderr)
 
 
+class Notes(list[str]):
+    """What the user has been told, once each, for the JSON and the report."""
+
+    def add(self, *messages: str) -> None:
+        for message in map(with_flags, messages):
+            if message not in self:
+                self.append(message)
+                note(message)
+
+
 def say(*lines: str) -> None:
     """Print lines of the result."""
     for line in lines:
         print(printable(line))
+
+
+def print_facts(facts: Mapping[str, str]) -> None:
+    width = max(map(len, facts))
+    say(*(f"{label:{width}}  {value}" for label, value in facts.items()))
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], title: str | None = None) -> None:
@@ -79,6 +81,11 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], title: 
 def print_json(result: Mapping[str, Any]) -> None:
     """Print strict JSON with a `version` field. NaN and infinities become null; arrays, lists."""
     print(json.dumps(_plain({"version": JSON_VERSION, **result}), indent=2, allow_nan=False))
+
+
+def pick(result: object, names: str) -> dict[str, Any]:
+    """Some attributes of a result, for its JSON. Spaces separate their names."""
+    return {name: getattr(result, name) for name in names.split()}
 
 
 def _plain(value: Any) -> Any:
@@ -111,7 +118,7 @@ def progress(description: str, total: float | None = None) -> Iterator[Callable[
     label = bars.TextColumn("{task.description}", markup=False)
     columns = label, bars.BarColumn(), bars.TaskProgressColumn(), bars.TimeRemainingColumn()
     bar = bars.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
-    with on_stop(lambda: os.write(2, SHOW_CURSOR)), bar:
+    with on_stop(lambda: os.write(2, b"\x1b[?25h\n")), bar:  # shows the cursor again
         task = bar.add_task(description, total=total)
         yield lambda amount: bar.advance(task, amount)
 

@@ -7,26 +7,16 @@ from cyclopts import Parameter
 
 from antiphase.cli import common
 from antiphase.cli.common import Force, Json, Report, Seed
-from antiphase.cli.control_options import ControlOptions, NoiseOptions, PlantOptions, read_scenario
-from antiphase.notes import Note
+from antiphase.cli.options import ControlOptions, NoiseOptions, PlantOptions
 
 if TYPE_CHECKING:
-    from antiphase.control.comparison import Comparison, Score
+    from antiphase.control.comparison import Comparison
 
 Algorithm = Literal[
     "default", "fxlms", "fxnlms", "rfxlms", "fxmcc", "arc-nlms", "fxrls", "fxrmvc", "fxrmvc-adaptive"
 ]
-_FIELDS = (
-    "title",
-    "final_db",
-    "energy_db",
-    "samples_to_10_db",
-    "peak",
-    "diverged_at",
-    "muted",
-    "events",
-    "step",
-)
+_SCORE = "title final_db energy_db samples_to_10_db peak diverged_at muted events step"
+_LIMIT = "final_db cause explanation gain_db coherence advice against_taps against_latency"
 _EVENTS_SHOWN = 6
 
 
@@ -35,9 +25,9 @@ def control(
     /,
     *,
     algorithm: list[Algorithm] | None = None,
-    paths: PlantOptions = PlantOptions(),  # noqa: B008
-    sound: NoiseOptions = NoiseOptions(),  # noqa: B008
-    design: ControlOptions = ControlOptions(),  # noqa: B008
+    paths: PlantOptions = PlantOptions(),
+    sound: NoiseOptions = NoiseOptions(),
+    design: ControlOptions = ControlOptions(),
     output: Annotated[Path | None, Parameter(name=["--output", "-o", "--residual"])] = None,
     export: Path | None = None,
     report: Report = None,
@@ -61,13 +51,14 @@ def control(
     export
         Write the learnt filter here, as .npy, .csv, .mat or a C header (.h).
     """
-    inputs = [noise, *paths.files(), *sound.files(), *design.files()]
-    common.check_outputs({"--output": output, "--export": export, "--report": report}, inputs, force)
+    outputs = {"--output": output, "--export": export, "--report": report}
+    common.check_outputs(outputs, [noise, paths.plant, sound.disturbance], force)
 
     from antiphase.cli.head_start import compiling_ahead
+    from antiphase.cli.scenario import read_scenario
     from antiphase.control.comparison import compare_controllers
     from antiphase.files.export import precisions
-    from antiphase.files.writing import check_format, write_signal
+    from antiphase.files.writing import check_format, write
     from antiphase.reports.control_table import HEADER, LEGEND, conclusions, describe, rows
 
     if export:
@@ -77,9 +68,7 @@ def control(
         check_format(output, scenario.plant.fs, scenario.disturbance.shape[1], len(scenario.disturbance))
     names = list(dict.fromkeys(algorithm or scenario.usual_algorithms()))
     if not algorithm and "fxrmvc" not in names and not scenario.blind:
-        text = "FxRLS and FxRMVC are left out, as they are slow at this size. Add them with --algorithm."
-        notes.append(Note("left-out", text))
-    common.note(*notes)
+        notes.add("FxRLS and FxRMVC are left out, as they are slow at this size. Add them with --algorithm.")
     total = len(names) * len(scenario.noise)
     with compiling_ahead(scenario, names), common.progress("Simulating", total) as advance:
         result = compare_controllers(scenario, names, advance)
@@ -88,11 +77,11 @@ def control(
 
     exported = _export(export, result, notes) if export else {}
     if output:
-        common.note(*write_signal(output, result.run.residual, scenario.plant.fs))
+        notes.add(*write(output, result.run.residual, scenario.plant.fs))
     if report:
         from antiphase.reports.control import control_page
 
-        control_page(result, subject, [*map(common.with_flags, notes)], exported).save(report)
+        control_page(result, subject, notes, exported).save(report)
     if json:
         _print_json(result, exported, notes)
         return
@@ -101,15 +90,13 @@ def control(
     common.say(*(f"Exported as {kind}, the fixed filter leaves {db:.1f} dB." for kind, db in exported.items()))
     for score in result.scores.values():
         common.say(*(f"{score.title}, {event}." for event in score.events[:_EVENTS_SHOWN]))
-        if len(score.events) > _EVENTS_SHOWN:
-            common.say(
-                f"{score.title}: {len(score.events) - _EVENTS_SHOWN} more events are in --json and --report."
-            )
+        if (more := len(score.events) - _EVENTS_SHOWN) > 0:
+            common.say(f"{score.title}: {more} more events are in --json and --report.")
         if score.muted:
             common.say(f"{score.title}, at the end: {score.muted}.")
 
 
-def _export(path: Path, result: "Comparison", notes: list[str]) -> dict[str, float]:
+def _export(path: Path, result: "Comparison", notes: common.Notes) -> dict[str, float]:
     """Write the first controller's filter. Return what it leaves of the noise in each precision of the file."""
     from antiphase.files.export import export_filter, fixed_reduction, precisions, rounded
 
@@ -124,50 +111,29 @@ def _export(path: Path, result: "Comparison", notes: list[str]) -> dict[str, flo
             "written. Run without --export to see why"
         )
     export_filter(path, fixed)
-    told = [
-        Note("too-coarse", f"Do not use the {kind} form: it makes the noise louder.")
-        for kind in left
-        if left[kind] > 0
-    ]
+    notes.add(*(f"Do not use the {kind} form: it makes the noise louder." for kind in left if left[kind] > 0))
     if fixed.model is not None:
-        text = (
+        notes.add(
             "The exported loop is sure to be stable only while the secondary path is within "
             f"{100 * fixed.model_tolerance():.2g}% of its internal model. For a loop with margins on several "
-            "plants, use `antiphase design --arrangement feedback`."
+            "plants, use antiphase design --arrangement feedback."
         )
-        told.append(Note("model-tolerance", text))
     if fixed.feedback_model is not None and path.suffix.lower() in (".npy", ".csv"):
-        text = f"{path.name} holds only the filter. Subtract the feedback path's sound from the reference too."
-        told.append(Note("neutralisation", text))
-    common.note(*told)
-    notes += told
+        notes.add(f"{path.name} holds only the filter. Also subtract the acoustic feedback from the reference.")
     return left
 
 
-def _described(score: "Score") -> dict[str, object]:
-    return {**{field: getattr(score, field) for field in _FIELDS}, "second_half": score.settled}
-
-
 def _print_json(result: "Comparison", exported: dict[str, float], notes: list[str]) -> None:
-    scenario, limit = result.scenario, result.limit
+    scenario, limit = result.scenario, common.pick(result.limit, _LIMIT)
+    scores = {name: {**common.pick(s, _SCORE), "second_half": s.settled} for name, s in result.scores.items()}
     common.print_json(
         {
             "fs": scenario.plant.fs,
             "samples": len(scenario.noise),
             "taps": scenario.taps,
             "arrangement": scenario.arrangement,
-            "limit": {
-                "final_db": limit.final_db,
-                "energy_db": result.best_fixed.energy_db,
-                "cause": limit.cause,
-                "explanation": limit.explanation,
-                "gain_db": limit.gain_db,
-                "coherence": limit.coherence,
-                "advice": limit.advice,
-                "against_taps": limit.against_taps,
-                "against_latency": limit.against_latency,
-            },
-            "algorithms": {name: _described(score) for name, score in result.scores.items()},
+            "limit": {"energy_db": result.best_fixed.energy_db, **limit},
+            "algorithms": scores,
             "references": result.ranking,
             "export_db": exported,
             "notes": notes,

@@ -12,8 +12,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
-from antiphase.cli.stopping import on_stop
 from antiphase.control.scenario import Scenario
+from antiphase.files.atomic import on_stop
 
 _FEWEST = 4  # controllers; with fewer, the command would be done before the second process had begun
 _SAMPLES = 16
@@ -36,10 +36,7 @@ def compiling_ahead(scenario: Scenario, names: Sequence[str]) -> Iterator[None]:
                 process.kill()
 
 
-def _compile(scenario: Scenario, names: Sequence[str]) -> None:
+if __name__ == "__main__":
+    scenario, names = pickle.load(sys.stdin.buffer)
     for name in names:
         scenario.run(scenario.controller(scenario.recipe(name)))
-
-
-if __name__ == "__main__":
-    _compile(*pickle.load(sys.stdin.buffer))

@@ -7,12 +7,10 @@ from cyclopts import Parameter
 
 from antiphase.cli import common
 from antiphase.cli.common import Force, Json, Rate, Report, Seed
-from antiphase.notes import Note
 
 if TYPE_CHECKING:
     from antiphase.reports.identification import Measurement
 
-PROBE_RATE = 48_000.0
 Output = Annotated[
     Path | None, Parameter(name=["--output", "-o"], help="Save a plant file (.npz or .mat) for `control`.")
 ]
@@ -64,12 +62,15 @@ def identify(
     loudspeakers
         The number of channels of the probe.
     """
-    from antiphase.checks import positive
-
     if write_probe is not None and not any((recording, output, primary, feedback, report)):
+        from antiphase.checks import positive
+        from antiphase.files.writing import write
+        from antiphase.signals import probes
+
         common.check_outputs({"--write-probe": write_probe}, force=force)
-        rate = PROBE_RATE if fs is None else positive("--fs", fs)
-        _write_probe(write_probe, round(positive("--seconds", seconds) * rate), rate, kind, loudspeakers, seed)
+        rate = 48_000.0 if fs is None else positive("--fs", fs)
+        samples = round(positive("--seconds", seconds) * rate)
+        common.note(*write(write_probe, probes.probe(samples, kind, loudspeakers=loudspeakers, rng=seed), rate))
         result = {"probe": write_probe, "kind": kind, "fs": rate, "seconds": seconds}
         advice = f"Play it while you record, then run: antiphase identify RECORDING {write_probe} -o plant.npz"
         common.print_json(result) if json else common.say(f"Wrote {write_probe}.", advice)
@@ -85,37 +86,26 @@ def identify(
     common.check_outputs({"--output": output, "--report": report}, inputs, force)
     if output:
         check_plant_name(output)
-    pairs = {
-        "secondary": (recording, probe),
-        "primary": primary,
-        "feedback": (feedback, probe) if feedback else None,
-    }
-    found, notes = _measure({role: pair for role, pair in pairs.items() if pair}, fs, taps)
-    responses = {"primary": None, **{role: measured.path.response for role, measured in found.items()}}
-    if feedback:  # a plant's feedback path starts from the drive, which is minus what is played
-        responses["feedback"] = -found["feedback"].path.response
-    coherence = None
+    notes, echo = common.Notes(), (feedback, probe) if feedback else None
+    pairs = {"secondary": (recording, probe), "primary": primary, "feedback": echo}
+    found = _measure({role: pair for role, pair in pairs.items() if pair}, fs, taps, notes)
+    paths = {role: measured.path for role, measured in found.items()}
+    forward = unheard = coherence = None
     if measured := found.get("primary"):
-        responses["unheard"] = unheard = measure_unheard(
-            measured.path.response, measured.probe, measured.recording
-        )
+        unheard = measure_unheard(forward := measured.path.response, measured.probe, measured.recording)
         coherence = coherence_of(unheard)
-        text = (
-            f"The primary path explains {coherence:.2%} of the noise. `control` adds the rest as unheard noise."
-        )
-        notes.append(Note("coherence", text))
-    plant = Plant(**responses, fs=found["secondary"].path.fs)  # type: ignore[arg-type]
+        notes.add(f"The primary path explains {coherence:.2%} of the noise. Simulations add the rest, unheard.")
+    # A plant's feedback path starts from the drive, which is minus what is played.
+    back, secondary = -paths["feedback"].response if feedback else None, paths["secondary"]
+    plant = Plant(forward, secondary.response, back, fs=secondary.fs, unheard=unheard)
     if output:
         save_plant(output, plant)
         if not primary:
-            text = f"{output} has no primary path. To simulate with it, add --primary ERROR REFERENCE."
-            notes.append(Note("no-primary", text))
-    common.note(*notes)
+            notes.add(f"{output} has no primary path. To simulate with it, add --primary ERROR REFERENCE.")
     if report:
         from antiphase.reports.identification import identification_page
 
         identification_page(found, notes).save(report)
-    paths = {role: measured.path for role, measured in found.items()}
     print_paths(paths, json, coherence=coherence, output=output, notes=notes)
 
 
@@ -126,24 +116,16 @@ def print_paths(paths: dict[str, Any], json: bool, **more: object) -> None:
     if not json:
         common.print_table(HEADER, rows(paths))
         return
-    fields = ("delay", "fit_db", "error_db", "delays", "fits_db")
     described = {
-        role: {"taps": len(path.response), **{field: getattr(path, field) for field in fields}}
+        role: {"taps": len(path.response), **common.pick(path, "delay fit_db error_db delays fits_db")}
         for role, path in paths.items()
     }
     common.print_json({"fs": paths["secondary"].fs, "paths": described, **more})
 
 
-def _write_probe(path: Path, samples: int, fs: float, kind: Any, loudspeakers: int, seed: int) -> None:
-    from antiphase.files.writing import write_signal
-    from antiphase.signals.probes import probe
-
-    common.note(*write_signal(path, probe(samples, kind, loudspeakers=loudspeakers, rng=seed), fs))
-
-
 def _measure(
-    pairs: dict[str, tuple[Path, Path]], fs: float | None, taps: int | None
-) -> tuple[dict[str, "Measurement"], list[Note]]:
+    pairs: dict[str, tuple[Path, Path]], fs: float | None, taps: int | None, notes: common.Notes
+) -> dict[str, "Measurement"]:
     """Identify each role from its recording and its probe, all at the rate of the first, or at `fs`."""
     from antiphase.checks import whole
     from antiphase.control.identification import MAX_VALUES, identify
@@ -154,10 +136,10 @@ def _measure(
     recording, probe = sources["secondary"]
     rate = fs or recording.rate or probe.fs
     sources = {role: [source.at_rate(rate) for source in pair] for role, pair in sources.items()}
-    every = [source for pair in sources.values() for source in pair]
-    for source in every:
+    for source in (source for pair in sources.values() for source in pair):
         values = source.length * source.channels
         whole(f"the number of values in {source.label}", values, high=MAX_VALUES, instead="Use a shorter part")
+        notes.add(*source.notes)
     found = {}
     with common.progress("Identifying", sum(heard.channels for heard, _ in sources.values())) as advance:
         for role, (heard, played) in sources.items():
@@ -166,5 +148,5 @@ def _measure(
                 found[role] = Measurement(identify(*signals, rate, taps=taps, progress=advance), *signals)
             except ValueError as error:
                 raise ValueError(f"the {role} path, from {played.label} to {heard.label}: {error}") from error
-    notes = list(dict.fromkeys(note for source in every for note in source.notes))
-    return found, notes + [doubt for role, measured in found.items() for doubt in doubts(role, measured.path)]
+    notes.add(*(doubt for role, measured in found.items() for doubt in doubts(role, measured.path)))
+    return found

@@ -2,16 +2,15 @@
 
 from contextlib import nullcontext
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from cyclopts import App, Parameter
+from cyclopts import App, Parameter, validators
 
 from antiphase.cli import common
 from antiphase.cli.common import Force, Json, Seed
 from antiphase.cli.identify import Output, print_paths
-from antiphase.cli.meter import finish, run, ticks_in
+from antiphase.files.atomic import on_stop
 
 if TYPE_CHECKING:
     from antiphase.live.card import Settings
@@ -20,7 +19,10 @@ live = App(name="live", help="Measure, control or cancel in real time on a sound
 
 SEVERAL = Parameter(consume_multiple=True, show_default=lambda values: " ".join(map(str, values)) or "none")
 Channels = Annotated[tuple[int, ...], SEVERAL]
-Seconds = Annotated[float | None, Parameter(help="How long to run. By default, until Ctrl-C.")]
+Errors = Annotated[Channels, Parameter(help="Input channels of the error microphones, from 1.")]
+Loudspeakers = Annotated[Channels, Parameter(help="Output channels.")]
+FINITE = validators.Number(gt=0, lt=10**9)
+Seconds = Annotated[float | None, Parameter(help="Run this long, and not until Ctrl-C.", validator=FINITE)]
 
 
 @Parameter(name="*", group="Sound card")
@@ -45,9 +47,6 @@ class CardOptions:
         return Settings(inputs, outputs, self.fs, (names[0], names[-1]), self.block, self.latency, self.cap)
 
 
-DEFAULTS = CardOptions()
-
-
 @live.command(sort_key=0)
 def devices(*, json: Json = False) -> None:
     """List the sound cards."""
@@ -66,12 +65,12 @@ def devices(*, json: Json = False) -> None:
 @live.command(sort_key=1)
 def measure(
     *,
-    error: Channels = (1,),
+    error: Errors = (1,),
     reference: Channels = (),
-    loudspeaker: Channels = (1,),
+    loudspeaker: Loudspeakers = (1,),
     seconds: float = 2,
     output: Output = None,
-    card: CardOptions = DEFAULTS,
+    card: CardOptions = CardOptions(),
     json: Json = False,
     seed: Seed = 0,
     force: Force = False,
@@ -80,12 +79,8 @@ def measure(
 
     Parameters
     ----------
-    error
-        Input channels of the error microphones, from 1.
     reference
         Input channels of the reference microphones.
-    loudspeaker
-        Output channels.
     seconds
         The length of the probe.
     """
@@ -97,7 +92,7 @@ def measure(
     common.check_outputs({"--output": output}, force=force)
     if output:
         check_plant_name(output)
-    with Card(card.settings(error + reference, loudspeaker)) as stream, common.on_stop(stream.silence):
+    with Card(card.settings(error + reference, loudspeaker)) as stream, on_stop(stream.silence):
         measured = measurement.measure(stream, len(error), seconds, seed)
     verdict = measurement.latency_verdict(measured.secondary, bool(reference))
     common.note(verdict)
@@ -107,12 +102,41 @@ def measure(
     print_paths({role: path for role, path in paths.items() if path}, json, output=output, notes=[verdict])
 
 
-live.command(
-    "antiphase.cli.live_control:control",
-    name="control",
-    help="Measure the path with a burst of noise, and then quieten the error microphones.",
-    sort_key=2,
-)
+@live.command(sort_key=2)
+def control(
+    *,
+    error: Errors = (1,),
+    reference: Channels = (),
+    loudspeaker: Loudspeakers = (1,),
+    tones: Annotated[tuple[float, ...], SEVERAL] = (),
+    taps: int | None = None,
+    measure: Annotated[bool, Parameter(negative="--no-measure")] = True,
+    seconds: Seconds = None,
+    card: CardOptions = CardOptions(),
+    json: Json = False,
+    seed: Seed = 0,
+) -> None:
+    """Measure the path with a burst of noise, and then quieten the error microphones.
+
+    Parameters
+    ----------
+    reference
+        Input channels of the reference microphones. With none, periodic noise is cancelled.
+    tones
+        Cancel only these frequencies, in Hz.
+    taps
+        The length of the filter.
+    measure
+        With --no-measure there is no burst: the controller learns the path as it plays.
+    """
+    from antiphase.cli.meter import run, tell
+    from antiphase.live.control import ControlLoop
+    from antiphase.live.measurement import PROBE_SECONDS
+
+    settings, burst = card.settings(error + reference, loudspeaker), PROBE_SECONDS if measure else None
+    with common.progress("Compiling"):
+        loop = ControlLoop(settings, len(error), taps=taps, tones=tones, probe_seconds=burst, rng=seed)
+    run(settings, lambda stream: loop.readings(stream, tell), seconds, json, loop.figures)
 
 
 @live.command(sort_key=3)
@@ -126,7 +150,7 @@ def cancel(
     taps: int | None = None,
     suppress: bool = False,
     seconds: Seconds = None,
-    card: CardOptions = DEFAULTS,
+    card: CardOptions = CardOptions(),
     json: Json = False,
     force: Force = False,
 ) -> None:
@@ -149,16 +173,14 @@ def cancel(
     suppress
         Also attenuate the echo that subtraction leaves.
     """
+    from antiphase.cli.meter import run
     from antiphase.files.recorder import open_recorder
-    from antiphase.live.cancel_loop import CancelLoop
+    from antiphase.live.cancel import CancelLoop
 
     common.check_outputs({"--output": output}, force=force)
-    settings, count = card.settings((primary, *reference), loudspeaker), ticks_in(seconds, card.fs, card.block)
-    with open_recorder(output, card.fs) if output else nullcontext() as writer:
+    settings = card.settings((primary, *reference), loudspeaker)
+    with open_recorder(output, card.fs, common.note) if output else nullcontext() as writer:
         with common.progress("Compiling"):
             loop = CancelLoop(settings, taps=taps, play=play, suppress=suppress)
         keep = writer.write if writer else None
-        outcome = run(settings, lambda stream: islice(loop.readings(stream, keep), count))
-    common.note(*writer.notes if writer else ())
-    delay = loop.canceller.delay
-    finish(outcome, json, delay_ms=None if delay is None else 1e3 * delay / card.fs)
+        run(settings, lambda stream: loop.readings(stream, keep), seconds, json, loop.figures)

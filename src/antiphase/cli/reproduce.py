@@ -9,19 +9,9 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import App, Parameter, validators
 
-from antiphase.cli.common import (
-    Force,
-    Json,
-    Rate,
-    Report,
-    Seed,
-    check_outputs,
-    note,
-    print_json,
-    print_table,
-    progress,
-    say,
-)
+from antiphase.cli import common
+from antiphase.cli.common import Force, Json, Rate, Report, Seed, note
+from antiphase.cli.options import PathOptions
 
 if TYPE_CHECKING:
     from antiphase.experiments.claims import Claim
@@ -29,7 +19,6 @@ if TYPE_CHECKING:
     from antiphase.experiments.study import Study, Table
 
 MOST_NOISE_VALUES = 1 << 23  # 64 MB, which every worker gets a copy of
-FEWEST_CONDITIONS = 2  # in either paper's study
 
 reproduce = App(name="reproduce", help="Run the studies of the papers that the library implements.")
 
@@ -60,11 +49,11 @@ class Options:
         from antiphase.experiments.study import check_format
         from antiphase.experiments.workers import processes, starting
 
-        count = processes(self.jobs, FEWEST_CONDITIONS * check_trials(self.trials))
+        count = processes(self.jobs, 2 * check_trials(self.trials))  # either study has two conditions or more
         for path in self.save:
             check_format(path)
         saved = {f"--save ({n})" if n > 1 else "--save": path for n, path in enumerate(self.save, 1)}
-        check_outputs({"--report": self.report, **saved}, inputs, self.force)
+        common.check_outputs({"--report": self.report, **saved}, inputs, self.force)
         if self.keep and self.keep.exists() and not self.keep.is_dir():
             raise ValueError(f"--keep {self.keep} is a file. Give the name of a folder")
         if self.scheduler is not None:
@@ -78,7 +67,7 @@ class Options:
         from antiphase.experiments.runner import run_study
 
         where: dict[str, Any] = {"jobs": self.jobs, "scheduler": self.scheduler, "resume": self.keep}
-        with progress("Running trials", total := self.trials * len(conditions)) as advance:
+        with common.progress("Running trials", total := self.trials * len(conditions)) as advance:
             study = run_study(conditions, self.trials, rng=self.seed, progress=advance, **where)
         if study.resumed:
             note(f"Resumed: an earlier run had finished {study.resumed:,} of {total:,} trials of a condition.")
@@ -92,79 +81,59 @@ class Options:
         shown = [*tables, claims_table(claims)]
         if self.json:
             found = {"setting": setting, "seed": self.seed, **study.as_dict(curves=False), **more}
-            print_json({**found, "tables": [table._asdict() for table in shown], "claims": claims})
+            common.print_json({**found, "tables": [table._asdict() for table in shown], "claims": claims})
         else:
-            say(setting)
+            common.say(setting)
             for table in shown:
-                say("")
-                print_table(*table)
+                common.say("")
+                common.print_table(*table)
         for path in self.save:
             study.save(path)
-
-
-_USUAL = Options()
 
 
 @reproduce.command
 def fxrmvc(
     *,
     plant: Path | None = None,
-    primary: str | None = None,
-    secondary: str | None = None,
-    feedback: str | None = None,
-    fs: Rate = None,
+    paths: PathOptions = PathOptions(),
     taps: int = 192,
     samples: int = 35_000,
     timings: bool = False,
-    options: Options = _USUAL,
+    options: Options = Options(),
 ) -> None:
     """Active control of impulsive noise with the maximum Versoria criterion.
 
     Args:
         plant: A file or folder of acoustic paths; by default, the built-in duct.
-        primary: The primary path: a name in the plant's file, or a file.
-        secondary: The secondary path, likewise.
-        feedback: The path from the loudspeaker to the reference, likewise, or "none".
         taps: The length of every controller.
         samples: The length of a trial.
         timings: Add measured times to the JSON, which then differs from run to run.
     """
-    with options.preparing("fxrmvc", [plant, primary, secondary, feedback]):
-        from antiphase.control.plant import Plant
+    with options.preparing("fxrmvc", [plant]):
+        from antiphase.cli.scenario import read_plant
         from antiphase.experiments import fxrmvc as paper
         from antiphase.experiments.fxrmvc_claims import claims
 
-        if plant or primary or secondary or feedback:
-            from antiphase.files.plants import load_plant
-
-            paths = load_plant(plant, fs, primary=primary, secondary=secondary, feedback=feedback, note=note)
-            place = Path(plant or secondary or "").name
-        else:
-            paths, place = Plant.duct() if fs is None else Plant.duct(fs), "the built-in duct"
-        with progress("Searching for the steps that the paper leaves open"):
-            conditions = paper.conditions(paths, samples=samples, taps=taps)
-    steps = paper.steps_of(conditions[paper.MIXED])
+        duct = read_plant(plant, paths, common.Notes())
+        with common.progress("Searching for the steps that the paper leaves open"):
+            conditions = paper.conditions(duct, samples=samples, taps=taps)
     study = options.run(conditions)
 
-    tasks: dict[str, Any] = {name: condition.task for name, condition in conditions.items()}
-    timed = timings or options.report or not options.json
-    times = paper.microseconds(tasks[paper.MIXED], conditions[paper.MIXED].algorithms) if timed else {}
-    costs, verdicts = paper.operation_counts(taps, len(paths.secondary)), claims(study)
-    tables = paper.tables(study, costs, times)
+    times = paper.microseconds(conditions[paper.MIXED]) if timings or options.report or not options.json else {}
+    costs, steps = paper.operation_counts(taps, len(duct.secondary)), paper.steps_of(conditions[paper.MIXED])
+    verdicts, tables = claims(study), paper.tables(study, costs, times)
     setting = (
-        f"{options.trials:,} trials of {samples:,} samples with {taps:,} taps, on {place} at {paths.fs:,g} Hz, "
-        f"from seed {options.seed}. Steps: {', '.join(f'{name} {step:g}' for name, step in steps.items())}."
+        f"{options.trials:,} trials of {samples:,} samples with {taps:,} taps, on {paths.name(plant)} at "
+        f"{duct.fs:,g} Hz, from seed {options.seed}. "
+        f"Steps: {', '.join(f'{name} {step:g}' for name, step in steps.items())}."
     )
-    more: dict[str, Any] = {
-        "steps": steps,
-        "operations": {name: cost._asdict() for name, cost in costs.items()},
-    }
+    more = {"steps": steps, "operations": {name: cost._asdict() for name, cost in costs.items()}}
     more |= {"microseconds": times} if timings else {}
     options.finish(study, verdicts, tables[:-1] if options.json else tables, setting, **more)
     if options.report:
         from antiphase.reports.fxrmvc import fxrmvc_page
 
-        fxrmvc_page(study, verdicts, tables, tasks, setting).save(options.report)
+        fxrmvc_page(study, verdicts, tables, conditions, setting).save(options.report)
 
 
 @reproduce.command
@@ -178,7 +147,7 @@ def mknlms(
     band: tuple[float, float] = (3500.0, 4500.0),
     snrs: Annotated[tuple[float, ...], Parameter(consume_multiple=True)] = (),
     differences: Literal["others", "neighbour"] = "others",
-    options: Options = _USUAL,
+    options: Options = Options(),
 ) -> None:
     """Detection of a weak pulse by an array, with multi-channel differencing and two kernels.
 
@@ -209,11 +178,8 @@ def mknlms(
             sound, rate = _recording(noise, fs, options.trials)
             sensors, place = sound.shape[1], ", ".join(path.name for path in noise)
         Band.from_hertz(band, rate)
-        array = (
-            Array(read_positions(positions), speed)
-            if positions
-            else Array.line(sensors, positive("speed", speed) / sum(band), speed)
-        )
+        array = Array.line(sensors, positive("speed", speed) / sum(band), speed)
+        array = Array(read_positions(positions), speed) if positions else array
     where: dict[str, Any] = {"array": array, "fs": rate, "band": band}
     study = options.run(paper.conditions(sound, snrs_db=snrs or SNRS_DB, differences=differences, **where))
 

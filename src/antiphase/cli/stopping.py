@@ -9,11 +9,10 @@ import socket
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from antiphase.files.atomic import clean_up
-from antiphase.files.atomic import on_stop as on_stop
 
 SIGNALLED = 128  # a shell reports a process that signal n ended as 128 + n
 SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
@@ -38,6 +37,24 @@ def stopping_on_signals() -> Iterator[None]:
         bell.close()
         for number, handler in handlers.items():
             signal.signal(number, handler)
+
+
+@contextmanager
+def interruptible(first: Callable[[], object]) -> Iterator[None]:
+    """For a run that a signal usually ends: it calls `first` and raises SystemExit, so the result is kept."""
+
+    def interrupt(number: int, _: object) -> None:
+        for each in heeded:
+            signal.signal(each, signal.SIG_IGN)  # until `main` puts its own back, so that files are finished
+        first()
+        sys.exit(SIGNALLED + number)
+
+    heeded = [number for number in SIGNALS if signal.getsignal(number) is _stop]
+    for number in heeded:
+        signal.signal(number, interrupt)
+    yield
+    for number in heeded:
+        signal.signal(number, _stop)
 
 
 def _watch(listener: socket.socket) -> None:

@@ -5,14 +5,11 @@ import importlib.util
 import itertools
 import re
 import warnings
-from collections.abc import Generator, Iterable
+from collections.abc import Iterable
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from typing import Any
 
-import numpy as np
-
-from antiphase.checks import Samples
-from antiphase.experiments.payload import KEPT, Finished, Label, work
+from antiphase.experiments.payload import KEPT, Finishing, Payload, work
 from antiphase.experiments.plan import Unit
 
 CONNECT_SECONDS = 3
@@ -21,13 +18,12 @@ PACKAGE = "antiphase"
 
 _QUEUED = 4  # units for each of a cluster's threads, so that none waits on the network
 _ADDRESS = re.compile(r"((tcp|tls)://)?(\[[\w:.%]+\]|[\w.-]+):(?P<port>\d{1,5})")
-_LAST_PORT = 65_535
 
 
 def connect(address: str) -> Any:
     """A Dask client, or an error that says why there is none."""
     parts = _ADDRESS.fullmatch(address) if isinstance(address, str) else None
-    if not parts or int(parts["port"]) > _LAST_PORT:
+    if not parts or int(parts["port"]) >= 2**16:
         raise ValueError(f"scheduler must be an address such as tcp://127.0.0.1:8786, not {address!r}")
     try:
         from distributed import Client
@@ -59,15 +55,13 @@ async def _greet(address: str) -> None:
             await scheduler.ncores()
 
 
-def on_cluster(
-    client: Any, most: int, label: Label, packed: Samples, units: Iterable[Unit]
-) -> Generator[Finished, None, None]:
+def on_cluster(client: Any, most: int, payload: Payload, units: Iterable[Unit]) -> Finishing:
     """Not through joblib, which scatters large arguments, and scattered data dies with its worker."""
     from distributed import KilledWorker, as_completed
     from distributed.comm import CommClosedError
 
     with warnings.catch_warnings(action="ignore"):  # Dask's advice to scatter
-        shared = client.submit(np.asarray, packed, pure=False)
+        shared = client.submit(Payload, *payload, pure=False)
     try:
         client.wait_for_workers(1, timeout=FIRST_WORKER_SECONDS)
     except TimeoutError as error:
@@ -77,15 +71,13 @@ def on_cluster(
         while True:
             room = min(most, _QUEUED * max(1, sum(client.nthreads().values()))) - running.count()
             for unit in itertools.islice(waiting, max(room, 0)):
-                running.add(client.submit(work, label, shared, unit, pure=False))
+                running.add(client.submit(work, shared, unit, pure=False))
             if running.is_empty():
                 return
             for future in running.next_batch():
                 yield future.result()
     except KilledWorker as error:
-        raise ConnectionError(
-            f"one trial keeps killing Dask workers, perhaps for lack of memory. {KEPT}"
-        ) from error
+        raise ConnectionError(f"a trial keeps killing workers, perhaps for lack of memory. {KEPT}") from error
     except Exception as error:
         if client.status == "running" and not isinstance(error, CancelledError | CommClosedError):
             raise

@@ -60,9 +60,7 @@ class ControlTask(Task):
         sensor_noise: float | None = None,
     ) -> None:
         if not isinstance(plant, Plant) or plant.primary is None:
-            raise ValueError(
-                f"plant must be a Plant with a primary path, such as Plant.duct(), not {plant!r:.60}"
-            )
+            raise ValueError(f"plant must be a Plant with a primary path, like Plant.duct(), not {plant!r:.60}")
         self.plant, self.references = plant, unsqueezed(plant.primary).shape[2]
         self.samples = whole("samples", samples, FEWEST_SAMPLES, MAX_SAMPLES, "Run more, shorter trials")
         self.taps = whole("taps", taps, high=MAX_TAPS, instead="Lower the sample rate")
@@ -73,9 +71,7 @@ class ControlTask(Task):
         elif not callable(noise):
             self.noise = real_signal("noise", noise)
             if len(self.noise) < samples:
-                raise ValueError(
-                    f"noise has {len(self.noise):,} samples, and a trial {samples:,}. Lower samples="
-                )
+                raise ValueError(f"noise has {len(self.noise):,} samples, fewer than a trial. Lower samples=")
 
     def draw(self, rng: np.random.Generator) -> Samples:
         """One trial's noise, as (samples, references)."""
@@ -90,11 +86,8 @@ class ControlTask(Task):
         """One trial."""
         noise, plant = self.draw(rng), self.plant
         sound = with_unheard(plant, at_microphones(plant, noise, None), rng)
-        model, hiss = (
-            Plant(None, self.model, plant.feedback),
-            sensor_signal(self.sensor_noise, sound.shape, rng),
-        )
-        return Scenario(plant, model, noise, sound, hiss, self.taps)
+        hiss = sensor_signal(self.sensor_noise, sound.shape, rng)
+        return Scenario(plant, Plant(None, self.model, plant.feedback), noise, sound, hiss, self.taps)
 
     def pilot(self) -> Scenario:
         """A trial of its own, on which steps are chosen."""
@@ -132,11 +125,8 @@ class ControlTask(Task):
 
     def axes(self) -> Mapping[str, Axis]:
         hertz = Axis(np.fft.rfftfreq(_SEGMENT, 1 / self.plant.fs), "Frequency, Hz", "Power density, dB/Hz")
-        return {
-            "anr": Axis(self.times, "Sample", "ANR, dB", LOUDEST_DB),
-            "spectrum": hertz,
-            "uncontrolled": hertz,
-        }
+        time = Axis(self.times, "Sample", "ANR, dB", LOUDEST_DB)
+        return {"anr": time, "spectrum": hertz, "uncontrolled": hertz}
 
     def rehearsal(self) -> Task:
         short = copy.copy(self)

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -60,16 +61,13 @@ class DetectionTask(Task):
     def measure(self, algorithm: Any, rng: np.random.Generator) -> Outcome:
         differencing = algorithm not in ("guarded", "mvdr", "superdirective", "sum")
         options = {**self.setting, "differences": self.differences if differencing else "others"}
+        trial = partial(detection_trial, self.noise, self.waveform)
         try:
-            first, *others = (
-                detection_trial(
-                    self.noise, self.waveform, () if draw else self.snrs_db, algorithm, rng, **options
-                )
-                for draw in range(self.blanks)
-            )
+            first = trial(self.snrs_db, algorithm, rng, **options)
+            others = [trial((), algorithm, rng, **options) for _ in range(self.blanks - 1)]
         except DivergenceError:
             return {DIVERGED: True, "absent": np.ones(self.blanks), "present": np.zeros(len(self.snrs_db))}
-        return {"absent": [trial.absent for trial in (first, *others)], "present": first.present}
+        return {"absent": [each.absent for each in (first, *others)], "present": first.present}
 
     def axes(self) -> Mapping[str, Axis]:
         return {"detection": Axis(self.snrs_db, "SNR at one sensor, dB", "Probability of detection")}

@@ -87,12 +87,9 @@ def whiskers(results: Iterable["Result"], name: str, ax: "Axes | None") -> "Axes
     styles = looks(result.algorithm for result in found)
     for number, (algorithm, style) in enumerate(styles.items()):
         own = [result for result in found if result.algorithm == algorithm]
-        x = np.array([places[result.condition] for result in own]) + _DODGE * (
-            (number + 0.5) / len(styles) - 0.5
-        )
-        intervals(
-            x, [result.typical()[name] for result in own], ax, label=plain(algorithm), **style | {"ls": ""}
-        )
+        aside = _DODGE * ((number + 0.5) / len(styles) - 0.5)
+        x, figures = [places[each.condition] + aside for each in own], [each.typical()[name] for each in own]
+        intervals(x, figures, ax, label=plain(algorithm), **style | {"ls": ""})
     ax.set_xticks(range(len(places)), map(plain, places))
     ax.set(xlim=(-0.5, len(places) - 0.5), ylabel=plain(name))
     return ax
@@ -113,7 +110,6 @@ def panels(
     name: str | None = None,
     conditions: Iterable[str] | None = None,
     styles: Mapping[str, Mapping[str, Any]] | None = None,
-    columns: int | None = None,
 ) -> "Figure":
     """One curve in each of several conditions, on shared axes and with one legend."""
     chosen = list(conditions or study.conditions)
@@ -124,7 +120,7 @@ def panels(
         return plot(study, name, None, None).figure  # type: ignore[return-value]
     if len(shown) > MOST_PANELS:
         raise ValueError(f"{len(shown)} conditions are too many for one figure. Draw some with study.plot")
-    columns = columns or (len(shown) if len(shown) <= 3 else math.ceil(math.sqrt(len(shown))))
+    columns = len(shown) if len(shown) <= 3 else math.ceil(math.sqrt(len(shown)))
     made, grid = figure(math.ceil(len(shown) / columns), columns, sharey=True, squeeze=False)
     styles = styles or looks(result.algorithm for result in study.results)
     for ax, (condition, results) in zip(grid.flat, shown.items(), strict=False):
@@ -138,9 +134,7 @@ def panels(
 
 def with_legend(made: "Figure") -> "Figure":
     """One legend under the figure, for all its axes."""
-    lines = {
-        label: line for ax in made.axes for line, label in zip(*ax.get_legend_handles_labels(), strict=True)
-    }
+    lines = {text: line for ax in made.axes for line, text in zip(*ax.get_legend_handles_labels(), strict=True)}
     made.legends.clear()
     columns = math.ceil(len(lines) / math.ceil(len(lines) / _LEGEND_COLUMNS))
     made.legend(lines.values(), lines, loc="outside lower center", ncols=columns)

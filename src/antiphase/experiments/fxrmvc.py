@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -27,9 +27,8 @@ ALPHAS = {f"alpha {alpha}": alpha for alpha in (1.2, 1.4, 1.6)}
 MIXED, MIXED_ALPHA = "Gaussian, then alpha 1.4", 1.4
 GAUSSIAN_SHARE = 10_000 / 35_000
 SWEEP, SWEEP_ALPHA = "windows at alpha 1.6", 1.6
-WINDOWS, WINDOW_NAME = (2, 4, 8, 12, 14), "window {window}"
+WINDOWS = (2, 4, 8, 12, 14)
 FIXED, GRADIENT, ADAPTIVE = "FxRMVC", "FxRMVC, eq. 14", "FxRMVC, adaptive radius"
-RIVALS = "RFxLMS", "FxMCC", "Arc-NLMS", "FxRLS"
 DEFAULT, BEST_FIXED = "Default", "Best fixed filter"
 
 _SETTLED = 5000  # samples, by when the paper's radius has stabilised
@@ -83,9 +82,8 @@ class MixedTask(ControlTask):
         return np.concatenate([rng.standard_normal(impulsive[: self.change].shape), impulsive[self.change :]])
 
     def score(self, algorithm: Any, residual: Samples, disturbance: Samples, anr: Samples) -> dict[str, Any]:
-        return super().score(algorithm, residual, disturbance, anr) | {
-            "gaussian_db": final_db(anr[: self.change])
-        }
+        scores = super().score(algorithm, residual, disturbance, anr)
+        return {**scores, "gaussian_db": final_db(anr[: self.change])}
 
 
 def conditions(
@@ -111,7 +109,7 @@ def conditions(
         }
         return joined(own, extra)
 
-    losses = sweep(WINDOW_NAME, Versoria, "adaptive", window=WINDOWS)
+    losses = sweep("window {window}", Versoria, "adaptive", window=WINDOWS)
     windows = {name: PaperReading(loss, plant.feedback) for name, loss in losses.items()}
     return {
         **{name: Condition(tasks[alpha], algorithms(alpha)) for name, alpha in ALPHAS.items()},
@@ -122,8 +120,7 @@ def conditions(
 
 def steps_of(condition: Condition) -> dict[str, float]:
     """The steps that the search chose."""
-    recipes = {name: condition.algorithms[name] for name in SEARCHED}
-    return {name: recipe.keywords["step"] for name, recipe in recipes.items()}
+    return {name: condition.algorithms[name].keywords["step"] for name in SEARCHED}
 
 
 class Operations(NamedTuple):
@@ -147,8 +144,9 @@ def operation_counts(taps: int, model_taps: int) -> dict[str, Operations]:
     }
 
 
-def microseconds(task: ControlTask, algorithms: Mapping[str, Any]) -> dict[str, float]:
+def microseconds(condition: Condition) -> dict[str, float]:
     """Each controller's processor time for one sample of Gaussian noise, the simulated plant included."""
+    task, algorithms = cast(ControlTask, condition.task), condition.algorithms
     noise = np.random.default_rng(0).standard_normal((min(_TIMED_SAMPLES, task.samples), task.references))
     pilot = task.pilot()
 
@@ -180,9 +178,8 @@ def tables(study: Study, costs: Mapping[str, Operations], times: Mapping[str, fl
 
     def table(figure: str, title: str) -> Table:
         rows = [[name, *(entry(name, condition, figure) for condition in shown)] for name in names]
-        return Table(
-            ["Algorithm", *shown], rows, f"{title}: the median of {study.trials} trials (95% interval)"
-        )
+        title += f": the median of {study.trials} trials (95% interval)"
+        return Table(["Algorithm", *shown], rows, title)
 
     return Tables(
         table("final_db", "Final ANR in dB"),

@@ -6,19 +6,11 @@ import numpy as np
 
 from antiphase.checks import Samples
 from antiphase.experiments.claims import Claim, excess, saving, share
-from antiphase.experiments.fxrmvc import (
-    ADAPTIVE,
-    ALPHAS,
-    BEST_FIXED,
-    FIXED,
-    GRADIENT,
-    MIXED,
-    RIVALS,
-    SWEEP,
-    WINDOW_NAME,
-)
+from antiphase.experiments.fxrmvc import ADAPTIVE, ALPHAS, BEST_FIXED, FIXED, GRADIENT, MIXED, SWEEP
 from antiphase.experiments.study import Study
 from antiphase.metrics.intervals import extreme
+
+RIVALS = "RFxLMS", "FxMCC", "Arc-NLMS", "FxRLS"
 
 _BURST_DB = 3.0  # louder than no control by this much
 _SELDOM, _MOSTLY = 10.0, 50.0  # per cent of trials
@@ -93,7 +85,7 @@ def _radius(study: Study) -> Iterator[Claim]:
 
 
 def _window(study: Study) -> Iterator[Claim]:
-    short, chosen, long = (study[WINDOW_NAME.format(window=size), SWEEP].values for size in (2, 12, 14))
+    short, chosen, long = (study[f"window {size}", SWEEP].values for size in (2, 12, 14))
     saved = saving(short[_SPEED], chosen[_SPEED])
     yield Claim("A window of 12 is faster than 2", saved, "%", f"{_FEWER} 2", least=0)
     lead = excess(short["final_db"], chosen["final_db"])

@@ -63,11 +63,7 @@ def best_step(name: str, seas: Sequence[Scene], differences: str = "others") -> 
     """The one of STEPS at which a filter of the paper's gives these weak pulses the highest output SNR."""
 
     def snr_db(sea: Scene, step: float) -> float:
-        aim, filter = (sea.fs, sea.array, sea.bearing, sea.band), paper_filter(name, step)
-        noise, both = (
-            beamform(each, *aim, method="differencing", filter=filter, differences=differences).signal
-            for each in (sea.noise, sea.recording)
-        )
+        noise, both = (_beam(sea, each, name, differences, step) for each in (sea.noise, sea.recording))
         return change_db((both - noise) @ sea.clean, noise[sea.clean != 0])
 
     return max(STEPS, key=lambda step: sum(snr_db(sea, step) for sea in seas))
@@ -86,14 +82,14 @@ def examples(noise: str | ArrayLike = "ship", rng: Seed = 0, **setting: Any) -> 
 
 def beams(sea: Scene, differences: str = "others") -> dict[str, Samples]:
     """Each method's output."""
+    return {name: _beam(sea, sea.recording, method, differences) for name, method in METHODS.items()}
 
-    def options(method: str) -> dict[str, Any]:
-        if method not in PAPER_FILTERS:
-            return {"method": method}
-        return {"method": "differencing", "filter": paper_filter(method), "differences": differences}
 
-    heard = sea.recording, sea.fs, sea.array, sea.bearing, sea.band
-    return {name: beamform(*heard, **options(method)).signal for name, method in METHODS.items()}
+def _beam(sea: Scene, recording: Samples, method: str, differences: str, *step: float) -> Samples:
+    how: dict[str, Any] = {"method": method}
+    if method in PAPER_FILTERS:
+        how = {"method": "differencing", "filter": paper_filter(method, *step), "differences": differences}
+    return beamform(recording, sea.fs, sea.array, sea.bearing, sea.band, **how).signal
 
 
 class Growth(NamedTuple):
@@ -144,24 +140,12 @@ def table(study: Study) -> Table:
         needed, plain = result.pooled["needed_db"], study[SUM, result.condition]
         snrs = result.axes["detection"].x
         off = {-np.inf: f"below {snrs[0]:g}", np.inf: f"above {snrs[-1]:g}"}
-        rows.append(
-            [
-                result.condition,
-                result.algorithm,
-                off.get(needed.estimate, described(needed)),
-                None if result is plain else described(lead_db(result, plain)),
-                described(median_interval(output_snr_db(result))),
-                result.diverged,
-            ]
-        )
-    header = [
-        "Pulse",
-        "Method",
-        f"SNR for {WANTED:.0%} detection",
-        "Lead over the sum",
-        "Output SNR",
-        "Diverged",
-    ]
+        reached = off.get(needed.estimate, described(needed))
+        lead = None if result is plain else described(lead_db(result, plain))
+        output = described(median_interval(output_snr_db(result)))
+        rows.append([result.condition, result.algorithm, reached, lead, output, result.diverged])
+    wanted = f"SNR for {WANTED:.0%} detection"
+    header = ["Pulse", "Method", wanted, "Lead over the sum", "Output SNR", "Diverged"]
     inputs = " and ".join(f"{snr:g} dB for {pulse}" for pulse, snr in EXAMPLES_DB.items())
     title = f"In dB, at {FALSE_ALARM:.0%} false alarms (95% interval). Output SNR is from {inputs}"
     return Table(header, rows, title)

@@ -6,6 +6,7 @@ import io
 import pickle
 import sys
 import sysconfig
+from collections.abc import Generator
 from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple, TypeAlias
@@ -17,7 +18,7 @@ from antiphase.checks import Samples
 from antiphase.compiled.source import PACKAGE, source_digest
 from antiphase.experiments.plan import Outcomes, StudyPlan, Unit
 
-Finished: TypeAlias = tuple[Unit, Outcomes]
+Finishing: TypeAlias = Generator[tuple[Unit, Outcomes], None, None]
 
 KEPT = "Where resume applies, finished trials are kept: run it again to carry on"
 
@@ -27,29 +28,28 @@ _KNOWN = {"antiphase", "numpy", "scipy", *sys.stdlib_module_names}  # their vers
 _unpacked: dict[str, StudyPlan] = {}
 
 
-class Label(NamedTuple):
-    """Digests of the plan, and of the package that sent it."""
-
-    plan: str
+class Payload(NamedTuple):
+    plan: Samples
+    """Its pickle. As an array, a large one is shared through memory rather than sent with every unit."""
+    digest: str
     source: str
+    """The digest of the package that sent it."""
 
 
-def pack(plan: StudyPlan) -> tuple[Label, Samples]:
-    """As an array, a large plan is shared through memory rather than sent with every unit."""
+def pack(plan: StudyPlan) -> Payload:
     packed = ByValue().dumps(plan)
-    return Label(hashlib.sha256(packed).hexdigest(), source_digest()), np.frombuffer(packed, np.uint8)
+    return Payload(np.frombuffer(packed, np.uint8), hashlib.sha256(packed).hexdigest(), source_digest())
 
 
-def work(label: Label, packed: Samples, unit: Unit) -> Finished:
-    if label.source != source_digest():
+def work(payload: Payload, unit: Unit) -> tuple[Unit, Outcomes]:
+    if payload.source != source_digest():
         raise ValueError(
             "a worker has other source code of antiphase than this process. Install the same version "
             "everywhere, and restart what was running while it changed"
         )
-    plan = _unpacked.get(label.plan)
-    if plan is None:
+    if (plan := _unpacked.get(payload.digest)) is None:
         _unpacked.clear()
-        plan = _unpacked[label.plan] = pickle.loads(packed.tobytes())
+        plan = _unpacked[payload.digest] = pickle.loads(payload.plan.tobytes())
     return unit, plan.run(unit)
 
 

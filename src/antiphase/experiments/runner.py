@@ -62,9 +62,7 @@ def compare(
     """
     for argument, given in (("algorithms", algorithms), ("conditions", conditions)):
         if not isinstance(given, Mapping) or not given or not all(isinstance(name, str) for name in given):
-            raise ValueError(
-                f'{argument} must be a dict from names, as in {{"a name": ...}}, not {given!r:.60}'
-            )
+            raise ValueError(f'{argument} must be a dict such as {{"a name": ...}}, not {given!r:.60}')
     paired = {name: Condition(_as_task(name, task), dict(algorithms)) for name, task in conditions.items()}
     return run_study(paired, trials, rng=rng, jobs=jobs, scheduler=scheduler, resume=resume, progress=progress)
 
@@ -123,9 +121,7 @@ def _complete(
     resumed, deaths = sum(store.done.count(True) for store in stores.values()), 0
     advance(resumed)
     while not all(all(store.done) for store in stores.values()):
-        units = (
-            Unit(name, trial) for trial in range(trials) for name in stores if not stores[name].done[trial]
-        )
+        units = (Unit(name, n) for n in range(trials) for name, store in stores.items() if not store.done[n])
         try:
             with contextlib.closing(run(units)) as finished:
                 for unit, outcomes in finished:

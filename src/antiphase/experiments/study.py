@@ -89,13 +89,8 @@ class Study:
         ]
         names = list(dict.fromkeys(name for row in found for name in row))
         rows = [
-            [
-                result.condition,
-                result.algorithm,
-                *(cell(row.get(name)) for name in names),
-                cell(result.diverged),
-            ]
-            for result, row in zip(self.results, found, strict=True)
+            [each.condition, each.algorithm, *(cell(row.get(name)) for name in names), cell(each.diverged)]
+            for each, row in zip(self.results, found, strict=True)
         ]
         return Table(["condition", "algorithm", *names, "diverged"], rows)
 
@@ -106,9 +101,7 @@ class Study:
         """Plain data for JSON, with None for infinity. `curves` adds the curves' means and medians."""
         results = []
         for result in self.results:
-            entry: dict[str, Any] = {
-                name: getattr(result, name) for name in ("algorithm", "condition", "diverged")
-            }
+            entry = {name: getattr(result, name) for name in ("algorithm", "condition", "diverged")}
             for name, kind, interval in result.statistics():
                 if curves or kind == "pooled" or name not in result.axes:
                     bounds = dict(zip(_BOUNDS, map(_plain, astuple(interval)), strict=True))

@@ -74,9 +74,7 @@ def sweep(name: str, make: Callable[..., T], /, *arguments: Any, **options: Any)
     """
     fields = list(dict.fromkeys(field for _, field, _, _ in Formatter().parse(name) if field is not None))
     if not fields:
-        raise ValueError(
-            f'name must have a field for each option to sweep, as in "r = {{radius}}", not {name!r}'
-        )
+        raise ValueError(f'name needs a field for each option to sweep, as in "r = {{radius}}", not {name!r}')
     for field in fields:
         if isinstance(options.get(field), str) or not hasattr(options.get(field), "__len__"):
             raise ValueError(f"name has the field {{{field}}}, so give a list of values as {field}=[...]")

@@ -7,18 +7,18 @@ import os
 import threading
 import time
 import warnings
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor
 from typing import Any, TypeAlias
 
 import joblib
 
-from antiphase.checks import Samples, whole
+from antiphase.checks import whole
 from antiphase.experiments.cluster import connect, on_cluster
-from antiphase.experiments.payload import KEPT, Finished, Label, pack, work
+from antiphase.experiments.payload import KEPT, Finishing, Payload, pack, work
 from antiphase.experiments.plan import StudyPlan, Unit
 
-Workers: TypeAlias = Callable[[Iterable[Unit]], Generator[Finished, None, None]]
+Workers: TypeAlias = Callable[[Iterable[Unit]], Finishing]
 
 MAX_JOBS = 1024
 ALL_CORES = -1  # as joblib spells it
@@ -37,9 +37,9 @@ def workers(plan: StudyPlan, jobs: int | None, scheduler: str | None, units: int
     if scheduler is not None:
         with connect(scheduler) as client:
             most = units if jobs in (None, ALL_CORES) else count
-            yield functools.partial(on_cluster, client, most, *pack(plan))
+            yield functools.partial(on_cluster, client, most, pack(plan))
     elif count > 1:
-        yield functools.partial(_on_cores, count, *pack(plan))
+        yield functools.partial(_on_cores, count, pack(plan))
     else:
         yield lambda units: ((unit, plan.run(unit)) for unit in units)
 
@@ -79,11 +79,9 @@ def _load(module: str) -> None:
     cpu_target.target_context.refresh()
 
 
-def _on_cores(
-    count: int, label: Label, packed: Samples, units: Iterable[Unit]
-) -> Generator[Finished, None, None]:
+def _on_cores(count: int, payload: Payload, units: Iterable[Unit]) -> Finishing:
     try:
-        with _dispatched(count, (joblib.delayed(work)(label, packed, unit) for unit in units)) as finished:
+        with _dispatched(count, (joblib.delayed(work)(payload, unit) for unit in units)) as finished:
             yield from iter(lambda: next(finished, None), None)  # `_dispatched` is the one to close it
     except BrokenExecutor as error:
         raise WorkerDied(f"workers keep dying, perhaps for lack of memory. Lower jobs. {KEPT}") from error
@@ -93,9 +91,8 @@ def _on_cores(
 def _dispatched(count: int, calls: Iterable[Any]) -> Iterator[Iterator[Any]]:
     """The calls' results as they come. Those that are left at the end are abandoned."""
     # With the same settings every time, joblib keeps its pool.
-    with joblib.parallel_config(
-        "loky", inner_max_num_threads=1, initializer=_end_with, initargs=(os.getpid(),)
-    ):
+    each_worker = {"inner_max_num_threads": 1, "initializer": _end_with, "initargs": (os.getpid(),)}
+    with joblib.parallel_config("loky", **each_worker):
         results = joblib.Parallel(count, return_as="generator_unordered")(calls)
     try:
         yield results

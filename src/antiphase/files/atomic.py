@@ -143,7 +143,7 @@ def check_outputs(
     """Declare a command's outputs, and refuse, before any work, those that cannot or must not be written.
 
     `outputs` maps each option, such as "--report", to its file. None, here or in `inputs`, is passed over.
-    A folder among the inputs stands for the files in it.
+    A folder among the inputs stands for the files in it. Any other input is protected as it is opened.
     """
     command = _commands[-1] if _commands else _Command()
     sources = [split_choice(path)[0] for path in inputs if path is not None]

@@ -35,7 +35,7 @@ SHORT_CHUNK = re.compile(
 SHORT_OGG = "lacks an end-of-stream bit"
 UNKNOWN_SIZES = (2**31 - 1, 2**32 - 1)  # what a recorder that writes to a pipe puts in the header
 UNKNOWN_LENGTH = 2**63 - 1
-TAGS = (b"TAG", b"ID3", b"APETAGEX", b"LYRICS")
+TAGS = (b"ID3", b"TAG", b"APETAGEX", b"LYRICS")  # the first may also start another MP3 stream
 DECODED_AT_ONCE = 4096  # samples, which is as many as damage can take with it
 
 
@@ -124,9 +124,7 @@ def _overrun(path: Path, file: soundfile.SoundFile) -> Source | None:
     if (length := (end - offset + (frame - 1) * (end < size)) // frame) <= file.frames:
         return None
     if file.format in ("AIFF", "CAF"):
-        raise ValueError(
-            f"{path} was never finalised: its samples go on past its stated length. Export it again"
-        )
+        raise ValueError(f"{path} was never finalised: it goes on past its stated length. Export it again")
     raw = {"samplerate": file.samplerate, "channels": file.channels, "subtype": file.subtype, "endian": order}
 
     def fetch(start: int, stop: int) -> Samples:
@@ -157,7 +155,7 @@ def _decoded(path: Path) -> Source:
         rest = stream.read(2**16)
         if SHORT_OGG in file.extra_info:
             return source
-        if rest.strip(b"\0") and not rest.startswith((b"TAG", *TAGS[2:])) and file.format in ("MP3", "OGG"):
+        if rest.strip(b"\0") and not rest.startswith(TAGS[1:]) and file.format in ("MP3", "OGG"):
             return _demuxed(path, "does not state its whole length, and so ")
         if rest and file.format == "FLAC" and source.length < file.frames < UNKNOWN_LENGTH:
             raise ValueError(f"{path} is damaged after sample {source.length:,}. Export it again")
@@ -187,9 +185,7 @@ def _demuxed(path: Path, cause: str = "") -> Source:
         exact = "mp4" in container.format.name and tracks[0].duration  # the others only estimate it
         stated = round(tracks[0].duration * tracks[0].time_base * rate) if exact else source.length
     if len(tracks) > 1:
-        source = source.noting(
-            Note("first-track", f"{path} has {len(tracks)} sound tracks. The first is used.")
-        )
+        source = source.noting(Note("first-track", f"{path} has {len(tracks)} tracks. The first is used."))
     if 0 < source.length - stated < first.samples:  # the encoder filled up its last frame
         return replace(source, length=stated)
     return _truncated(source) if source.length < stated - rate / 10 else source

@@ -14,9 +14,7 @@ def library(name: str, path: PathLike) -> ModuleType:
         with warnings.catch_warnings(action="ignore"):
             return import_module(name)
     except ImportError as error:
-        raise ValueError(
-            f"{path} needs the extra 'formats'. Install it: pip install 'antiphase[formats]'"
-        ) from error
+        raise ValueError(f"{path} needs the extra 'formats': pip install 'antiphase[formats]'") from error
 
 
 @contextmanager

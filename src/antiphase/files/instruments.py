@@ -16,7 +16,6 @@ from antiphase.files.source import (
     Channels,
     Gaps,
     Source,
-    aligned,
     find_channels,
     head,
     in_memory,
@@ -57,16 +56,12 @@ def _edf(path: Path, channels: Channels | None, gaps: Gaps) -> Source:
         raise ValueError(f"{path} was paused while it recorded (EDF+D). Export each continuous part by itself")
 
     def trace(index: int, signal: Any) -> Source:
+        def fetch(start: int, stop: int) -> Samples:
+            return np.asarray(signal.get_data_slice(start / rate, stop / rate)[:, None])
+
         rate, length = float(signal.sampling_frequency), signal.samples_per_data_record * edf.num_data_records
-        details = (Channel(signal.physical_dimension, origin=path, column=index),)
-        return Source(
-            str(path),
-            lambda start, stop: signal.get_data_slice(start / rate, stop / rate)[:, None],
-            length,
-            (signal.label or str(index + 1),),
-            rate,
-            details=details,
-        )
+        channel = Channel(signal.physical_dimension, origin=path, column=index)
+        return Source(str(path), fetch, length, (signal.label or str(index + 1),), rate, details=(channel,))
 
     source = _joined(path, [trace(*each) for each in enumerate(edf.signals)], channels, gaps)
     told = f"{path} is truncated or was never closed. Its {edf.num_data_records:,} whole records are used."
@@ -86,9 +81,8 @@ def _mne(path: Path, channels: Channels | None, gaps: Gaps) -> Source:
             return np.asarray(raw.get_data(start=start, stop=stop, verbose="error").T)
 
     details = tuple(Channel(FIF_UNITS.get(channel["unit"], "")) for channel in raw.info["chs"])
-    source = Source(
-        str(path), fetch, int(raw.n_times), tuple(raw.ch_names), float(raw.info["sfreq"]), details=details
-    )
+    rate = float(raw.info["sfreq"])
+    source = Source(str(path), fetch, int(raw.n_times), tuple(raw.ch_names), rate, details=details)
     return source if channels is None else source.select(channels)
 
 
@@ -100,10 +94,7 @@ def _wfdb(path: Path, channels: Channels | None, gaps: Gaps) -> Source:
     for name in (f"{path.stem}.hea", *(record.file_name or ())):
         protect(path.parent / name)
     traces = [
-        replace(
-            in_memory(str(path), values, [name or str(number)], float(record.fs * per_frame)),
-            details=(Channel(unit or ""),),
-        )
+        in_memory(str(path), values, [name or str(number)], float(record.fs * per_frame), Channel(unit or ""))
         for number, (values, name, per_frame, unit) in enumerate(signals, 1)
     ]
     return _joined(path, traces, channels, gaps)
@@ -123,18 +114,15 @@ def _seismic(path: Path, channels: Channels | None, gaps: Gaps) -> Source:
     traces = []
     for number, trace in enumerate(merged, 1):
         header, values = trace.stats.get("sac", {}), np.ma.filled(trace.data.astype(float), np.nan)
-        height = float(header.get("stel", 0)) - float(header.get("stdp", 0))
-        place = (
-            (float(header["stla"]), float(header["stlo"]), height) if {"stla", "stlo"} <= set(header) else None
-        )
+        height, place = float(header.get("stel", 0)) - float(header.get("stdp", 0)), None
+        if "stla" in header and "stlo" in header:
+            place = float(header["stla"]), float(header["stlo"]), height
         rate = roundest(1 / float(header.get("delta", trace.stats.delta)), 1e-7)  # stored in single precision
-        source = in_memory(str(path), values, [trace.id.strip(".") or str(number)], rate)
-        details = (Channel(SAC_UNITS.get(header.get("idep"), ""), place),)
-        traces.append(replace(source, details=details, start=trace.stats.starttime.timestamp))
-    faults = {str(each.message) for each in warned if each.category.__name__ == "InternalMSEEDWarning"}
-    return _joined(path, traces, channels, gaps).noting(
-        *(Note("damaged", f"{path}: {fault}") for fault in sorted(faults))
-    )
+        channel = Channel(SAC_UNITS.get(header.get("idep"), ""), place)
+        source = in_memory(str(path), values, [trace.id.strip(".") or str(number)], rate, channel)
+        traces.append(replace(source, start=trace.stats.starttime.timestamp))
+    faults = {f"{path}: {each.message}" for each in warned if each.category.__name__ == "InternalMSEEDWarning"}
+    return _joined(path, traces, channels, gaps).noting(*(Note("damaged", fault) for fault in sorted(faults)))
 
 
 def _joined(path: Path, traces: Sequence[Source], channels: Channels | None, gaps: Gaps) -> Source:
@@ -144,11 +132,7 @@ def _joined(path: Path, traces: Sequence[Source], channels: Channels | None, gap
     if channels is not None:
         traces = [traces[at] for at in find_channels(channels, [trace.names[0] for trace in traces], str(path))]
     rate = max(trace.fs for trace in traces)
-    named = [
-        replace(trace, label=f"{trace.names[0]} in {path}" if len(traces) > 1 else str(path), gaps=gaps)
-        for trace in traces
-    ]
-    # An EDF file takes a channel back at its own rate.
-    level = aligned([replace(trace.at_rate(rate), details=trace.details) for trace in named])
-    level = [trace.with_length(min(trace.length for trace in level)) for trace in level]
-    return replace(side_by_side(level, [trace.names[0] for trace in level]), label=str(path), widths=())
+    named = [replace(trace, label=f"{trace.names[0]} in {path}", gaps=gaps) for trace in traces]
+    # The details stay, as an EDF file takes a channel back at its own rate.
+    level = [replace(trace.at_rate(rate), details=trace.details) for trace in named]
+    return replace(side_by_side(level), label=str(path))

@@ -9,7 +9,7 @@ from typing import Any
 from antiphase.checks import Samples, positive
 from antiphase.control.plant import Plant, unsqueezed
 from antiphase.files.atomic import PathLike
-from antiphase.files.responses import Shelf, arranged
+from antiphase.files.responses import Shelf, Stated, arranged
 from antiphase.files.source import listing
 from antiphase.files.writing import write_variables
 from antiphase.notes import Note
@@ -52,9 +52,8 @@ def load_plant(
     `fs` is needed if no file states the rate, and must agree if one does. `note` is called with a sentence
     for each thing that was assumed. A file without a primary path is refused unless `need_primary` is False.
     """
-    rates = {} if fs is None else {"`fs=`": positive("fs", fs)}
-    notes: list[Note] = []
-    shelf = Shelf(path, rates, notes, fs)
+    stated = Stated(fs, {} if fs is None else {"`fs=`": positive("fs", fs)})
+    shelf, rates, notes = Shelf(path, stated), stated.rates, stated.notes
     version, label = shelf.scalars.get(VERSION_FIELD), path or secondary
     if version not in (None, VERSION):
         raise ValueError(f"{path} is a plant file of version {version:g}, which needs a newer antiphase")
@@ -74,14 +73,14 @@ def load_plant(
     if not rates:
         raise ValueError(f"{label} does not state its sampling rate. Give it with `fs=`")
     if len(set(rates.values())) > 1:
-        stated = ", ".join(f"{name} says {rate:,.10g} Hz" for name, rate in rates.items())
-        raise ValueError(f"the rates differ: {stated}. Use paths of one rate; `fs=` does not convert them")
+        said = ", ".join(f"{name} says {rate:,.10g} Hz" for name, rate in rates.items())
+        raise ValueError(f"the rates differ: {said}. Use paths of one rate; `fs=` does not convert them")
     if limit is None and version:
         limit = shelf.scalars.get("limit")
     if version and primary is None and "unheard" in shelf.names:  # it belongs to the file's own primary path
         arrays["unheard"] = shelf.choose("unheard")
     plant = _fitted(arrays, limit, next(iter(rates.values())), primary is not None)
-    for sentence in notes:
+    for sentence in dict.fromkeys(notes):
         note(sentence)
     return plant
 
@@ -111,7 +110,9 @@ def _recognise(shelf: Shelf, role: str, notes: list[Note]) -> str | None:
     for name in shelf.names:
         if match := pattern.fullmatch(name.rpartition(".")[2]):
             below = re.fullmatch(f"{DENOMINATOR}|p", match["before"] or match["after"] or "", re.IGNORECASE)
-            parts.setdefault(_place(match["place"]), ([], []))[bool(below)].append(name)
+            digits = match["place"] or ""  # `12` and `1_2` are row 1, column 2
+            place = tuple(map(int, re.findall(r"\d" if len(digits) == 2 else r"\d+", digits)))
+            parts.setdefault(place, ([], []))[bool(below)].append(name)
     similar = [name for name in shelf.names if role in name.rpartition(".")[2].lower()]
     if not parts and len(similar) == 1:
         parts = {(): (similar, [])}
@@ -133,13 +134,6 @@ def _recognise(shelf: Shelf, role: str, notes: list[Note]) -> str | None:
         )
         notes.append(Note("matrix-order", told))
     return ";".join(map(",".join, rows)) if len(rows[0]) > 1 else ",".join(row[0] for row in rows)
-
-
-def _place(digits: str | None) -> tuple[int, ...]:
-    """`12` and `1_2` are row 1, column 2."""
-    if not digits:
-        return ()
-    return tuple(map(int, digits if len(digits) == 2 else digits.split("_")))
 
 
 def _no_secondary(shelf: Shelf) -> str:

@@ -7,14 +7,13 @@ from xml.etree import ElementTree
 import numpy as np
 
 from antiphase.checks import Samples
-from antiphase.files.arrays import described, find_variable
 from antiphase.files.atomic import PathLike
 from antiphase.files.geodesy import east_north_up
 from antiphase.files.reading import existing_file
 from antiphase.files.sheets import is_spreadsheet, read_sheet
 from antiphase.files.source import listing
 from antiphase.files.tables import TextTable, read_table
-from antiphase.files.variables import container, read_variables, signals_in
+from antiphase.files.variables import container, read_variables
 
 METRES = {"": 1.0, "m": 1.0, "metres": 1.0, "meters": 1.0, "cm": 0.01, "mm": 0.001, "ft": 0.3048, "in": 0.0254}
 DEGREES = {"": 1.0, "deg": 1.0, "degrees": 1.0, "n": 1.0, "e": 1.0, "s": -1.0, "w": -1.0}
@@ -43,20 +42,16 @@ def read_positions(path: PathLike) -> Samples:
         return _acoular(file)
     if container(file) and not is_spreadsheet(file):
         variables = read_variables(file)
-        names = list(signals_in(variables))
-        if not choice and len(names) != 1:
-            raise ValueError(f"{file} holds {described(variables)}. Choose the positions with {file}:NAME")
-        values = np.asarray(variables[find_variable(choice, variables, str(file)) if choice else names[0]][...])
+        if not choice and len(variables.signals) != 1:
+            raise ValueError(f"{file} holds {variables}. Choose the positions with {file}:NAME")
+        values = variables[variables.find(choice or next(iter(variables.signals)))][...]
         return _one_row_each(np.atleast_2d(values), str(file))
     table = read_sheet(file, choice)[0] if is_spreadsheet(file) else read_table(file)
-    named = _named_axes(table, str(file))
-    if named is not None:
+    if (named := _named_axes(table)) is not None:
         return named
     kept = [at for at, name in enumerate(table.names) if not NUMBERING.fullmatch(name.lower())]
     if table.header and len(kept) != 1:
-        raise ValueError(
-            f"{file} has the columns {listing(table.names)}. Name the positions x, y and z, in metres"
-        )
+        raise ValueError(f"{file} has the columns {listing(table.names)}. Name the positions x, y and z")
     table.check_filled(kept)
     if table.header:
         unit = next((word for word in _words(table, kept[0]) if word in METRES), "")
@@ -66,15 +61,11 @@ def read_positions(path: PathLike) -> Samples:
 
 def _acoular(file: Path) -> Samples:
     try:
-        points = [
-            [float(point.attrib[axis]) for axis in "xyz"] for point in ElementTree.parse(file).iter("pos")
-        ]
+        points = [[float(pos.attrib[axis]) for axis in "xyz"] for pos in ElementTree.parse(file).iter("pos")]
     except (ElementTree.ParseError, LookupError, ValueError) as error:
         raise ValueError(f"{file} is not acoular's XML ({error}). Give each <pos> numbers x, y and z") from None
     if not points:
-        raise ValueError(
-            f'{file} has no sensors. Expected one <pos x="0" y="0" z="0"/> for each, as in acoular'
-        )
+        raise ValueError(f'{file} has no sensors. Give each a <pos x="0" y="0" z="0"/>, as acoular does')
     return np.array(points)
 
 
@@ -82,8 +73,8 @@ def _words(table: TextTable, column: int) -> list[str]:
     return re.findall(r"[^\W_]+", f"{table.names[column]} {table.units[column]}".lower())
 
 
-def _named_axes(table: TextTable, label: str) -> Samples | None:
-    positions, seen = np.zeros((len(table.values), 5)), set()
+def _named_axes(table: TextTable) -> Samples | None:
+    label, positions, seen = table.label, np.zeros((len(table.values), 5)), set()
     for column, name in enumerate(table.names):
         words = [word for word in _words(table, column) if word not in FILLER_WORDS]
         if not words or words[0] not in AXES:
@@ -91,9 +82,7 @@ def _named_axes(table: TextTable, label: str) -> Samples | None:
         axis, unit = AXES[words[0]], words[-1] if len(words) > 1 else ""
         scales = METRES if axis < 3 else DEGREES
         if axis in seen or unit not in scales:
-            fault = (
-                "repeats an axis" if axis in seen else f"has a unit that is not one of {listing([*scales][1:])}"
-            )
+            fault = "repeats an axis" if axis in seen else f"has a unit other than {listing([*scales][1:])}"
             raise ValueError(f"{label}: the column {name} {fault}. Rename or remove it")
         seen.add(axis)
         table.check_filled([column])
@@ -104,9 +93,7 @@ def _named_axes(table: TextTable, label: str) -> Samples | None:
     if seen & {0, 1} or not seen & {3, 4}:
         return positions[:, :3] if seen else None
     if not seen >= {3, 4} or np.abs(positions[:, 3]).max() > 90:
-        raise ValueError(
-            f"{label} needs both a latitude, from -90 to 90 degrees, and a longitude. Check its header"
-        )
+        raise ValueError(f"{label} needs a latitude, from -90 to 90 degrees, and a longitude. Check its header")
     return east_north_up(positions[:, [3, 4, 2]])
 
 
@@ -116,7 +103,5 @@ def _one_row_each(values: Samples, label: str) -> Samples:
     if rows.ndim != 2 or rows.shape[1] > 3:
         raise ValueError(f"{label} has shape {values.shape}; expected x, y and z. Add a header that names them")
     if rows.shape[1] > 1 and len(rows) > 2 and rows[0, 0] in (0, 1) and np.all(np.diff(rows[:, 0]) == 1):
-        raise ValueError(
-            f"{label}: the first column may be x, or may count the sensors. Add a header, such as x,y"
-        )
+        raise ValueError(f"{label}: the first column may be x or may count the sensors. Add a header, like x,y")
     return rows

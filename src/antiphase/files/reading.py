@@ -6,15 +6,14 @@ A file's name may end in a choice from it: `data.mat:x` or `data.mat:x,y` for va
 
 import errno
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 
 from antiphase.checks import MAX_CHANNELS, one_of, positive, whole
-from antiphase.files.arrays import from_variables, names_variables
+from antiphase.files.arrays import from_variables
 from antiphase.files.atomic import PathLike, protect, split_choice
 from antiphase.files.audio import is_audio, open_audio
 from antiphase.files.instruments import instrument
@@ -26,7 +25,6 @@ from antiphase.files.source import (
     Gaps,
     Recording,
     Source,
-    aligned,
     in_memory,
     side_by_side,
 )
@@ -84,57 +82,52 @@ def open_signal(
     return source if source.rate is not None or fs is None else source.at_rate(float(fs))
 
 
-def open_signals(
-    paths: Sequence[PathLike],
-    fs: float | None = None,
-    *,
-    variable: str | None = None,
-    length: Literal["shortest", "first"] = "shortest",
-    gaps: Gaps = "refuse",
-) -> Source:
-    """One or more files side by side, as the channels of one signal, with notes of what had to change.
+def open_signals(paths: Sequence[PathLike], fs: float | None = None) -> Source:
+    """One or more files as the channels of one signal, cut to the time that they share. See `open_together`."""
+    return side_by_side(open_together(paths, fs))
 
-    All are brought to the rate of the first, or to `fs` if it is given and every file states its own. They are
-    cut to the time that they share, or else cut or padded to the length of the first. A folder stands for
-    the recordings in it.
+
+def open_together(paths: Sequence[PathLike], fs: float | None = None, gaps: Gaps = "refuse") -> list[Source]:
+    """Files at one rate, with a name for each channel. A folder stands for the recordings in it.
+
+    The rate is that of the first, or `fs` if it is given and every file states its own.
     """
     if not paths:
         raise ValueError("no file was given. Name at least one")
     paths = [file for path in paths for file in (_recordings(Path(path)) if Path(path).is_dir() else [path])]
-    sources = [_open(path, fs, variable, gaps) for path in paths]
-    stated = [source.rate for source in sources if source.rate is not None]
-    if fs is not None and len(stated) < len(sources):
-        sources = [source.at_rate(source.rate or float(fs)) for source in sources]
-    elif fs is not None:
-        sources = [source.at_rate(float(fs)) for source in sources]
-    if stated:
+    sources = [_open(path, fs, None, gaps) for path in paths]
+    if fs is not None:
+        convert = all(source.rate for source in sources)
+        sources = [source.at_rate(float(fs)) if convert or not source.rate else source for source in sources]
+    if any(source.rate for source in sources):
         sources = [source.at_rate(source.fs).at_rate(sources[0].fs) for source in sources]
-    sources = aligned(sources) if length == "shortest" else sources
-    samples = sources[0].length if length == "first" else min(source.length for source in sources)
-    sources = [source.with_length(samples) for source in sources]
-    return side_by_side(sources, sources[0].names if len(sources) == 1 else _qualified(sources, paths))
+    return _named_apart(sources, [split_choice(path)[0].stem for path in paths])
 
 
-def _recordings(folder: Path) -> list[Path]:
-    """The sound and instruments' files in a folder, with 2 before 10."""
+def in_order(names: Iterable[str]) -> list[str]:
+    """Sorted, with 2 before 10."""
+    return sorted(names, key=lambda name: re.sub(r"\d+", lambda number: number[0].zfill(20), name))
+
+
+def _recordings(folder: Path) -> list[str]:
+    """The sound and instruments' files in a folder."""
     files = [file for file in folder.iterdir() if file.is_file() and not file.name.startswith(".")]
     files = [file for file in files if is_audio(file) or (instrument(file) and file.suffix.lower() != ".dat")]
     if not files:
         raise ValueError(f"{folder} is a folder with no sound files or instruments' files. Name the files")
-    return sorted(files, key=lambda file: re.sub(r"\d+", lambda number: number[0].zfill(20), file.name))
+    return in_order(map(str, files))
 
 
-def _qualified(sources: Sequence[Source], paths: Sequence[PathLike]) -> list[str]:
+def _named_apart(sources: list[Source], stems: list[str]) -> list[Source]:
     """Channels of several files keep their names if those differ; otherwise they take their file's."""
     own = [name for source in sources for name in source.names]
-    if len(set(own)) == len(own) and not any(name.isdecimal() for name in own):
-        return own
-    stems = [split_choice(path)[0].stem for path in paths]
-    return [
-        stem if source.channels == 1 and stems.count(stem) == 1 else f"{stem} {name}"
-        for source, stem in zip(sources, stems, strict=True)
-        for name in source.names
-    ]
+    if len(sources) == 1 or (len(set(own)) == len(own) and not any(map(str.isdecimal, own))):
+        return sources
+    named = []
+    for source, stem in zip(sources, stems, strict=True):
+        is_enough = source.channels == 1 and stems.count(stem) == 1
+        named.append(replace(source, names=tuple(stem if is_enough else f"{stem} {n}" for n in source.names)))
+    return named
 
 
 def existing_file(path: PathLike) -> tuple[Path, str | None]:
@@ -164,20 +157,17 @@ def _open(
         source = _from_table(table, fs, gaps)
     elif kind := container(file):
         variables = read_variables(file)
-        if choice and kind != "npy" and (":" in choice or names_variables(choice, variables)):
+        if choice and kind != "npy" and (":" in choice or variables.is_named_by(choice)):
             variable, _, choice = choice.partition(":")
-        source = from_variables(str(file), variables, None if kind == "npy" else variable, fs, gaps)
+        source = from_variables(variables, None if kind == "npy" else variable, fs, gaps)
     else:
         source = open_audio(file) if is_audio(file) else _from_table(read_table(file), fs, gaps)
     if not source.length:
-        raise ValueError(
-            f"{file} holds no samples{', as it is truncated' if source.notes else ''}. Save it again"
-        )
+        cause = ", as it is truncated" if source.notes else ""
+        raise ValueError(f"{file} holds no samples{cause}. Save it again")
     for wanted in (choice or None, channels):
         source = source if wanted is None else source.select(wanted)
-    whole(
-        f"the number of channels in {file}", source.channels, high=MAX_CHANNELS, instead=f"Choose: {file}:1-8"
-    )
+    whole(f"the number of channels in {file}", source.channels, 1, MAX_CHANNELS, f"Choose: {file}:1-8")
     for channel in source.details:
         if gaps != "keep" and isinstance(channel.origin, TextTable):
             channel.origin.check_filled([channel.column], KEEP_GAPS)
@@ -191,8 +181,8 @@ def _from_table(table: TextTable, fs: float | None, gaps: Gaps) -> Source:
         told = f"{label} is wider than it is long, so its rows are taken as its columns."
         source = in_memory(label, table.values.T).noting(Note("transposed", told))
     else:
-        details = tuple(Channel(unit, origin=table, column=index) for index, unit in enumerate(table.units))
-        source = replace(in_memory(label, table.values, table.names), details=details)
+        details = (Channel(unit, origin=table, column=index) for index, unit in enumerate(table.units))
+        source = in_memory(label, table.values, table.names, None, *details)
     if table.rate and not fs:
         told = f"The header of {label} gives a rate of {table.rate:,.10g} Hz."
         source = replace(source, rate=table.rate).noting(Note("stated-rate", told))

@@ -2,7 +2,7 @@
 
 import errno
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -11,27 +11,25 @@ import soundfile
 from antiphase.checks import Samples, positive
 from antiphase.files.atomic import PathLike, on_stop
 from antiphase.files.audio import open_audio, open_sound_file
-from antiphase.files.sinks import AUDIO, Destination
-from antiphase.files.writing import Writer, check_format, open_writer
+from antiphase.files.sinks import AUDIO, Writer
+from antiphase.files.writing import check_format, open_writer
+from antiphase.notes import Note
 
 
 @contextmanager
-def open_recorder(path: PathLike, fs: float, channels: int = 1) -> Iterator[Writer]:
-    """As `open_writer`, but `path` gets the samples so far even if the block ends in an error or a signal.
+def open_recorder(path: PathLike, fs: float, note: Callable[[Note], object] = len) -> Iterator[Writer]:
+    """Write one channel. `path` gets the samples so far even if the block ends in an error or a signal.
 
     Samples go first to a sound file beside `path`, named like `take.unfinished-3fa2.wav`. It outlives a killed
-    process, and it stays, and is named in the error, if it cannot be turned into `path`.
+    process, and it stays, and is named in the error, if it cannot be turned into `path`. `note` is told of
+    anything that its format had to change.
     """
-    check_format(path, positive("fs", fs), channels)
-    target = Path(path).resolve()
-    kind, subtype = AUDIO.get(Path(path).suffix.lower(), ("", ""))
+    out = Writer(Path(path), fs, [""], [""], most=check_format(path, positive("fs", fs)))
+    target, (kind, subtype) = out.path.resolve(), AUDIO.get(out.suffix, ("", ""))
     direct = subtype == "FLOAT"
-    raw = target.with_name(
-        f"{target.stem}.unfinished-{os.urandom(2).hex()}{target.suffix if direct else '.w64'}"
-    )
-    options = {"format": kind, "subtype": subtype} if direct else {"format": "W64", "subtype": "DOUBLE"}
-    file = open_sound_file(raw, "x", samplerate=max(round(fs), 1), channels=channels, **options)
-    out = Destination(Path(path), raw, fs, [""] * channels, [""] * channels)
+    suffix, kind, subtype = (target.suffix, kind, subtype) if direct else (".w64", "W64", "DOUBLE")
+    raw = target.with_name(f"{target.stem}.unfinished-{os.urandom(2).hex()}{suffix}")
+    file = open_sound_file(raw, "x", samplerate=max(round(fs), 1), channels=1, format=kind, subtype=subtype)
 
     def write(block: Samples) -> None:
         try:
@@ -48,23 +46,21 @@ def open_recorder(path: PathLike, fs: float, channels: int = 1) -> Iterator[Writ
         elif direct:
             raw.replace(target)
         else:
-            _convert(out)
+            for told in _convert(raw, out.path, fs):
+                note(told)
+            raw.unlink()
 
+    out.sink = write
     with ExitStack() as ending, on_stop(ending.close):
         ending.callback(keep)
-        yield Writer(out, write)
+        yield out
 
 
-def _convert(out: Destination) -> None:
+def _convert(raw: Path, path: Path, fs: float) -> list[Note]:
     try:
-        recorded = open_audio(out.draft)
-        with open_writer(out.path, out.fs, recorded.channels) as writer:
-            for block in recorded.blocks():
+        with open_writer(path, fs) as writer:
+            for block in open_audio(raw).blocks():
                 writer.write(block)
     except (OSError, ValueError) as error:
-        raise OSError(
-            f"{out.path} could not be written ({error}). The recording is kept as {out.draft}"
-        ) from error
-    out.notes += writer.notes
-    del recorded  # which closes it
-    out.draft.unlink()
+        raise OSError(f"{path} could not be written ({error}). The recording is kept as {raw}") from error
+    return writer.notes

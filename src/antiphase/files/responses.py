@@ -1,7 +1,10 @@
 """The impulse responses that a file or a folder holds, and how one is chosen among them."""
 
+import itertools
 import re
 from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,39 +17,39 @@ from antiphase.files.reading import existing_file, open_signal
 from antiphase.files.sheets import is_spreadsheet
 from antiphase.files.source import find_channels, listing, numbered
 from antiphase.files.tables import TextTable
-from antiphase.files.variables import container, is_numeric, read_variables, stated_names, stated_rate
+from antiphase.files.variables import Variables, container, read_variables
 from antiphase.notes import Note
 
 DATA_SUFFIXES = f"{AUDIO_SUFFIXES} .mat .ita .npy .npz .csv .tsv .txt .dat .xlsx".split()
 TAIL = 1e-10  # the share of an IIR path's energy that its FIR form leaves out: -100 dB
 
 
+@dataclass
+class Stated:
+    """What is learnt as the files of one plant are read: the rate that each states, and what was assumed."""
+
+    fs: float | None
+    rates: dict[str, float] = field(default_factory=dict)
+    notes: list[Note] = field(default_factory=list)
+
+
 class Shelf:
-    """The variables or columns of a file, or the files of a folder, by name.
+    """The variables or columns of a file, or the files of a folder, by name."""
 
-    `rates` collects the rate that each file states and `notes` what was assumed. Shelves may share them.
-    """
-
-    def __init__(
-        self, path: PathLike | None, rates: dict[str, float], notes: list[Note], fs: float | None
-    ) -> None:
-        self.label, self.rates, self.notes, self._fs = str(path), rates, notes, fs
+    def __init__(self, path: PathLike | None, stated: Stated) -> None:
+        self.label, self._stated = str(path), stated
         self.scalars: dict[str, float] = {}
         self._items: dict[str, Callable[[], Samples]] = {}
-        self._columns: tuple[str, ...] = ()
-        self._matrix: Samples | None = None
-        if path is None:
-            return
-        if not Path(path).is_dir():
-            self._add_file(existing_file(path)[0], path)
-            return
-        files = sorted(file for file in Path(path).iterdir() if file.suffix.lower() in DATA_SUFFIXES)
+        self._matrix, self._columns = np.zeros((0, 0)), tuple[str, ...]()
+        files = [] if path is None else [Path(path)]
+        if path and Path(path).is_dir():
+            files = sorted(file for file in Path(path).iterdir() if file.suffix.lower() in DATA_SUFFIXES)
         if len(files) == 1:
-            self._add_file(files[0], files[0])
+            self._add_file(files[0])
             return
         stems = [file.stem for file in files]
         for file in files:
-            self._items[file.stem if stems.count(file.stem) == 1 else file.name] = self._later(file)
+            self._items[file.stem if stems.count(file.stem) == 1 else file.name] = partial(self._inside, file)
 
     @property
     def names(self) -> list[str]:
@@ -66,7 +69,7 @@ class Shelf:
             raise ValueError(f"{choice!r} was not found. {holds}")
         return found
 
-    def grid(self, rows: list[list[str]]) -> Samples:
+    def _grid(self, rows: list[list[str]]) -> Samples:
         """Single paths as (taps, rows, columns)."""
         if len({len(row) for row in rows}) > 1:
             raise ValueError(f"the rows of {';'.join(map(','.join, rows))} differ in length. Give every path")
@@ -80,14 +83,13 @@ class Shelf:
         named = named or [name for name in self._items if name.casefold() == choice.casefold()]
         if len(named) == 1:
             return self._items[named[0]]()
-        if self._matrix is not None and re.fullmatch(r"\d+(-\d+)?", choice):
+        if self._columns and re.fullmatch(r"\d+(-\d+)?", choice):
             return self._matrix[:, find_channels(choice, self._columns, self.label)].squeeze()
         file, inside = split_choice(choice)
         if file.is_file() and ";" not in choice and not any(map(_is_file, (inside or "").split(",")[1:])):
-            shelf = Shelf(file, self.rates, self.notes, self._fs)
-            return shelf.choose(inside) if inside else shelf._only()
+            return self._inside(file, inside)
         if ";" in choice or "," in choice:
-            grid = self.grid([row.split(",") for row in choice.split(";")])
+            grid = self._grid([row.split(",") for row in choice.split(";")])
             return grid if ";" in choice else grid[:, 0]
         if "{" in choice:
             return self._pattern(choice)
@@ -104,70 +106,66 @@ class Shelf:
         pattern = re.sub(r"\\\{(to|from)\\\}", r"(?P<\1>\\d+)", re.escape(choice))
         matches = [match for name in self._items if (match := re.fullmatch(pattern, name))]
         cells = {tuple(int(m.groupdict().get(key, 1)) for key in ("to", "from")): m.string for m in matches}
-        return self.grid(arranged(cells, self.label)) if cells else None
+        return self._grid(arranged(cells, self.label)) if cells else None
 
-    def _only(self) -> Samples:
-        if self._matrix is not None and len(self._items) == len(self._columns):
-            return self._matrix.squeeze(1) if len(self._columns) == 1 else self._matrix
-        if len(self._items) != 1:
-            first = next(iter(self._items), "NAME")
-            raise ValueError(
-                f"{self.label} holds {listing(self.names)}. Choose one, as in {self.label}:{first}"
-            )
-        return self._items[self.names[0]]()
+    def _inside(self, file: Path, choice: str | None = None) -> Samples:
+        """What is chosen from another file, or else the only thing that it holds."""
+        other = Shelf(file, self._stated)
+        if choice:
+            return other.choose(choice)
+        if len(other.names) == 1:
+            return other._items[other.names[0]]()
+        if other._columns and len(other.names) == len(other._columns):
+            return other._matrix
+        first = next(iter(other.names), "NAME")
+        raise ValueError(f"{file} holds {listing(other.names)}. Choose one, as in {file}:{first}")
 
-    def _later(self, file: Path) -> Callable[[], Samples]:
-        return lambda: Shelf(file, self.rates, self.notes, self._fs)._only()
-
-    def _add_file(self, file: Path, path: PathLike) -> None:
-        if container(file) in (None, "npy") or is_spreadsheet(file) or split_choice(path)[1]:
-            array = read_variables(file)[file.stem] if container(file) == "npy" else None
-            if array is not None and (len(array.shape) != 2 or min(array.shape) == 1):
-                self._add(file.stem, array)
-                return
-            source = open_signal(path, self._fs)
-            table = source.details[0].origin  # `fs` overrides a column of times, but not a header
-            rate = (
-                source.rate if source.rate != self._fs else table.rate if isinstance(table, TextTable) else None
-            )
-            self.notes += [note for note in source.notes if note not in self.notes]
-            self._add_columns(source.read(), source.names)
+    def _add_file(self, path: PathLike) -> None:
+        file, choice = existing_file(path)
+        kind = None if choice or is_spreadsheet(file) else container(file)
+        variables = read_variables(file) if kind else None
+        if variables is None or (kind == "npy" and variables.matrices):  # whose first column may be time
+            rate = self._add_signal(path)
         else:
-            variables = read_variables(file)
-            rate = stated_rate(variables, self.label)
-            arrays = {name: array for name, array in variables.items() if is_numeric(array)}
-            for name, array in arrays.items():
-                if np.prod(array.shape) == 1:
-                    self.scalars[name] = np.asarray(array[...]).item()
-                if len(array.shape) == 2 and (names := stated_names(variables, min(array.shape))):
-                    self._add_columns(_checked(array, name), names)
-                self._add(name, array)
-            matrices = [
-                name for name, array in arrays.items() if len(array.shape) == 2 and min(array.shape) > 1
-            ]
-            if len(matrices) == 1 and self._matrix is None:
-                self._matrix = _checked(arrays[matrices[0]], matrices[0])
-                self._columns = numbered(self._matrix.shape[1])
+            rate = self._add_variables(variables)
         if rate is not None:
-            self.rates[str(file)] = rate
+            self._stated.rates[str(file)] = rate
 
-    def _add(self, name: str, array: Samples) -> None:
-        self._items[name] = lambda: _checked(array, f"{name} in {self.label}")
+    def _add_signal(self, path: PathLike) -> float | None:
+        source = open_signal(path, self._stated.fs)
+        self._stated.notes += source.notes
+        self._add_columns(source.read(), source.names)
+        table = source.details[0].origin  # `fs` overrides a column of times, but not a header
+        if source.rate == self._stated.fs:
+            return table.rate if isinstance(table, TextTable) else None
+        return source.rate
+
+    def _add_variables(self, variables: Variables) -> float | None:
+        self.scalars = variables.scalars
+        for name, array in variables.numeric.items():
+            if len(array.shape) == 2 and (names := variables.texts(min(array.shape))):
+                self._add_columns(_checked(array, name), names)
+            self._add(name, array)
+        if len(matrices := variables.matrices) == 1 and not self._columns:
+            self._matrix = _checked(variables[matrices[0]], matrices[0])
+            self._columns = numbered(self._matrix.shape[1])
+        return variables.rate
 
     def _add_columns(self, matrix: Samples, names: tuple[str, ...]) -> None:
         self._matrix, self._columns = matrix.reshape(len(matrix), -1), names
         for name, column in zip(names, self._matrix.T, strict=True):
             self._add(name, column)
 
+    def _add(self, name: str, array: Samples) -> None:
+        self._items[name] = partial(_checked, array, f"{name} in {self.label}")
+
 
 def arranged(cells: dict[tuple[int, ...], str], label: str) -> list[list[str]]:
     """Names by (row, column) as the rows of a matrix, which must be full."""
     rows, columns = (sorted({place[axis] for place in cells}) for axis in (0, 1))
-    for place in ((row, column) for row in rows for column in columns):
+    for place in itertools.product(rows, columns):
         if place not in cells:
-            raise ValueError(
-                f"{label} has {listing(list(cells.values()))}, but no path numbered {place}. Add that one"
-            )
+            raise ValueError(f"{label} has {listing([*cells.values()])}, but no path numbered {place}. Add it")
     return [[cells[row, column] for column in columns] for row in rows]
 
 
@@ -191,9 +189,8 @@ def impulse_response(numerator: Samples, denominator: Samples, name: str) -> Sam
         raise ValueError(f"the IIR path {name} rings too long (a pole of radius {radius:.9g}). Give it as FIR")
     from scipy.signal import lfilter, unit_impulse
 
-    response: Samples = lfilter(
-        numerator, denominator, unit_impulse(len(numerator) + len(denominator) + int(decay))
-    )
+    length = len(numerator) + len(denominator) + int(decay)
+    response: Samples = lfilter(numerator, denominator, unit_impulse(length))
     rest = np.cumsum(response[::-1] ** 2)[::-1]
     return response[: max(np.count_nonzero(rest > TAIL * rest[0]), 1)]
 

@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import cast
 
 import numpy as np
 
@@ -12,28 +12,27 @@ from antiphase.checks import Samples
 from antiphase.files.cells import inert
 from antiphase.files.dialect import SPACES, Dialect
 from antiphase.files.instruments import read_edf
-from antiphase.files.sinks import DELIMITERS, Destination, Row, Sink, edf_range, rows_to, spooled
+from antiphase.files.sinks import DELIMITERS, Row, Sink, Write, Writer, edf_range, rows_to, spooled
 from antiphase.files.source import Source
 from antiphase.files.tables import PEAK, TextTable
 
-Rewriter = Callable[[Destination, Source], AbstractContextManager[Callable[[Samples], object]]]
 
-
-def rewriter(source: Source, path: Path) -> Rewriter | None:
+def rewriter(source: Source, path: Path) -> Callable[[Writer], Sink] | None:
     """What writes the file of `source` back as `path`, if all its channels are from one file of that kind."""
     origin, suffix = source.details[0].origin, path.suffix.lower()
     if any(channel.origin is not origin for channel in source.details):
         return None
     if isinstance(origin, TextTable) and suffix in (*DELIMITERS, ".xlsx"):
-        return _table
-    return _edf if isinstance(origin, Path) and origin.suffix.lower() == suffix else None
+        return partial(_table, origin, source)
+    if isinstance(origin, Path) and origin.suffix.lower() == suffix:
+        return partial(_edf, origin, source)
+    return None
 
 
 @contextmanager
-def _table(out: Destination, source: Source) -> Sink:
+def _table(table: TextTable, source: Source, out: Writer) -> Iterator[Write]:
     """Under the same extension the table keeps its separator, its decimal mark and its encoding."""
-    table, slots = cast(TextTable, source.details[0].origin), source.details[0].slots
-    sheet = out.suffix == ".xlsx"
+    slots, sheet = source.details[0].slots, out.suffix == ".xlsx"
     old, same = table.dialect, Path(table.label).suffix.lower() == out.suffix and not sheet
     new = old if same else Dialect(DELIMITERS.get(out.suffix, "\t"))
     slots = np.arange(len(table.rows)) if slots is None else slots
@@ -52,9 +51,8 @@ def _table(out: Destination, source: Source) -> Sink:
 
     def rows(block: Samples) -> Iterator[Row]:
         first, last = slots.searchsorted([out.length, out.length + len(block)])
-        for row, values in zip(
-            table.rows[first:last], block[slots[first:last] - out.length].tolist(), strict=True
-        ):
+        written = block[slots[first:last] - out.length].tolist()
+        for row, values in zip(table.rows[first:last], written, strict=True):
             replaced = dict(zip(columns, values, strict=True))
             yield [
                 spelt(replaced[at]) if at in replaced else copied(cell)
@@ -65,20 +63,18 @@ def _table(out: Destination, source: Source) -> Sink:
     above: list[Row] = [[*map(copied, old.split(line))] for line in lines]
     if old.delimiter == SPACES and (not same or any(" " in name for name in table.names)):
         titles = lines[: len(lines) - len(table.header)]  # whose words are not cells
-        above = [
-            [*map(inert, row)]
-            for row in (*(line.split() if same else [line] for line in titles), *table.header)
-        ]
+        cells = [line.split() if same else [line] for line in titles] + table.header
+        above = [[*map(inert, row)] for row in cells]
     with rows_to(out, new.delimiter, table.encoding if same else "utf_8") as append:
         append(above)
         yield lambda block: append(rows(block))
 
 
-def _edf(out: Destination, source: Source) -> AbstractContextManager[Callable[[Samples], object]]:
+def _edf(original: Path, source: Source, out: Writer) -> Sink:
     def finish(signal: Samples) -> None:
         from antiphase.signals.resample import resample
 
-        edf = read_edf(cast(Path, source.details[0].origin))
+        edf = read_edf(original)
         for channel, column in zip(source.details, signal.T, strict=True):
             stored, column = edf.signals[channel.column], out.filled(np.asarray(column))
             if stored.sampling_frequency != out.fs:

@@ -14,12 +14,14 @@ from typing import IO, AnyStr, TypeAlias
 
 import numpy as np
 import soundfile
+from numpy.typing import ArrayLike
 
-from antiphase.checks import Samples
+from antiphase.checks import Samples, finite, floats
 from antiphase.files.atomic import on_stop
 from antiphase.files.audio import open_sound_file
 from antiphase.files.cells import inert
 from antiphase.files.extra import library
+from antiphase.files.source import Gaps
 from antiphase.metrics.decibels import decibels
 from antiphase.notes import Note
 
@@ -40,26 +42,43 @@ FAINTEST = {"FLOAT": 2.0**-126, "PCM_24": 2.0**-20, "VORBIS": 2.0**-15, "MPEG_LA
 HEADROOM = 0.999  # the peak of a signal that had to be scaled down
 ENCODED_AT_ONCE = 2**14  # samples; the Vorbis encoder keeps them on the stack
 
-Sink: TypeAlias = Iterator[Callable[[Samples], object]]
+Write: TypeAlias = Callable[[Samples], object]
+Sink: TypeAlias = AbstractContextManager[Write]
 Row: TypeAlias = Sequence[object]
+Append: TypeAlias = Callable[[Iterable[Row]], object]
 
 
 @dataclass
-class Destination:
-    """A signal on its way to `path`, by way of `draft`. `length` counts the samples that were written."""
+class Writer:
+    """Takes a signal block by block. Once the file is closed, `notes` tell of anything that had to change."""
 
     path: Path
-    draft: Path
     fs: float
     names: Sequence[str]
     units: Sequence[str]
-    notes: list[Note] = field(default_factory=list)
+    gaps: Gaps = "refuse"
+    most: float = math.inf  # samples that the format holds
     length: int = 0
+    notes: list[Note] = field(default_factory=list)
     lock: threading.RLock = field(default_factory=threading.RLock)
+    draft: Path = field(init=False)
+    sink: Write = field(init=False)
 
     @property
     def suffix(self) -> str:
         return self.path.suffix.lower()
+
+    def write(self, block: ArrayLike) -> None:
+        """Append samples, (samples,) or (samples, channels)."""
+        array, channels = floats("the output", block), len(self.names)
+        table = array[:, None] if array.ndim == 1 else array
+        if table.shape[1:] != (channels,) or array.dtype.kind == "c":
+            raise ValueError(f"the output is {array.dtype} {array.shape}; expected real (samples, {channels})")
+        finite("the output", np.where(np.isnan(array), 0, array) if self.gaps == "keep" else array)
+        check_length(self.path, self.length + len(table), self.most)
+        with self.lock:
+            self.sink(np.ascontiguousarray(table, "<f8"))
+            self.length += len(table)
 
     def note(self, code: str, text: str) -> None:
         if (note := Note(code, f"{self.path} {text}.")) not in self.notes:
@@ -82,8 +101,13 @@ class Destination:
         return np.where(np.isnan(block), 0, block)
 
 
+def check_length(path: object, length: int, most: float) -> None:
+    if length > most:
+        raise ValueError(f"{path}: {length:,} samples are too many for this format. Use .w64 or .npy")
+
+
 @contextmanager
-def spooled(out: Destination, finish: Callable[[Samples], object]) -> Sink:
+def spooled(out: Writer, finish: Write) -> Iterator[Write]:
     """For a format that needs the whole signal: blocks wait on disk, and `finish` gets them as one array."""
     with tempfile.TemporaryFile(dir=out.draft.parent) as spool:
         yield lambda block: spool.write(block.data)
@@ -93,7 +117,7 @@ def spooled(out: Destination, finish: Callable[[Samples], object]) -> Sink:
 
 
 @contextmanager
-def audio(out: Destination) -> Sink:
+def audio(out: Writer) -> Iterator[Write]:
     (kind, subtype), peaks = AUDIO[out.suffix], np.zeros(len(out.names))
     options = {"samplerate": round(out.fs), "channels": len(peaks), "format": kind, "subtype": subtype}
 
@@ -120,28 +144,29 @@ def audio(out: Destination) -> Sink:
                 file.seek(out.length - 1)
     except (soundfile.LibsndfileError, AssertionError) as error:  # soundfile asserts that a write was whole
         raise OSError(errno.EIO, "Writing failed, probably because the disk is full") from error
-    peak, faintest = peaks.max(), FAINTEST[subtype] * max(peaks.max() * (subtype != "FLOAT"), 1)
-    if peak > float(np.finfo(np.float32).max) or 0 < peak < faintest:
-        fault, instead = "large" if peak > 1 else "faint", ".wav, " * (subtype != "FLOAT" and bool(peak < 1))
-        raise ValueError(
-            f"{out.path}: a peak of {peak:g} is too {fault} for {kind}. Use {instead}.npy, .csv or .mat"
-        )
-    for channel in np.flatnonzero((peaks > 0) & (peaks < faintest)):
-        out.note(
-            "faint", f"holds next to nothing of channel {channel + 1}, which peaks at {peaks[channel]:.3g}"
-        )
-    if peak > 1:
-        outcome = "It is stored unclipped, as floats; turn it down before you play it"
-        outcome = outcome if subtype == "FLOAT" else "It was scaled down to fit; .wav would keep the level"
-        out.note("above-full-scale", f"peaks {2 * decibels(peak):.1f} dB above full scale. {outcome}")
+    _judge_levels(out, peaks)
     if round(out.fs) != out.fs:
         out.note("rate-rounded", f"states {round(out.fs):,} Hz for {out.fs:,.10g} Hz, as audio has whole rates")
 
 
+def _judge_levels(out: Writer, peaks: Samples) -> None:
+    """Refuse a signal that its audio format cannot hold, and note what the format did to the rest."""
+    (kind, subtype), peak = AUDIO[out.suffix], float(peaks.max())
+    scaled = peak > 1 and subtype != "FLOAT"
+    faintest = FAINTEST[subtype] * (peak if scaled else 1)
+    if peak > float(np.finfo(np.float32).max) or 0 < peak < faintest:
+        fault, instead = "large" if peak > 1 else "faint", ".wav, " * (peak < 1 and subtype != "FLOAT")
+        raise ValueError(f"{out.path}: a peak of {peak:g} is too {fault} for {kind}. Use {instead}.npy or .mat")
+    for at in np.flatnonzero((peaks > 0) & (peaks < faintest)):
+        out.note("faint", f"holds next to nothing of channel {at + 1}, which peaks at {peaks[at]:.3g}")
+    if peak > 1:
+        kept = "It is stored unclipped, as floats; turn it down before you play it"
+        outcome = "It was scaled down to fit; .wav would keep the level" if scaled else kept
+        out.note("above-full-scale", f"peaks {2 * decibels(peak):.1f} dB above full scale. {outcome}")
+
+
 @contextmanager
-def rows_to(
-    out: Destination, delimiter: str, encoding: str = "utf_8"
-) -> Iterator[Callable[[Iterable[Row]], object]]:
+def rows_to(out: Writer, delimiter: str, encoding: str = "utf_8") -> Iterator[Append]:
     """Yields a function that appends rows to a sheet or a text table. None is an empty cell."""
     if out.suffix == ".xlsx":
         book = library("openpyxl", out.path).Workbook(write_only=True)
@@ -160,7 +185,7 @@ def rows_to(
 
 
 @contextmanager
-def table(out: Destination) -> Sink:
+def table(out: Writer) -> Iterator[Write]:
     def write(block: Samples) -> None:
         rows = np.column_stack([(out.length + np.arange(len(block))) / out.fs, block])
         append((np.where(np.isnan(rows), np.array(None), rows) if np.isnan(block).any() else rows).tolist())
@@ -174,7 +199,7 @@ def table(out: Destination) -> Sink:
 
 
 @contextmanager
-def npy(out: Destination) -> Sink:
+def npy(out: Writer) -> Iterator[Write]:
     def header() -> None:
         shape = (out.length,) if len(out.names) == 1 else (out.length, len(out.names))
         file.seek(0)  # NumPy pads a header so that the length can grow in place
@@ -186,7 +211,7 @@ def npy(out: Destination) -> Sink:
         header()
 
 
-def mat(out: Destination) -> AbstractContextManager[Callable[[Samples], object]]:
+def mat(out: Writer) -> Sink:
     texts = {"names": out.names, **({"units": out.units} if any(out.units) else {})}
     rest = {"fs": float(out.fs), **{key: np.array(value, object) for key, value in texts.items()}}
     return spooled(out, lambda signal: save_mat(out.draft, {**rest, "signal": signal}))
@@ -198,38 +223,32 @@ def save_mat(path: Path, variables: Mapping[str, object]) -> None:
     savemat(path, variables, appendmat=False, oned_as="column")
 
 
-def edf(out: Destination) -> AbstractContextManager[Callable[[Samples], object]]:
+def edf(out: Writer) -> Sink:
+    if out.fs != round(out.fs):
+        raise ValueError(f"{out.path}: EDF is written at whole rates, not {out.fs:,.10g} Hz. Use .csv or .mat")
     edfio = library("edfio", out.path)
     whole, part = (edfio.Bdf, edfio.BdfSignal) if out.suffix == ".bdf" else (edfio.Edf, edfio.EdfSignal)
 
     def finish(signal: Samples) -> None:
         if spare := -len(signal) % round(out.fs):
             out.note("padded", f"repeats its last sample {spare:,} times, to fill a record of one second")
-        columns = (np.pad(out.filled(column), (0, spare), "edge") for column in signal.T)
-        names, units = (
-            [re.sub("[^ -~]", "?", re.sub("[\u00b5\u03bc]", "u", text)) for text in texts]
-            for texts in (out.names, out.units)
-        )
-        signals = [
-            part(
-                column,
-                out.fs,
-                label=name[:16],
-                physical_dimension=unit[:8],
-                physical_range=edf_range(out, column),
-            )
-            for column, name, unit in zip(columns, names, units, strict=True)
-        ]
+        signals = []
+        for column, name, unit in zip(signal.T, out.names, out.units, strict=True):
+            values = np.pad(out.filled(column), (0, spare), "edge")
+            labels = {"label": _ascii(name)[:16], "physical_dimension": _ascii(unit)[:8]}
+            signals.append(part(values, out.fs, physical_range=edf_range(out, values), **labels))
         whole(signals).write(out.draft)
 
     return spooled(out, finish)
 
 
-def edf_range(out: Destination, column: Samples) -> tuple[float, float]:
+def _ascii(text: str) -> str:
+    return re.sub("[^ -~]", "?", re.sub("[\u00b5\u03bc]", "u", text))
+
+
+def edf_range(out: Writer, column: Samples) -> tuple[float, float]:
     """EDF states a channel's range in eight characters."""
     low, high = float(column.min()), float(column.max())
     if 0 < high - low < 1e-3 or max(-low, high) >= 1e7:
-        raise ValueError(
-            f"{out.path}: EDF cannot state a range of {low:.3g} to {high:.3g}. Use .csv, .npy or .mat"
-        )
+        raise ValueError(f"{out.path}: EDF cannot state a range of {low:.3g} to {high:.3g}. Use .csv or .mat")
     return math.floor(low * 1e3) / 1e3, math.ceil(high * 1e3) / 1e3 + (low == high)

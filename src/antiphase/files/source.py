@@ -1,6 +1,6 @@
 """A signal that stays in its file until a stretch of it is asked for."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, TypeAlias
@@ -53,9 +53,8 @@ class Source:
     """A signal of `length` samples and one channel for each of `names`.
 
     `rate` is None if nothing states it, and `fs` then asks for it. `notes` tell the user what was assumed or
-    changed. `audio` says that it came from sound files, where full scale is 1. `widths` counts the channels
-    of each file that was joined into it. With `gaps` "keep", a missing sample is NaN and not an error.
-    `start` is the time of the first sample in seconds since 1970, where files are aligned by it.
+    changed. `audio` says that it came from sound files, where full scale is 1. With `gaps` "keep", a missing
+    sample is NaN and not an error. `start` is the time of the first sample in seconds since 1970.
     """
 
     label: str
@@ -65,7 +64,6 @@ class Source:
     rate: float | None = None
     notes: tuple[Note, ...] = ()
     audio: bool = False
-    widths: tuple[int, ...] = ()
     details: tuple[Channel, ...] = ()
     gaps: Gaps = "refuse"
     start: float | None = None
@@ -97,14 +95,14 @@ class Source:
     def read(self, start: int = 0, stop: int | None = None) -> Samples:
         """Samples `start` to `stop` as a float64 array (samples, channels), cut off at the end."""
         start, stop, _ = slice(start, stop).indices(self.length)
-        if stop <= start:
-            return np.zeros((0, self.channels))
         if (stop - start) * self.channels > MAX_VALUES:
             raise ValueError(
                 f"{self.label} has {stop - start:,} samples in {self.channels} channels, above the limit of "
                 f"{MAX_VALUES:,} values in memory. Use a shorter part, or read it in blocks"
             )
-        block = np.ascontiguousarray(self.fetch(start, stop), float)
+        block, size = np.empty((max(stop - start, 0), self.channels)), self._block_length
+        for at in range(start, stop, size):  # in pieces, as a reader may hold several copies of what it fetches
+            block[at - start :][:size] = self.fetch(at, min(at + size, stop))
         good = ~np.isinf(block) if self.gaps == "keep" else np.isfinite(block)
         if not good.all():
             row, column = np.argwhere(~good)[0]
@@ -116,7 +114,7 @@ class Source:
 
     def blocks(self, size: int | None = None) -> Iterator[Samples]:
         """The signal from its start, `size` samples at a time."""
-        size = size or max(1, BLOCK_VALUES // self.channels)
+        size = size or self._block_length
         for start in range(0, self.length, size):
             yield self.read(start, start + size)
 
@@ -124,19 +122,20 @@ class Source:
         fs = self.fs
         return Recording(self.read(), fs, self.names, self.notes, self.audio, self.units, self.positions)
 
-    def indices(self, channels: Channels) -> list[int]:
-        """Where channels lie, counted from 0. See `find_channels`."""
-        return find_channels(channels, self.names, self.label)
-
     def select(self, channels: Channels) -> "Source":
         """Only these channels, in this order: names, numbers from 1, or text such as "chest,2-4"."""
-        chosen = self.indices(channels)
+        return self.take(self.indices(channels))
+
+    def indices(self, channels: Channels) -> list[int]:
+        return find_channels(channels, self.names, self.label)
+
+    def take(self, indices: Sequence[int]) -> "Source":
+        """Only the channels at these places, counted from 0."""
         return replace(
             self,
-            fetch=lambda start, stop: self.fetch(start, stop)[:, chosen],
-            names=tuple(self.names[index] for index in chosen),
-            details=tuple(self.details[index] for index in chosen),
-            widths=(),
+            fetch=lambda start, stop: self.fetch(start, stop)[:, indices],
+            names=tuple(self.names[index] for index in indices),
+            details=tuple(self.details[index] for index in indices),
         )
 
     def at_rate(self, rate: float) -> "Source":
@@ -160,10 +159,8 @@ class Source:
             return self
 
         def fetch(start: int, stop: int) -> Samples:
-            block = self.fetch(start, min(stop, self.length)) if start < self.length else self.read(0, 0)
-            return (
-                block if len(block) == stop - start else np.pad(block, ((0, stop - start - len(block)), (0, 0)))
-            )
+            block = self.read(start, stop)
+            return np.pad(block, ((0, stop - start - len(block)), (0, 0)))
 
         change = "cut" if length < self.length else "padded with zeros"
         note = f"The lengths differ: {self.label} was {change} from {self.length:,} to {length:,} samples."
@@ -171,7 +168,7 @@ class Source:
 
     def starting_at(self, time: float) -> "Source":
         """Without the samples before `time`, in seconds since 1970, with a note."""
-        early = (time - (time if self.start is None else self.start)) * self.fs
+        early = 0 if self.start is None else (time - self.start) * self.fs
         if early < 0.01:
             return self
         if (skipped := round(early)) >= self.length:
@@ -197,6 +194,10 @@ class Source:
         details = tuple(replace(channel, slots=slots) for channel in self.details)
         return replace(self, fetch=fetch, length=int(slots[-1]) + 1, details=details)
 
+    @property
+    def _block_length(self) -> int:
+        return max(1, BLOCK_VALUES // max(self.channels, 1))
+
     def _detached(self) -> "Source":
         """No longer sample for sample what its file holds."""
         return replace(self, details=tuple(Channel(channel.unit, channel.place) for channel in self.details))
@@ -205,35 +206,30 @@ class Source:
         return replace(self, notes=(*self.notes, *notes))
 
 
-def in_memory(label: str, samples: Samples, names: Sequence[str] = (), rate: float | None = None) -> Source:
+def in_memory(
+    label: str, samples: Samples, names: Sequence[str] = (), rate: float | None = None, *details: Channel
+) -> Source:
     """An array, (samples,) or (samples, channels), as a Source."""
     table = samples[:, None] if samples.ndim == 1 else samples
     names = tuple(names) or numbered(table.shape[1])
-    return Source(label, lambda start, stop: table[start:stop].copy(), len(table), names, rate)
+    return Source(label, lambda start, stop: table[start:stop], len(table), names, rate, details=details)
 
 
-def side_by_side(sources: Sequence[Source], names: Sequence[str]) -> Source:
-    """Sources of one length and rate as the channels of one."""
-    return Source(
-        label=", ".join(source.label for source in sources),
+def side_by_side(sources: Sequence[Source], length: Callable[[Iterable[int]], int] = min) -> Source:
+    """Sources of one rate as the channels of one, over the time that they share, or with `max` padded."""
+    starts = [source.start for source in sources if source.start is not None]
+    if len(starts) == len(sources):
+        sources = [source.starting_at(max(starts)) for source in sources]
+    samples = length(source.length for source in sources)
+    sources = [source.with_length(samples) for source in sources]
+    return replace(
+        sources[0],
+        label=", ".join(dict.fromkeys(source.label for source in sources)),
         fetch=lambda start, stop: np.hstack([source.fetch(start, stop) for source in sources]),
-        length=sources[0].length,
-        names=tuple(names),
-        rate=sources[0].rate,
+        names=tuple(name for source in sources for name in source.names),
         notes=tuple(dict.fromkeys(note for source in sources for note in source.notes)),
         audio=all(source.audio for source in sources),
-        widths=tuple(source.channels for source in sources),
         details=tuple(channel for source in sources for channel in source.details),
-        gaps=sources[0].gaps,
-        start=sources[0].start,
-    )
-
-
-def aligned(sources: Sequence[Source]) -> list[Source]:
-    """Sources from the time at which the last of them starts, if they all state one."""
-    starts = [source.start for source in sources if source.start is not None]
-    return (
-        [source.starting_at(max(starts)) for source in sources] if len(starts) == len(sources) else [*sources]
     )
 
 

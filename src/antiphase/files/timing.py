@@ -38,10 +38,10 @@ def without_time(source: Source, fs: float | None, alone: bool = False) -> Sourc
     for index in (*later, 0) if own else (0, *later):
         wanted = len(kept) > 1 - alone and not (own and not index and len(kept) < source.channels)
         if wanted and len(top) > 1 and np.mean(np.diff(top[:, index].astype(float)) >= 0) > 0.6:
-            times = np.concatenate([*replace(source.select(index + 1), gaps="keep").blocks()])[:, 0]
+            times = replace(source.take([index]), gaps="keep").read()[:, 0]
             if timed := _timed(rest, times, source.names[index], words[index], not index, fs):
                 rest, kept = timed, [other for other in kept if other != index]
-    rest = rest.select([index + 1 for index in kept]) if len(kept) < source.channels else rest
+    rest = rest.take(kept) if len(kept) < source.channels else rest
     return replace(rest, names=numbered(len(kept))) if source.names == numbered(source.channels) else rest
 
 

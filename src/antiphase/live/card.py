@@ -5,7 +5,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Self, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -28,9 +28,7 @@ def backend() -> Any:
     except ImportError:
         raise ValueError("sound cards need the extra `live`: pip install 'antiphase[live]'") from None
     except OSError:
-        raise ValueError(
-            "sound cards need the PortAudio library: on Debian, apt install libportaudio2"
-        ) from None
+        raise ValueError("sound cards need PortAudio: on Debian, apt install libportaudio2") from None
     return sounddevice
 
 
@@ -49,11 +47,6 @@ def list_devices() -> list[dict[str, object]]:
         }
         for device in sounddevice.query_devices()
     ]
-
-
-def tick_seconds(fs: float, block: int) -> float:
-    """How long one reading of the levels lasts: the whole blocks nearest to `TICK`."""
-    return max(round(TICK * fs / block), 1) * block / fs
 
 
 @dataclass(frozen=True)
@@ -75,21 +68,32 @@ class Settings:
         if self.latency is not None:
             positive("latency", self.latency, high=2)
         for name, channels in (("input", self.inputs), ("output", self.outputs)):
-            if (
-                len({whole(f"an {name} channel", channel) for channel in channels}) != len(channels)
-                or not channels
-            ):
-                raise ValueError(
-                    f"the {name} channels are {list(channels)}. Give each job a channel of its own"
-                )
+            if not 0 < len({whole(f"an {name} channel", channel) for channel in channels}) == len(channels):
+                raise ValueError(f"the {name} channels are {list(channels)}. Give each job one of its own")
+
+    @property
+    def tick_blocks(self) -> int:
+        """The blocks in one reading of the levels."""
+        return max(round(TICK * self.fs / self.block), 1)
+
+    @property
+    def tick_seconds(self) -> float:
+        return self.tick_blocks * self.block / self.fs
 
 
-@dataclass(frozen=True)
-class Levels:
+class Levels(NamedTuple):
     """Mean squares over one tick, without any offset, for each input and each output."""
 
     inputs: Samples
     outputs: Samples
+
+
+class Reading(NamedTuple):
+    """Mean squares over one tick: of the noise, of what is left of it, and of what is played."""
+
+    before: float
+    after: float
+    output: float
 
 
 class Card:
@@ -99,12 +103,9 @@ class Card:
         self.settings = settings
         self.job: Job | None = None
         self.dropouts, self.clipped = 0, False
-        self.tick_blocks = round(tick_seconds(settings.fs, settings.block) * settings.fs / settings.block)
         self.slowest = 0.0
         """The longest callback, as a share of the time that its block lasts."""
-        self._inputs, self._outputs = (
-            np.array(channels) - 1 for channels in (settings.inputs, settings.outputs)
-        )
+        self._inputs, self._outputs = np.subtract(settings.inputs, 1), np.subtract(settings.outputs, 1)
         self._fault: Exception | None = None
         self._blocks: deque[Samples] = deque(maxlen=round(60 * settings.fs / settings.block) + 1)
         self._stream: Any = None
@@ -159,14 +160,14 @@ class Card:
 
     def ticks(self) -> Iterator[Levels]:
         """The levels from now on, about four times a second. A fault in the job is raised here."""
-        inputs = len(self._inputs)
+        inputs, count = len(self._inputs), self.settings.tick_blocks
         self._blocks.clear()
         while True:
-            while self._fault is None and len(self._blocks) < self.tick_blocks:
+            while self._fault is None and len(self._blocks) < count:
                 self._wait()
             if self._fault is not None:
                 raise self._fault
-            signals = np.concatenate([self._blocks.popleft() for _ in range(self.tick_blocks)])
+            signals = np.concatenate([self._blocks.popleft() for _ in range(count)])
             self.clipped |= bool(np.abs(signals[:, :inputs]).max() >= FULL_SCALE)
             yield Levels(*np.split(signals.var(axis=0), [inputs]))
 

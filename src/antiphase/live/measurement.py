@@ -7,6 +7,7 @@ from itertools import islice
 import numpy as np
 
 from antiphase.checks import Samples, Seed, positive
+from antiphase.control.advice import SOUND_SPEED
 from antiphase.control.identification import NotHeard, Path, identify
 from antiphase.control.plant import squeezed, unsqueezed
 from antiphase.live.card import TICK, Card
@@ -16,7 +17,6 @@ PROBE_SECONDS = 2.0
 PROBE_LEVEL = 0.5  # of the cap
 RINGING = 0.5  # seconds recorded after the probe should have come back
 ATTEMPTS = 5
-SPEED_OF_SOUND = 343.0
 BROADBAND_LATENCY = 0.01  # seconds; sound travels 3.4 m in them, and few references stand farther upstream
 
 
@@ -36,56 +36,49 @@ class Measured:
         return -self.feedback.response if self.feedback else None
 
 
-class _Player:
-    """A job that plays a signal and records meanwhile."""
-
-    def __init__(self, signal: Samples, inputs: int) -> None:
-        self._signal, self._at = signal, 0
-        self.recording = np.zeros((len(signal), inputs))
-
-    @property
-    def done(self) -> bool:
-        return self._at >= len(self._signal)
-
-    def __call__(self, heard: Samples) -> Samples:
-        part = slice(self._at, self._at + len(heard))
-        block = self._signal[part]
-        self.recording[part] = heard[: len(block)]
-        self._at += len(heard)
-        return np.pad(block, ((0, len(heard) - len(block)), (0, 0)))
-
-
 def measure(card: Card, microphones: int, seconds: float = PROBE_SECONDS, rng: Seed = 0) -> Measured:
     """Play a probe, and identify the paths to the first `microphones` inputs and to any others."""
     settings = card.settings
-    count, level = len(settings.outputs), PROBE_LEVEL * settings.cap
-    played = probe(
-        round(positive("seconds", seconds) * settings.fs), loudspeakers=count, level=level, rng=rng
-    ).reshape(-1, count)
+    samples, count = round(positive("seconds", seconds) * settings.fs), len(settings.outputs)
+    played = probe(samples, loudspeakers=count, level=PROBE_LEVEL * settings.cap, rng=rng).reshape(-1, count)
     signal = np.pad(played, ((0, round((RINGING + 2 * card.latency) * settings.fs)), (0, 0)))
-    card.job = None
     for _ in range(ATTEMPTS):
-        # The first ticks are passed over: the stream is settling, or the last sound is still on its way.
-        quiet = list(islice(card.ticks(), 4 + int(2 * card.latency / TICK)))[-2:]
-        dropouts, player = card.dropouts, _Player(signal, len(settings.inputs))
-        card.job = player
-        next(_ for _ in card.ticks() if player.done)
-        card.job = None
+        noise, dropouts = noise_power(card, microphones), card.dropouts
+        recording = _play(card, signal)
         if card.dropouts == dropouts:
             break
     else:
-        raise ValueError(
-            f"the card dropped samples in {ATTEMPTS} measurements running. Raise --latency and --block"
-        )
-    errors, references = np.split(player.recording, [microphones], axis=1)
+        raise ValueError(f"the card dropped samples in all {ATTEMPTS} attempts. Raise --latency and --block")
+    errors, references = np.split(recording, [microphones], axis=1)
     try:
         secondary = identify(errors, played, settings.fs)
     except NotHeard as error:
         raise ValueError(
             "an error microphone does not hear the loudspeaker. Check channels and volume, or raise --cap"
         ) from error
-    noise = float(np.mean([levels.inputs[:microphones] for levels in quiet]))
     return Measured(secondary, _feedback(references, played, settings.fs), noise, dropouts)
+
+
+def noise_power(card: Card, microphones: int) -> float:
+    """Fall silent, wait until the stream has settled and the last sound has passed, and then listen."""
+    card.job = None
+    quiet = list(islice(card.ticks(), 4 + int(2 * card.latency / TICK)))[-2:]
+    return float(np.mean([levels.inputs[:microphones] for levels in quiet]))
+
+
+def _play(card: Card, signal: Samples) -> Samples:
+    """What the inputs hear while `signal` is played."""
+    heard: list[Samples] = []
+
+    def job(block: Samples) -> Samples:
+        part = signal[len(heard) * len(block) :][: len(block)]
+        heard.append(block)
+        return np.pad(part, ((0, len(block) - len(part)), (0, 0)))
+
+    card.job = job
+    next(_ for _ in card.ticks() if len(heard) * card.settings.block >= len(signal))
+    card.job = None
+    return np.concatenate(heard[:])[: len(signal)]  # of a copy, as a last callback may still append
 
 
 def _feedback(references: Samples, played: Samples, fs: float) -> Path | None:
@@ -96,9 +89,8 @@ def _feedback(references: Samples, played: Samples, fs: float) -> Path | None:
             found[number] = identify(channel, played, fs)
     if not found:
         return None
-    response = np.zeros(
-        (max(len(path.response) for path in found.values()), references.shape[1], played.shape[1])
-    )
+    taps = max(len(path.response) for path in found.values())
+    response = np.zeros((taps, references.shape[1], played.shape[1]))
     delays, fits = np.zeros(response.shape[1:], int), np.zeros(references.shape[1])
     for number, path in found.items():
         response[: len(path.response), number] = unsqueezed(path.response)[:, 0]
@@ -110,14 +102,9 @@ def _feedback(references: Samples, played: Samples, fs: float) -> Path | None:
 def latency_verdict(path: Path, has_reference: bool) -> str:
     """What noise a loop with this delay can cancel."""
     seconds = path.delay / path.fs
+    upstream = f"{SOUND_SPEED * seconds:.1f} m upstream of the error microphone"
     loop = f"The loop takes {1e3 * seconds:.1f} ms"
-    upstream = f"{SPEED_OF_SOUND * seconds:.1f} m upstream of the error microphone"
-    if seconds > BROADBAND_LATENCY:
-        return (
-            f"{loop}, so only periodic noise can be cancelled. For any other, a reference must be {upstream}."
-        )
-    if has_reference:
+    if has_reference and seconds <= BROADBAND_LATENCY:
         return f"{loop}. Only periodic noise can be cancelled unless the reference is at least {upstream}."
-    return (
-        f"{loop}. With no reference, only periodic noise can be cancelled; for any other, put one {upstream}."
-    )
+    cause = ", so" if seconds > BROADBAND_LATENCY else ". With no reference,"
+    return f"{loop}{cause} only periodic noise can be cancelled. For any other, a reference must be {upstream}."

@@ -1,12 +1,12 @@
 """The report of a cancellation: before and after, the coherence, and the path that was learnt."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 
 import numpy as np
 
 from antiphase.cancellation.outcome import ChannelOutcome
 from antiphase.checks import Samples
+from antiphase.files.source import Source
 from antiphase.reports.page import Page
 from antiphase.reports.plots import frequency_response, spectrogram, spectrum, waveform
 from antiphase.style import AFTER, BEFORE, figure, plain
@@ -20,15 +20,12 @@ _FEWEST = 16  # samples that are worth a spectrum
 _AUDIBLE_RATE = 4000
 
 
-@dataclass
 class Excerpt:
     """Of consecutive blocks, the start of the one from which the most was removed."""
 
-    before: Samples = field(default_factory=lambda: np.zeros((0, 1)))
-    after: Samples = field(default_factory=lambda: np.zeros((0, 1)))
-    start: int = 0
-    total: int = 0
-    _removed: float = -1.0
+    def __init__(self) -> None:
+        self.before = self.after = np.zeros((0, 1))
+        self.start, self.total, self._removed = 0, 0, -1.0
 
     def add(self, before: Samples, after: Samples) -> None:
         before, after, length = before[:_SHOWN, :MOST_PRIMARIES], after[:_SHOWN, :MOST_PRIMARIES], len(before)
@@ -36,12 +33,7 @@ class Excerpt:
         before, after = (np.where(np.isnan(each), level, each) for each in (before, after))
         removed = float(np.var(before - after, axis=0).sum()) * len(before)
         if removed > self._removed:
-            self.before, self.after, self.start, self._removed = (
-                before.copy(),
-                after.copy(),
-                self.total,
-                removed,
-            )
+            self.before, self.after, self.start, self._removed = before, after, self.total, removed
         self.total += length
 
 
@@ -49,7 +41,7 @@ def summary(outcome: ChannelOutcome, fs: float) -> dict[str, str]:
     """The figures of one primary that apply to it, as people read them."""
     facts = {"Removed": f"{outcome.reduction_db:.1f} dB"}
     if outcome.taps:
-        facts["Coherence allows"] = f"{outcome.coherence_limit_db:.1f} dB"
+        facts["A fixed path allows"] = f"{outcome.coherence_limit_db:.1f} dB"
         facts["Delay"] = f"{1000 * outcome.delay / fs:,.2f} ms"
         facts["Drift"] = f"{outcome.drift_ppm:.1f} ppm"
         facts["Taps"] = f"{outcome.taps:,}"
@@ -60,32 +52,27 @@ def summary(outcome: ChannelOutcome, fs: float) -> dict[str, str]:
 
 
 def cancellation_report(
-    title: str,
-    outcomes: Sequence[ChannelOutcome],
+    subject: str,
+    outcomes: Sequence[tuple[str, ChannelOutcome]],
     excerpt: Excerpt,
-    fs: float,
-    primaries: Sequence[str],
+    primary: Source,
     references: Sequence[str],
-    notes: Sequence[str] = (),
-    audio: bool = False,
+    notes: Sequence[str],
 ) -> Page:
-    page, shown = Page(title), len(excerpt.before)
+    page, shown, fs = Page(f"Cancellation of {subject}"), len(excerpt.before), primary.fs
     if shown < excerpt.total:
         span = f"{excerpt.start / fs:,.1f} s to {(excerpt.start + shown) / fs:,.1f} s"
         notes = [*notes, f"The figures are of the whole recording. Plots and sound are of {span}."]
     page.notes(notes)
     if len(outcomes) > 1:
-        rows = [(name, each.reduction_db, each.method) for name, each in zip(primaries, outcomes, strict=True)]
-        page.table(
-            ["Primary", "Removed, dB", "Method"], rows, f"The first {MOST_PRIMARIES} at most are shown below."
-        )
-    for name, outcome, before, after in zip(
-        primaries, outcomes, excerpt.before.T, excerpt.after.T, strict=False
-    ):
+        rows = [(name, f"{outcome.reduction_db:.1f}", outcome.method) for name, outcome in outcomes]
+        caption = f"The first {MOST_PRIMARIES} are drawn below." if len(outcomes) > MOST_PRIMARIES else ""
+        page.table(["Primary", "Removed, dB", "Method"], rows, caption)
+    for (name, outcome), before, after in zip(outcomes, excerpt.before.T, excerpt.after.T, strict=False):
         suffix = f": {name}" if len(outcomes) > 1 else ""
         page.section(f"Before and after{suffix}", f"Method: {outcome.method}.")
         page.facts(summary(outcome, fs))
-        if audio and fs >= _AUDIBLE_RATE:
+        if primary.audio and fs >= _AUDIBLE_RATE:
             page.audio({"Before": before, "After": after, "Removed": before - after}, fs)
         _waveforms(page, before, after, fs, excerpt.start)
         if shown >= _FEWEST:
@@ -133,6 +120,4 @@ def _path(page: Page, outcome: ChannelOutcome, fs: float, references: Sequence[s
     impulse.set(title="Learnt response", xlabel="Delay, ms")
     impulse.legend(loc="upper right", title="Reference")
     gain.set_title("Its gain")
-    page.figure(
-        fig, "Where the coherence is near 1, a fixed linear filter can remove nearly all of the primary."
-    )
+    page.figure(fig, "Where the coherence is near 1, a fixed linear path can remove nearly all of the primary.")

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from antiphase.checks import Samples
 from antiphase.control.advice import SOUND_SPEED, WORTH_DB
 from antiphase.control.comparison import Comparison
 from antiphase.control.plant import unsqueezed
@@ -13,10 +12,9 @@ from antiphase.reports.bands import boost, third_octaves
 from antiphase.reports.control_table import HEADER, LEGEND, conclusions, describe, rows, settings
 from antiphase.reports.page import Page
 from antiphase.reports.plots import frequency_response, waveform
-from antiphase.style import AFTER, BEFORE, COLOURS, LIMIT, axes, figure, logarithmic
+from antiphase.style import AFTER, BEFORE, COLOURS, LIMIT, figure, logarithmic
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 _HIGHEST_DB = 12  # a curve that diverges leaves the plot here
@@ -45,10 +43,10 @@ def control_page(result: Comparison, subject: str, notes: Sequence[str], exporte
         page.figure(third_octaves({first.title: first.settled}, {best.title: best.settled}))
     page.section("What would help", *conclusions(result))
     if len(result.limit.against_taps.samples) > 1:
-        page.figure(limit_curves(result), "The best fixed filter over the whole run, with one thing changed.")
+        page.figure(_limit_curves(result), "The best fixed filter over the whole run, with one thing changed.")
     page.section("Over time")
-    page.figure(anr_curves(result), "Of the other controllers, only those that end quietest are drawn.")
-    page.table(HEADER, rows(result), " ".join(LEGEND), bold=[0])
+    page.figure(_anr_curves(result), "Of any other controllers, only those that end quietest are drawn.")
+    page.table(HEADER, rows(result), " ".join(LEGEND), lead=True)
     if first.diverged_at is None:
         _before_and_after(page, result)
     _events(page, result)
@@ -76,8 +74,8 @@ def _tiles(result: Comparison) -> dict[str, str]:
     return tiles | {"Held back by": result.limit.cause}
 
 
-def anr_curves(result: Comparison, ax: "Axes | None" = None) -> "Axes":
-    ax, fs = axes(ax), result.scenario.plant.fs
+def _anr_curves(result: Comparison) -> "Figure":
+    (fig, ax), fs = figure(), result.scenario.plant.fs
     first, *others = result.scores.values()
     scores = [first, *sorted(others, key=lambda score: score.final_db)[:_RIVALS_DRAWN]]
     for score, colour in zip(scores, COLOURS, strict=False):
@@ -88,10 +86,11 @@ def anr_curves(result: Comparison, ax: "Axes | None" = None) -> "Axes":
     settled = np.concatenate([score.curve[1][len(at) // 20 :] for score in (*scores, result.best_fixed)])
     low, high = np.nanmin(settled) - _MARGIN_DB, np.clip(np.nanmax(settled), 0, _HIGHEST_DB) + _MARGIN_DB / 2
     ax.set(title="Averaged noise reduction", xlabel="Time, s", ylabel="ANR, dB", ylim=(min(low, -1), high))
-    return _legend_beside(ax)
+    ax.legend(loc="upper left", bbox_to_anchor=(1, 1))
+    return fig
 
 
-def limit_curves(result: Comparison) -> "Figure":
+def _limit_curves(result: Comparison) -> "Figure":
     fig, (length, latency) = figure(columns=2, sharey=True, height=3.6)
     by_taps, by_latency, fs = result.limit.against_taps, result.limit.against_latency, result.scenario.plant.fs
     # Past the lead that serves the curve is flat, and may be so for a long way.
@@ -119,38 +118,28 @@ def limit_curves(result: Comparison) -> "Figure":
     return fig
 
 
-def _legend_beside(ax: "Axes") -> "Axes":
-    ax.legend(loc="upper left", bbox_to_anchor=(1, 1))
-    return ax
-
-
 def _before_and_after(page: Page, result: Comparison) -> None:
     run, fs, limit = result.run, result.scenario.plant.fs, result.scenario.plant.limit
     page.section("Before and after", f"With this controller: {result.first.title}.")
     if fs >= _AUDIBLE_RATE:
         page.audio({"Before": run.disturbance, "After": run.residual}, fs)
     fig, (microphone, loudspeaker) = figure(rows=2, sharex=True)
-    waveform(_first(run.disturbance), fs, microphone, label="Before", color=BEFORE)
-    waveform(_first(run.residual), fs, microphone, label="After", color=AFTER)
+    before, after, drive = (x.reshape(len(x), -1)[:, 0] for x in (run.disturbance, run.residual, run.drive))
+    waveform(before, fs, microphone, label="Before", color=BEFORE)
+    waveform(after, fs, microphone, label="After", color=AFTER)
     microphone.set(title="At the first microphone", xlabel="")
     microphone.legend(loc="upper right", ncols=2)
-    waveform(_first(run.drive), fs, loudspeaker, color=COLOURS[2]).set_title("Drive of the first loudspeaker")
+    waveform(drive, fs, loudspeaker, color=COLOURS[2]).set_title("Drive of the first loudspeaker")
     for level in (-limit, limit) if limit else ():
         loudspeaker.axhline(level, color=LIMIT, ls="--", lw=0.8)
     page.figure(fig)
-
-
-def _first(signal: Samples) -> Samples:
-    return signal if signal.ndim == 1 else signal[:, 0]
 
 
 def _events(page: Page, result: Comparison) -> None:
     fs = result.scenario.plant.fs
     for score in result.scores.values():
         if score.events or score.muted:
-            page.section(
-                "What the controller noticed", *([f"At the end: {score.muted}."] if score.muted else [])
-            )
+            page.section("What the controller noticed", f"At the end: {score.muted}." if score.muted else "")
             listed = [(f"{event.sample / fs:.3f}", event.message) for event in score.events[:_MOST_EVENTS]]
             if listed:
                 page.table(["Time, s", "Event"], listed, f"{len(listed)} of {len(score.events)} events.")

@@ -3,7 +3,7 @@
 import numpy as np
 
 from antiphase.control.comparison import Comparison, Score
-from antiphase.control.plant import Plant, unsqueezed
+from antiphase.control.plant import unsqueezed
 from antiphase.control.scenario import Scenario
 from antiphase.metrics.decibels import change_db
 
@@ -42,39 +42,25 @@ def settings(scenario: Scenario) -> dict[str, str]:
     """All that was asked for, as people read it."""
     plant, model = scenario.plant, scenario.model
     _, microphones, loudspeakers = unsqueezed(plant.secondary).shape
-    tones = scenario.frequencies
+    tones, band, hiss = scenario.frequencies, scenario.band, scenario.sensor_noise
+    ranges = [] if tones is None else [np.unique([tone.min(), tone.max()]) for tone in np.atleast_2d(tones).T]
+    known = "exact" if np.array_equal(model.secondary, plant.secondary) else "differs from the plant's"
+    echo = "not neutralised" if model.feedback is None else "neutralised"
     found = {
         "Arrangement": scenario.arrangement + ("" if tones is None else ", narrowband"),
         "References, loudspeakers, microphones": f"{scenario.noise.shape[1]}, {loudspeakers}, {microphones}",
         "Size": describe(scenario),
-        "Model of the secondary path": "exact" if _is_same(model, plant) else "differs from the plant's",
+        "Model of the secondary path": "none; it is learnt" if scenario.blind else known,
+        "Tones, Hz": ", ".join(" to ".join(f"{end:g}" for end in ends) for ends in ranges),
+        "Acoustic feedback": plant.feedback is not None and scenario.hears_noise and echo,
+        "The secondary path changes": scenario.changed and f"at sample {len(scenario.noise) // 2:,}",
+        "Band of the default controller, Hz": band and f"{band[0]:g} to {band[1]:g}",
+        "Weighting of the default controller": scenario.weighting and f"dB({scenario.weighting})",
+        "Penalty on effort": scenario.effort and f"{scenario.effort:g}",
+        "Limit of the drive": plant.limit and f"{plant.limit:g}",
+        "Sensor noise": hiss.any() and f"{change_db(hiss, scenario.disturbance):.0f} dB",
     }
-    if tones is not None:
-        ranges = [(tone.min(), tone.max()) for tone in np.atleast_2d(tones).T]
-        found["Tones, Hz"] = ", ".join(
-            f"{low:g}" if low == high else f"{low:g} to {high:g}" for low, high in ranges
-        )
-    if plant.feedback is not None and scenario.hears_noise:
-        found["Acoustic feedback"] = "not neutralised" if model.feedback is None else "neutralised"
-    if scenario.changed:
-        found["The secondary path changes"] = f"at sample {len(scenario.noise) // 2:,}"
-    if scenario.blind:
-        found["Model of the secondary path"] = "none; it is learnt"
-    if scenario.band:
-        found["Band of the default controller, Hz"] = "{:g} to {:g}".format(*scenario.band)
-    if scenario.weighting:
-        found["Weighting of the default controller"] = f"dB({scenario.weighting})"
-    if scenario.effort:
-        found["Penalty on effort"] = f"{scenario.effort:g}"
-    if plant.limit:
-        found["Limit of the drive"] = f"{plant.limit:g}"
-    if scenario.sensor_noise.any():
-        found["Sensor noise"] = f"{change_db(scenario.sensor_noise, scenario.disturbance):.0f} dB"
-    return found
-
-
-def _is_same(one: Plant, other: Plant) -> bool:
-    return np.array_equal(one.secondary, other.secondary)
+    return {name: str(value) for name, value in found.items() if value}
 
 
 def _row(score: Score) -> list[str]:

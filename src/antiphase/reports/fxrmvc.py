@@ -10,6 +10,7 @@ from antiphase.experiments.claims import Claim
 from antiphase.experiments.control import LOUDEST_DB, ControlTask
 from antiphase.experiments.figures import curves, intervals, looks, panels, with_legend
 from antiphase.experiments.fxrmvc import ADAPTIVE, ALPHAS, BEST_FIXED, DEFAULT, MIXED, SWEEP, WINDOWS, Tables
+from antiphase.experiments.plan import Condition
 from antiphase.experiments.study import Study
 from antiphase.reports.page import Page
 from antiphase.reports.plots import frequency_response, waveform
@@ -21,36 +22,31 @@ _MARGIN_DB = 4
 
 
 def fxrmvc_page(
-    study: Study, claims: Sequence[Claim], tables: Tables, tasks: Mapping[str, ControlTask], setting: str
+    study: Study, claims: Sequence[Claim], tables: Tables, conditions: Mapping[str, Condition], setting: str
 ) -> Page:
     page = claims_page("The FxRMVC paper, measured", setting, claims)
+    tasks: dict[str, Any] = {name: condition.task for name, condition in conditions.items()}
     styles = looks(name for name in study.under(MIXED) if name not in (DEFAULT, BEST_FIXED))
     styles |= {DEFAULT: {"color": LIMIT}, BEST_FIXED: {"color": LIMIT, "ls": ":"}}
 
     page.section("Paths and noise")
     page.figure(_paths(tasks[MIXED]), "The acoustic paths (the paper's Figure 3); of several, the first.")
-    page.figure(
-        _versoria(), "The Versoria function, and the two weights that the paper derives from it (Figure 2)."
-    )
+    page.figure(_versoria(), "The Versoria function, and the paper's two weights (Figure 2).")
     page.figure(_noises(tasks), "One draw of each noise (Figure 5). Note the scales.")
 
     page.section("Noise reduction", "Curves are medians of the trials, in bands for their 95% intervals.")
-    page.figure(
-        _anr(study, list(ALPHAS), styles, 1.0), "ANR (Figure 6). A curve ends where most trials diverged."
-    )
-    page.figure(_anr(study, list(ALPHAS), styles, _EARLY), "The start of the same runs.")
+    page.figure(_anr(study, [*ALPHAS], styles), "ANR (Figure 6). A curve ends where most trials diverged.")
+    page.figure(_anr(study, [*ALPHAS], styles, _EARLY), "The start of the same runs.")
     page.table(*tables.reduction)
     page.table(*tables.convergence)
-    page.figure(_spectra(study, list(ALPHAS), styles), "Spectra of the second half of the run (Figure 8).")
+    page.figure(_spectra(study, [*ALPHAS], styles), "Spectra of the second half of the run (Figure 8).")
 
     page.section("The adaptive radius")
     page.figure(_windows(study), "The window's length (Figure 4).")
     page.figure(_radius(study), "The radius over time (Figure 7).")
 
     page.section("Gaussian, then impulsive")
-    page.figure(
-        _anr(study, [MIXED], styles, 1.0), "ANR when impulses begin after two sevenths of the run (Figure 9)."
-    )
+    page.figure(_anr(study, [MIXED], styles), "Impulses begin after two sevenths of the run (Figure 9).")
     page.figure(_spectra(study, [MIXED], styles), "Spectra of the second half of that run (Figure 10).")
 
     page.section("Cost")
@@ -94,11 +90,9 @@ def _noises(tasks: Mapping[str, ControlTask]) -> Any:
     return made
 
 
-def _anr(study: Study, conditions: list[str], styles: Mapping[str, Any], share: float) -> Any:
+def _anr(study: Study, conditions: list[str], styles: Mapping[str, Any], share: float = 1) -> Any:
     made = panels(study, "anr", conditions, styles)
-    deepest = min(
-        result.median["final_db"].estimate for name in conditions for result in study.under(name).values()
-    )
+    deepest = min(each.median["final_db"].estimate for each in study.results if each.condition in conditions)
     for ax in made.axes:
         ax.set(xlim=(0, share * ax.get_xlim()[1]), ylim=(deepest - _MARGIN_DB, LOUDEST_DB))
     return made

@@ -1,6 +1,6 @@
 """The report of `antiphase identify`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -10,7 +10,6 @@ from antiphase.checks import Samples
 from antiphase.control.identification import Path
 from antiphase.control.plant import unsqueezed
 from antiphase.metrics.decibels import decibels
-from antiphase.notes import Note
 from antiphase.reports import plots
 from antiphase.reports.page import Page
 from antiphase.signals.convolution import through
@@ -50,25 +49,20 @@ def rows(paths: Mapping[str, Path]) -> list[list[object]]:
     return table
 
 
-def doubts(role: str, path: Path) -> list[Note]:
+def doubts(role: str, path: Path) -> Iterator[str]:
     """Reasons not to trust a path."""
-    found = {}
+    check = "check that nothing clips and that one clock plays and records"
     if path.error_db > DOUBTFUL_DB:
-        found["rough-path"] = (
-            f"The {role} path is rough: its error is about {path.error_db:.0f} dB. Measure it louder or for "
-            "longer, and check that nothing clips and that one clock plays and records."
-        )
+        error = f"its error is about {path.error_db:.0f} dB"
+        yield f"The {role} path is rough: {error}. Measure it louder or for longer, and {check}."
     elif path.fit_db > POOR_FIT_DB:
-        found["poor-fit"] = (
-            f"The {role} path explains little of its recording (a fit of {path.fit_db:.0f} dB). Unless the "
-            "background was that loud, check that nothing clips and that one clock plays and records."
-        )
+        fit = f"a fit of {path.fit_db:.0f} dB"
+        yield f"The {role} path explains little of its recording ({fit}). Unless the room was loud, {check}."
     if path.delay > LATE_SECONDS * path.fs:
-        found["late-path"] = (
+        yield (
             f"The {role} path has a delay of {path.delay / path.fs:.2f} s. If the recording began before the "
             "probe, that wait is in it, and a controller needs the true delay."
         )
-    return [Note(code, text) for code, text in found.items()]
 
 
 def identification_page(measurements: Mapping[str, Measurement], notes: Sequence[str]) -> Page:
@@ -93,9 +87,7 @@ def identification_page(measurements: Mapping[str, Measurement], notes: Sequence
     for role, measured in measurements.items():
         page.section(f"The {role} path")
         page.figure(_responses(measured.path), "The impulse response from just before its delay, and its gain.")
-        page.figure(
-            _remainder(measured), "The first microphone, and what the path leaves of it. Impulses are cut."
-        )
+        page.figure(_remainder(measured), "The first microphone and what the path leaves, with impulses cut.")
     return page
 
 

@@ -8,20 +8,11 @@ from matplotlib.figure import Figure
 
 from antiphase.arrays.scenes import Scene
 from antiphase.checks import Samples
+from antiphase.experiments import mknlms as paper
 from antiphase.experiments.claims import Claim
 from antiphase.experiments.detection import WANTED
 from antiphase.experiments.figures import looks, with_legend
-from antiphase.experiments.mknlms import (
-    KNLMS,
-    MKNLMS,
-    NLMS,
-    SUM,
-    TUNED_MKNLMS,
-    TUNED_NLMS,
-    Growth,
-    beams,
-    tuned,
-)
+from antiphase.experiments.mknlms import KNLMS, MKNLMS, NLMS, SUM, Growth
 from antiphase.experiments.study import Study, Table
 from antiphase.reports.page import Page
 from antiphase.reports.plots import spectrum, waveform
@@ -57,24 +48,21 @@ def mknlms_page(
     noise = first.noise[:, :_MOST_CHANNELS]
     page.figure(_channels(noise, first.fs), f"One draw of the noise, on {noise.shape[1]} channels (Figure 3).")
     names = [str(number + 1) for number in range(noise.shape[1])]
-    rows = [
-        [name, *(f"{value:.2f}" for value in row)] for name, row in zip(names, _correlation(noise), strict=True)
-    ]
+    with np.errstate(invalid="ignore", divide="ignore"):  # a dead channel has none
+        rows = np.c_[names, np.char.mod("%.2f", np.nan_to_num(np.corrcoef(noise.T)))].tolist()
     page.table(["Channel", *names], rows, "Their correlation coefficients (Table 1).")
 
     for (pulse, sea), number in zip(seas.items(), (4, 6), strict=True):
         page.section(f"{pulse} at {sea.snr_db:g} dB")
         caption = f"Waveforms, and spectra while the pulse lasts, in one draw (Figure {number})."
-        page.figure(_outputs(sea, beams(sea, differences), styles), caption)
+        page.figure(_outputs(sea, paper.beams(sea, differences), styles), caption)
 
     page.section(
         "Dictionaries",
         "Both filters admit entries by one rule from the same input. So their curves agree by construction, "
         "and this is not counted among the claims.",
     )
-    page.figure(
-        _growth(growth, styles), "Entries in those draws, averaged over the channels (Figures 5b and 7b)."
-    )
+    page.figure(_growth(growth, styles), "Entries in those draws, as a mean of channels (Figures 5b and 7b).")
     return page
 
 
@@ -85,7 +73,7 @@ def _detection(study: Study, styles: Mapping[str, Any]) -> Figure:
         results = study.under(pulse)
         groups = {
             "the paper's filters": [results[name] for name in (NLMS, KNLMS, MKNLMS)],
-            "at their best steps": [tuned(results, TUNED_NLMS), tuned(results, TUNED_MKNLMS)],
+            "at their best steps": [paper.tuned(results, n) for n in (paper.TUNED_NLMS, paper.TUNED_MKNLMS)],
         }
         shown = {result.algorithm for group in groups.values() for result in group} - {MKNLMS}
         groups["other beams"] = [result for name, result in results.items() if name not in shown]
@@ -104,11 +92,6 @@ def _detection(study: Study, styles: Mapping[str, Any]) -> Figure:
             ax.label_outer()
             ax.legend(loc="lower right")
     return made
-
-
-def _correlation(noise: Samples) -> Samples:
-    with np.errstate(invalid="ignore", divide="ignore"):  # a dead channel has none
-        return np.asarray(np.nan_to_num(np.corrcoef(noise.T)))
 
 
 def _channels(noise: Samples, fs: float) -> Figure:
@@ -130,9 +113,8 @@ def _outputs(sea: Scene, outputs: Mapping[str, Samples], styles: Mapping[str, An
         if name != "One sensor":
             reach = 1.05 * np.abs(outputs[SUM]).max() or 1
             time.set_ylim(-reach, reach)
-        if name != list(signals)[-1]:
-            time.set_xlabel("")
-            hertz.set_xlabel("")
+    for ax in grid[:-1].flat:
+        ax.set_xlabel("")
     top = max(
         line.get_ydata()[(line.get_xdata() >= low) & (line.get_xdata() <= high)].max(initial=-300)
         for ax in grid[:, 1]

@@ -13,20 +13,17 @@ import io
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from importlib.metadata import version
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jinja2
 import numpy as np
 import soundfile
 from markupsafe import Markup
-from numpy.typing import ArrayLike
 
+from antiphase.checks import Samples
 from antiphase.files.atomic import PathLike, whole_file, without_folders
 from antiphase.files.cells import cell, hold_numbers
 from antiphase.signals.resample import resample
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 DPI = 160  # sharp on dense screens at the page's width
 CLIP_SECONDS = 20  # at most 2 MB a clip
@@ -47,7 +44,7 @@ class Page:
         self.text(*paragraphs)
 
     def text(self, *paragraphs: str) -> None:
-        for paragraph in paragraphs:
+        for paragraph in filter(None, paragraphs):
             self._add("text", text=paragraph)
 
     def notes(self, notes: Iterable[str]) -> None:
@@ -55,27 +52,19 @@ class Page:
         if listed := list(notes):
             self._add("notes", notes=listed)
 
-    def code(self, text: str) -> None:
-        """A command or a few lines of a program."""
-        self._add("code", text=text)
-
     def facts(self, facts: Mapping[str, object]) -> None:
         """A row of headline figures, each under its name."""
         self._add("facts", facts={name: cell(value) for name, value in facts.items()})
 
     def table(
-        self,
-        header: Sequence[str],
-        rows: Iterable[Sequence[object]],
-        caption: str = "",
-        bold: Iterable[int] = (),
+        self, header: Sequence[str], rows: Iterable[Sequence[object]], caption: str = "", lead: bool = False
     ) -> None:
-        """A table. `bold` lists the rows to stress, counted from 0."""
+        """A table under its caption. `lead` stresses the first row."""
         body = [[cell(value) for value in row] for row in rows]
         right = hold_numbers(header, body)
-        self._add("table", header=header, rows=body, right=right, caption=caption, bold=set(bold))
+        self._add("table", header=header, rows=body, right=right, caption=caption, lead=lead)
 
-    def figure(self, figure: "Figure | Any", caption: str = "") -> None:
+    def figure(self, figure: Any, caption: str = "") -> None:
         """A Matplotlib figure, or the figure of some axes. It is drawn now."""
         image = io.BytesIO()
         with warnings.catch_warnings():
@@ -83,18 +72,18 @@ class Page:
             figure.figure.savefig(image, format="png", dpi=DPI, metadata={"Software": None})
         self._add("figure", data=_encoded(image), caption=caption)
 
-    def audio(self, clips: Mapping[str, ArrayLike], fs: float, caption: str = "") -> None:
+    def audio(self, clips: Mapping[str, Samples], fs: float) -> None:
         """Players for clips such as {"Before": ..., "After": ...}, on one gain so that levels compare.
 
         Of a clip with channels the first is played, and of a long one the first `CLIP_SECONDS`.
         """
         rate, length = round(float(np.clip(fs, *PLAYABLE_RATES))), round(CLIP_SECONDS * fs)
-        signals = {name: np.asarray(clip) for name, clip in clips.items()}
-        if any(len(signal) > length for signal in signals.values()):
-            caption = f"{caption} The first {CLIP_SECONDS} s.".strip()
-        for name, signal in signals.items():
-            first = (signal if signal.ndim == 1 else signal[:, 0])[:length].astype(float)
-            signals[name] = resample(np.where(np.isfinite(first), first, 0), fs, rate)
+        firsts = {name: clip.reshape(len(clip), -1)[:, 0] for name, clip in clips.items()}
+        caption = f"The first {CLIP_SECONDS} s." if max(map(len, firsts.values())) > length else ""
+        signals = {
+            name: resample(np.nan_to_num(first[:length].astype(float), posinf=0, neginf=0), fs, rate)
+            for name, first in firsts.items()
+        }
         peak = max(np.abs(signal).max(initial=0) for signal in signals.values()) or 1.0
         sounds = {}
         for name, signal in signals.items():

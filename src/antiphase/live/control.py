@@ -1,30 +1,19 @@
-"""Control and cancellation on a sound card."""
+"""Active control on a sound card."""
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import islice
 
 import numpy as np
 
 from antiphase.checks import Samples, Seed
 from antiphase.control.controller import Controller
-from antiphase.live.card import TICK, Card, Job, Settings
-from antiphase.live.measurement import PROBE_SECONDS, Measured, latency_verdict, measure
+from antiphase.live.card import TICK, Card, Job, Reading, Settings
+from antiphase.live.measurement import PROBE_SECONDS, Measured, latency_verdict, measure, noise_power
 
 LOST = 0.5  # of the noise's power: above it, control has been lost
 PATIENCE = 4.0  # seconds of that after a dropout, before the path is measured again
 ROOM_SECONDS = 0.03  # that a path which is not measured may last, after the card's latency
 REHEARSED_TAPS = (2, 1024)  # short and long models of acoustic feedback run through different compiled code
-
-
-@dataclass(frozen=True)
-class Reading:
-    """Mean squares over one tick: of the noise, of what is left of it, and of what is played."""
-
-    before: float
-    after: float
-    output: float
 
 
 class ControlLoop:
@@ -75,14 +64,15 @@ class ControlLoop:
                     tell("Control was lost after a dropout, which may have changed the latency.")
                     break
 
+    def figures(self) -> dict[str, object]:
+        delay = 1e3 * self.measured.secondary.delay / self._settings.fs if self.measured else None
+        return {"delay_ms": delay, "measurements": self.measurements}
+
     def _start(self, card: Card, tell: Callable[[str], object]) -> tuple[Controller, float, int]:
         """A controller, the noise's power, and the dropouts so far."""
         if self._probe_seconds is None:
-            card.job = None
-            *_, quiet = islice(card.ticks(), 2 + int(2 * card.latency / TICK))
-            fs, block = self._settings.fs, self._settings.block
-            controller = self._controller(None, None, round((card.latency + ROOM_SECONDS) * fs) + 2 * block)
-            return controller, float(quiet.inputs[: self._microphones].mean()), card.dropouts
+            length = round((card.latency + ROOM_SECONDS) * self._settings.fs) + 2 * self._settings.block
+            return self._controller(None, None, length), noise_power(card, self._microphones), card.dropouts
         tell("Measuring the path from the loudspeaker, with a burst of noise.")
         self.measured = measured = measure(card, self._microphones, self._probe_seconds, self._rng)
         self.measurements += 1
