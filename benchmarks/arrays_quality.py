@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 
 import antiphase as ap
-from antiphase.arrays.geometry import advances
+from antiphase.arrays.numerics import advances
 from antiphase.arrays.scenes import SCENES, WAVEFORMS
 from antiphase.arrays.trials import Trial, detection_curve, detection_trial
 from antiphase.cli.common import print_table

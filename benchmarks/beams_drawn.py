@@ -15,7 +15,8 @@ from scipy import fft
 
 import antiphase as ap
 from antiphase.arrays.bands import Band
-from antiphase.arrays.geometry import advances, toward
+from antiphase.arrays.geometry import toward
+from antiphase.arrays.numerics import advances
 from antiphase.cli.common import print_table
 from antiphase.metrics.decibels import change_db, decibels
 

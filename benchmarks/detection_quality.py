@@ -16,7 +16,7 @@ from scipy import fft, special, stats
 
 import antiphase as ap
 from antiphase.arrays.directions import beamwidth
-from antiphase.arrays.geometry import advances
+from antiphase.arrays.numerics import advances
 from antiphase.arrays.scanning import METHODS
 from antiphase.arrays.scenes import PAPER_BAND, PAPER_FS, SCENES
 from antiphase.arrays.sources import apart
@@ -49,6 +49,16 @@ def sloping(rng):
     """Falling by 3 to 12 dB an octave, over four octaves."""
     power = rng.uniform(0.5, 2)
     return coloured(rng, lambda hertz: (hertz + 10) ** -power), PAPER_FS, (80, 1280)
+
+
+def ringing(rng):
+    """5 to 300 resonances a second, struck once each, that peak 0 to 20 dB above hiss and last 10 to 100 ms."""
+    fs, height, decay = 4000, 10 ** rng.random(), 0.01 * 10 ** rng.random()
+    time, noise = np.arange(fs // 2) / fs, rng.normal(size=round((RECORD + 1) * fs))
+    for start in rng.integers(len(noise) - len(time), size=round(12 * 60 ** rng.random())):
+        ring = np.exp(-time / decay) * np.sin(2 * np.pi * rng.uniform(300, 1700) * time)
+        noise[start : start + len(time)] += rng.exponential(height) * ring
+    return noise[len(time) : -len(time)], fs, (700, 1300)
 
 
 def simulated(name, rng):
@@ -89,10 +99,8 @@ def real_sound(name, rng):
 
 def noises():
     """For each kind, what draws (signal, fs, band)."""
-    kinds = {name: functools.partial(simulated, name) for name in SCENES} | {
-        "humped": humped,
-        "sloping": sloping,
-    }
+    kinds = {name: functools.partial(simulated, name) for name in SCENES}
+    kinds |= {draw.__name__: draw for draw in (humped, sloping, ringing)}
     if "ANTIPHASE_DATA" in os.environ:
         kinds |= {"hydrophones": real_beam} | {name: functools.partial(real_sound, name) for name in NOISES}
     return kinds

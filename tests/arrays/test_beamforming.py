@@ -212,11 +212,11 @@ def test_a_beam_follows_a_track(method):
     assert db(listen(recording, 0, method=method).signal - tone) > -6
 
 
-def test_a_track_that_stands_still_is_a_bearing():
+def test_a_track_that_hardly_moves_is_a_bearing():
     array, recording = ap.Array(hiss(5, 3) / 5, 343), hiss(3000, 5)
     beams = [
         ap.beamform(recording, 8000, array, bearing, (300, 3000), elevation=25, method="sum").signal
-        for bearing in (-130, ap.Track([1], [230]))
+        for bearing in (-130, ap.Track([0, 1], [230, 230.001]))
     ]
     assert db(beams[1] - beams[0]) < db(beams[0]) - 55
 
@@ -252,7 +252,7 @@ def test_a_copy_keeps_its_own_tally():
     former = Beamformer(PAPER_FS, PAPER_ARRAY)
     twin = copy.copy(former)
     list(former.stream([hiss(500, 6) * [1, 1, 0, 1, 1, 1]]))
-    assert (former.dead, twin.dead) == ((2,), ())
+    assert (former.faults["dead"], twin.faults["dead"]) == ((2,), ())
 
 
 def test_aliasing_is_reported():

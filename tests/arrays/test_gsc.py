@@ -8,7 +8,7 @@ from antiphase.arrays.gsc import BETA, Modes, blocking_matrix, bounded
 def sidelobe_weights(covariance, steering, snapshots):
     """The default beam's weights toward each of the plane waves in `steering`, as (..., beams, sensors)."""
     steered = steering.conj()[..., None] * covariance[..., None, :, :] * steering[..., None, :]
-    blocking = blocking_matrix(np.arange(steering.shape[-1], dtype=float))
+    blocking = blocking_matrix(tuple(range(steering.shape[-1])))
     return steering * Modes.of(steered, blocking).guarded(np.asarray(snapshots)[..., None], np.ones(1))
 
 
@@ -34,7 +34,7 @@ def test_the_guarantee_holds_whatever_the_covariance():
 @pytest.mark.parametrize("seed", range(4))
 def test_the_bound_is_diagonal_loading(seed):
     covariance = draw(seed)[1]
-    modes, sensors = Modes.of(covariance, blocking_matrix(covariance[0].real)), len(covariance)
+    modes, sensors = Modes.of(covariance, blocking_matrix(tuple(covariance[0].real))), len(covariance)
     weights = modes.weights(bounded(modes.cross, modes.powers, BETA))
     expected = textbook.bounded_mvdr(covariance, np.ones(sensors), (1 + BETA) / sensors)
     assert np.linalg.norm(weights - expected) < 0.02 * np.linalg.norm(expected)

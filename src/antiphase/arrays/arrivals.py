@@ -11,22 +11,24 @@ from scipy import fft, ndimage
 
 from antiphase.arrays.cfar import Budget
 from antiphase.arrays.matched_filter import MatchedFilter
-from antiphase.arrays.template import Template, between, envelope, impulses, main_lobe, vertex
+from antiphase.arrays.numerics import TINY, between, impulses, vertex
+from antiphase.arrays.template import Template, envelope, main_lobe
 from antiphase.checks import Samples
 from antiphase.signals.stft import squared
 
 _ROUNDS = 12
 _SETTLED = 0.3  # of the noise's power: a smaller correction changes nothing
-_CROWD = 3  # main lobes, within which one peak is added in each round
-_TINY = 1e-30
 
-# The ratio is the power at the filter's output over the noise's, and 0 until the pulse has been tested.
-_PULSE = np.dtype([("lag", float), ("copy", int), ("amplitude", complex), ("ratio", float)])
+ARRIVAL = np.dtype(
+    [("amplitude", complex), ("copy", int)]
+    + [(name, float) for name in ("lag", "ratio", "score", "snr", "doppler", "bearing", "duration")]
+)
+"""`ratio` is the filter's output over the noise's, or 0 until it is tested. `duration` is in samples."""
 
 
 class Arrivals(NamedTuple):
     table: Samples
-    """A row for each, in order of time: its lag, score, SNR, Doppler and amplitude. A search adds to them."""
+    """An `ARRIVAL` for each, in order of time."""
     trace: Samples
     """The score at each lag."""
     threshold: float
@@ -34,7 +36,7 @@ class Arrivals(NamedTuple):
 
 def find_arrivals(template: Template, wave: Samples, latest: float, budget: Budget) -> Arrivals:
     """The pulses that start at lags from 0 to `latest`."""
-    pulses, residual, gaps, lags, drops = np.empty(0, _PULSE), wave, None, round(latest) + 1, 0
+    pulses, residual, gaps, lags, drops = np.empty(0, ARRIVAL), wave, None, round(latest) + 1, 0
     size = template.size(len(wave))
     for count in range(_ROUNDS):
         matched = MatchedFilter(template, residual, budget, gaps)
@@ -50,13 +52,14 @@ def find_arrivals(template: Template, wave: Samples, latest: float, budget: Budg
         if count and len(pulses) == before and pulses["ratio"].all() and moved < _SETTLED:
             break
     running, starts = np.append(0, np.cumsum(squared(residual), dtype=float)), pulses["lag"].astype(int)
-    snrs = squared(pulses["amplitude"]) / (
-        running.take(starts + template.length, mode="clip") - running[starts] + _TINY
+    noises = running.take(starts + template.length, mode="clip") - running[starts]
+    pulses["snr"], pulses["score"] = (
+        squared(pulses["amplitude"]) / (noises + TINY),
+        matched.score(pulses["ratio"]),
     )
-    columns = pulses["lag"], matched.score(pulses["ratio"]), snrs, template.dopplers[pulses["copy"]]
+    pulses["doppler"], pulses["duration"] = template.dopplers[pulses["copy"]], template.samples
     trace = matched.best(fft.fft(matched.whitener(wave), size) if len(pulses) else matched.spectrum, lags)[0]
-    table = np.column_stack([*columns, abs(pulses["amplitude"])])
-    return Arrivals(table, matched.score(trace), float(matched.score(matched.threshold)))
+    return Arrivals(pulses, matched.score(trace), float(matched.score(matched.threshold)))
 
 
 def _refit(matched: MatchedFilter, pulses: Samples, latest: float) -> float:
@@ -72,7 +75,7 @@ def _refit(matched: MatchedFilter, pulses: Samples, latest: float) -> float:
         tops = 1 + np.argmax(heights[:, 1:-1], axis=1)
         around = np.take_along_axis(heights, tops[:, None] + [-1, 0, 1], axis=1)
         found = np.clip(lags + offsets[tops] + vertex(around), 0, latest)
-        peaks, energy = between(output, found) + levelled * between(shape, found - lags), shape[0].real + _TINY
+        peaks, energy = between(output, found) + levelled * between(shape, found - lags), shape[0].real + TINY
         changes = squared(peaks - levelled * energy) + squared(peaks * (found - lags) / resolution)
         power = powers[np.rint(found).astype(int)]
         moved = max(moved, np.max(changes / power))
@@ -87,9 +90,8 @@ def _extended(matched: MatchedFilter, pulses: Samples, latest: float) -> Samples
     best, copies, amplitudes = matched.best(matched.spectrum, round(latest) + 1)
     if not len(peaks := np.flatnonzero(best > matched.lowered)) and len(pulses) < 2:
         return pulses
-    reach = max(1, round(min(_CROWD * template.resolution, max(template.resolution, 0.9 * template.length))))
-    peaks = peaks[best[peaks] == ndimage.maximum_filter1d(best, 2 * reach + 1)[peaks]]
-    new = np.zeros(len(peaks), _PULSE)
+    peaks = peaks[best[peaks] == ndimage.maximum_filter1d(best, 2 * template.reach + 1)[peaks]]
+    new = np.zeros(len(peaks), ARRIVAL)
     shifts = vertex(np.sqrt(np.pad(best, 1, mode="reflect")[peaks[:, None] + np.arange(3)]))
     new["lag"], new["copy"] = np.clip(peaks + shifts, 0, latest), copies[peaks]
     new["amplitude"] = amplitudes[peaks] / matched.gains[peaks]

@@ -32,6 +32,9 @@ class Band(NamedTuple):
             )
         return cls(float(edges[0]) / fs, float(edges[1]) / fs)
 
+    def in_hertz(self, fs: float) -> tuple[float, float]:
+        return float(self.low * fs), float(self.high * fs)
+
     @property
     def width(self) -> float:
         return self.high - self.low

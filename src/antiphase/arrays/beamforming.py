@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,7 +16,7 @@ from antiphase.arrays.guarded import guarded
 from antiphase.arrays.steering import Steered, Steering
 from antiphase.arrays.superdirective import MAX_SENSORS, superdirective
 from antiphase.arrays.track import Track
-from antiphase.checks import Samples, finite, floats, one_of, real_signal, whole
+from antiphase.checks import Samples, finite, floats, one_of, real_signal, whole, within
 from antiphase.filters.base import Filter
 from antiphase.notes import Note
 from antiphase.signals.segments import Joiner, in_chunks
@@ -71,9 +72,9 @@ class Beamformer(Stateful):
             raise ValueError(
                 f"filter and differences belong to method='differencing', and method is {method!r}"
             )
-        look = _look(bearing, fs)
-        self._steering = Steering(array, fs, look, elevation, self.band)
-        self._aliasing = min(array.aliasing_frequency(each, elevation) for each in _visited(look))
+        self._steering = Steering(
+            array, fs, _track(bearing, fs), within("elevation", elevation, -90, 90), self.band
+        )
         self._gains = None if gains is None else _checked_gains(gains, len(array))
         if method == "superdirective":
             whole("the number of sensors", len(array), 2, MAX_SENSORS, "For so many, use the default method")
@@ -94,24 +95,20 @@ class Beamformer(Stateful):
             yield piece.astype(steered.segment.samples.dtype)
 
     @property
-    def dead(self) -> tuple[int, ...]:
-        """The sensors that have been left out so far."""
-        return _which(~self._steering.sensors.so_far.live)
-
-    @property
-    def noisy(self) -> tuple[int, ...]:
-        return _which(self._steering.sensors.so_far.noisy)
-
-    @property
-    def reversed(self) -> tuple[int, ...]:
-        return _which(self._steering.sensors.so_far.reversed)
+    def faults(self) -> dict[str, tuple[int, ...]]:
+        """The "dead", "noisy" and "reversed" sensors so far, as in `Beam`."""
+        return self._steering.sensors.faults
 
     def notes(self, names: Sequence[str] = ()) -> tuple[Note, ...]:
         """On the faulty sensors so far, by their `names` if they have any, and on spatial aliasing."""
         notes = self._steering.sensors.notes(names, corrected=self.method != "sum")
-        if self.band.high * self.fs > self._aliasing:
+        track = self._steering.track
+        visited = track.at(np.linspace(track.times[0], track.times[-1], 1000))
+        if self.band.high * self.fs > (
+            hertz := self.array.aliasing_frequency(visited, self._steering.elevation)
+        ):
             text = (
-                f"Spatial aliasing: above {self._aliasing:.0f} Hz the sensors are too far apart, and sound "
+                f"Spatial aliasing: above {hertz:.0f} Hz the sensors are too far apart, and sound "
                 "from some other directions can pass as if it came from this bearing."
             )
             notes.append(Note("spatial-aliasing", text))
@@ -145,19 +142,12 @@ class Beamformer(Stateful):
         return spectrum
 
 
-def _look(bearing: ArrayLike | Track, fs: float) -> float | Track:
+def _track(bearing: ArrayLike | Track, fs: float) -> Track:
     if isinstance(bearing, Track):
         return bearing
-    degrees = floats("bearing", bearing)
-    return Track(np.arange(len(degrees)) / fs, degrees) if degrees.ndim else degrees.item()
-
-
-def _visited(look: float | Track) -> list[float]:
-    """The bearing, or enough of a track's to find the worst aliasing."""
-    if not isinstance(look, Track):
-        return [look]
-    passing = look.at(np.linspace(look.times[0], look.times[-1], 1000))
-    return [float(each) for each in np.quantile(passing, np.linspace(0, 1, 19), method="nearest")]
+    if (degrees := floats("bearing", bearing)).ndim:
+        return Track(np.arange(len(degrees)) / fs, degrees)
+    return Track([0], [within("bearing", degrees.item(), -360, 360)])
 
 
 def _checked_gains(gains: ArrayLike, sensors: int) -> Samples:
@@ -168,10 +158,6 @@ def _checked_gains(gains: ArrayLike, sensors: int) -> Samples:
             f"gains must be {sensors} real numbers other than 0, one for each sensor. They are ratios, not dB"
         )
     return values
-
-
-def _which(flags: Samples) -> tuple[int, ...]:
-    return tuple(map(int, np.flatnonzero(flags)))
 
 
 def beamform(
@@ -218,16 +204,7 @@ def beamform(
             f"bearing has shape {np.shape(bearing)}; expected one number, or one for each of the {length} "
             "samples. For bearings at other times, pass Track(times, bearings)"
         )
-    former = Beamformer(
-        fs,
-        array,
-        bearing,
-        band,
-        elevation=elevation,
-        method=method,
-        filter=filter,
-        differences=differences,
-        gains=gains,
-    )
+    options: dict[str, Any] = {"filter": filter, "differences": differences, "gains": gains}
+    former = Beamformer(fs, array, bearing, band, elevation=elevation, method=method, **options)
     signal = np.concatenate(list(former.stream(chunks)))
-    return Beam(signal, former.dead, former.notes(), former.noisy, former.reversed)
+    return Beam(signal, notes=former.notes(), **former.faults)

@@ -4,8 +4,8 @@ In Gaussian noise a matched filter's power, over a mean of n independent referen
 chance `(1 + u / n)^-n` (Finn and Johnson, 1968). That chance is set to the budget over the number of looks,
 which Rice's rate of level crossings gives.
 
-Everyday sound rings and glides, so its power varies from cell to cell of time and frequency. This is compound
-Gaussian noise. If the varying factor, its texture, is inverse gamma with shape n, the same law holds.
+Everyday sound rings and glides, so its outputs have a heavier tail. The filter's outputs at other times and
+frequencies show that tail, and a Pareto law is fitted to it (peaks over threshold).
 """
 
 import math
@@ -15,6 +15,7 @@ from typing import Self
 import numpy as np
 from scipy import fft, ndimage, special
 
+from antiphase.arrays.numerics import TINY
 from antiphase.checks import Samples, positive, within
 from antiphase.signals.stft import half_overlapping, squared
 
@@ -22,10 +23,9 @@ _NEARBY, _GUARD = 20, 2  # cells along the output, and those about the peak that
 # Crossings of u nats come once in the time for which the correlation stays within _FALL / u of 1, times a
 # constant. This value gives both Rice's rate for a smooth pulse and Pickands's for one with sharp ends.
 _FALL = 0.22
-_TEXTURES = np.geomspace(0.005, 0.25, 20)[:, None]  # a greater one could hide loud pulses
 _AVERAGED = 48  # cells in the mean that each is compared with
-_STEPS = 8  # in a histogram, for each unit of amplitude
-_TINY = 1e-30
+_TAIL = 5  # times that mean, which one Gaussian cell in 150 exceeds
+_DOUBT = 3  # standard errors that are taken off the tail's scale, so that Gaussian noise pays nothing
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,22 +87,30 @@ def clutter(ratios: Samples, occupied: float, duration: int) -> Samples:
     return np.asarray(np.clip(around / max(outer - guard, 1), 1, max(1, math.sqrt(occupied * duration) / 2)))
 
 
-def texture(white: Samples, pulse: Samples, active: Samples) -> float:
-    """One over the shape of the texture in a whitened wave, by maximum likelihood, or 0 if it is Gaussian.
+def neighbours(white: Samples, pulse: Samples, active: Samples) -> Samples:
+    """The power of the filter for this `pulse` over its mean, at every time and shift of frequency in the band.
 
-    The cells are the outputs of the filter for this `pulse`, at every time and at every shift of frequency
-    that stays in the band. `active` is 0 where there is no noise to hear.
+    `active` is 0 where there is no noise to hear.
     """
     frames, sounding = (half_overlapping(each, len(pulse)) for each in (white, active))
-    shares = sounding @ squared(pulse) / (squared(pulse).sum() + _TINY)
+    shares = sounding @ squared(pulse) / (squared(pulse).sum() + TINY)
     if not (heard := shares > 0.9 * shares.max()).any():  # part of a sweep would hear only part of the band
-        return 0.0
+        return np.empty(0)
     cells = squared(fft.fft(frames[heard] * pulse.conj(), fft.next_fast_len(len(pulse)))) / shares[heard, None]
     means = ndimage.uniform_filter1d(cells.mean(axis=0), _AVERAGED // len(cells) | 1, mode="wrap")
-    inside = means > abs(means[0]) / 3 + _TINY
-    counts = np.bincount(np.rint(_STEPS * np.sqrt(cells[:, inside] / means[inside])).astype(int).ravel())
-    ratios = np.arange(len(counts)) ** 2.0
-    ratios *= counts.sum() / (ratios @ counts + _TINY)
-    lomax = -np.log1p(-_TEXTURES) - (1 + 1 / _TEXTURES) * np.log1p(ratios * _TEXTURES / (1 - _TEXTURES))
-    gains = (lomax + ratios) @ counts  # in log likelihood, over the exponential law
-    return float(_TEXTURES[gains.argmax(), 0]) if gains.max() > 1 else 0.0
+    inside = means > abs(means[0]) / 3 + TINY
+    return np.asarray(cells[:, inside] / means[inside])
+
+
+def tail_threshold(ratios: Samples, nats: float, cells: float) -> float:
+    """`threshold` for noise with such `ratios`, each of which was among the `cells` of its own mean.
+
+    In Gaussian noise `-cells log(1 - ratio / cells)` is exponential with a scale of 1. Here that is fitted.
+    """
+    cells = max(cells, 2 * _TAIL)
+    tail = np.append(_TAIL, ratios[ratios > _TAIL])
+    if not (count := len(tail) - 1):
+        return 0.0
+    surprises = -cells * np.log1p(-np.minimum(tail / cells, 0.9))
+    scale = surprises[1:].mean() - surprises[0] - _DOUBT / math.sqrt(count)
+    return threshold(surprises[0] + scale * max(0, nats + math.log(count / ratios.size)), cells)

@@ -49,21 +49,31 @@ class Detections:
 class Listing:
     """Cuts a signal into stretches that each share one model of the noise, and gathers what they hold.
 
-    Pulses last from `shortest` to `longest` samples. A stretch has `most` samples, unless they need more.
+    Pulses last from `shortest` to `longest` samples, and take `crossing` to pass all the sensors. A stretch has
+    `most` samples, unless they need more.
     """
 
-    def __init__(self, baseband: Baseband, length: int, shortest: int, longest: int, most: int = 1 << 24):
+    def __init__(
+        self,
+        baseband: Baseband,
+        length: int,
+        shortest: int,
+        longest: int,
+        crossing: int = 0,
+        most: int = 1 << 24,
+    ) -> None:
         if length < shortest:
             raise ValueError(
                 f"template has {shortest:,} samples, more than the signal's {length:,}. Shorten it"
             )
         step, self._baseband, self._shortest = baseband.step, baseband, shortest
-        self._margin = 2 * step * (3 * longest // (2 * step) + 2 * RINGING)
-        wanted = min(max(_STRETCH * step, _TEMPLATES_A_STRETCH * longest), most)
-        self.length, self._pool = max(wanted // step * step, 2 * self._margin), -(-length // (step * _TRACE))
+        wanted = min(max(_STRETCH * step, _TEMPLATES_A_STRETCH * longest), most) // step * step
+        shared = crossing + (longest if length > wanted else 0)  # a single stretch has no borders
+        self._margin = 2 * step * (3 * shared // (2 * step) + 2 * RINGING)
+        self.length, self._pool = max(wanted, 2 * self._margin), -(-length // (step * _TRACE))
 
     def gather(self, chunks: Iterable[Samples], fs: float, find: Finder) -> tuple[Detections, Samples]:
-        """The detections, and a row for each of any further columns of the arrivals."""
+        """The detections, and the table of arrivals that they come from."""
         step, tables, traces, thresholds = self._baseband.step, [], [], []
         for segment in segments(chunks, self.length, self._margin):
             # The outer half of each margin fades. The inner half lets a pulse on the border be found whole.
@@ -71,17 +81,17 @@ class Listing:
             first, samples = (segment.margin - before) // step, before + segment.length + after
             found = find(segment, slice(first, first - (-samples // step)), (samples - self._shortest) / step)
             start, stop = before // step, -(-(before + segment.length) // step)
-            table = found.table[(found.table[:, 0] >= start) & (found.table[:, 0] < stop)]
-            table[:, 0] = segment.start - before + step * table[:, 0]
+            table = found.table[(found.table["lag"] >= start) & (found.table["lag"] < stop)]
+            table["lag"] = segment.start - before + step * table["lag"]
             own = found.trace[start:stop]
             pools = np.arange(0, len(own), self._pool)
             traces.append([np.maximum.reduceat(own, pools), (segment.start + step * pools) / fs])
             tables.append(table)
             thresholds.append(found.threshold)
-        table, (trace, times) = np.concatenate(tables).T, np.concatenate(traces, axis=1)
-        (starts, scores, snrs, dopplers), (low, high) = table[:4], self._baseband.band
-        traced = float(np.median(thresholds)), (float(low * fs), float(high * fs)), trace, times
-        return Detections(starts / fs, scores, decibels(snrs), dopplers, *traced), table[5:]
+        table, (trace, times) = np.concatenate(tables), np.concatenate(traces, axis=1)
+        columns = table["lag"] / fs, table["score"], decibels(table["snr"]), table["doppler"]
+        band = self._baseband.band.in_hertz(fs)
+        return Detections(*columns, float(np.median(thresholds)), band, trace, times), table
 
 
 class Detector:
@@ -99,12 +109,10 @@ class Detector:
         band: ArrayLike | None = None,
     ) -> None:
         self.fs = positive("fs", fs)
-        self._template = pulse = Template(
-            template, doppler, None if band is None else Band.from_hertz(band, fs)
-        )
+        self._template = pulse = Template(template, doppler, Band.from_hertz(band, fs))
         self._listing = Listing(pulse.baseband, length, pulse.samples, pulse.samples)
         self._budget = Budget.asked(false_alarm, per, fs, length - pulse.samples)
-        self.band = (float(pulse.baseband.band.low * fs), float(pulse.baseband.band.high * fs))
+        self.band = pulse.baseband.band.in_hertz(fs)
 
     def search(self, chunks: Iterable[Samples]) -> Detections:
         """The pulses in a signal that is given as consecutive (samples,) chunks."""

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from scipy import ndimage
 
 from antiphase.arrays.geometry import Array, toward
-from antiphase.arrays.template import vertex
+from antiphase.arrays.numerics import vertex
 from antiphase.checks import Samples, finite, floats, positive, whole, within
 
 MAX_BEARINGS = 3601
@@ -56,9 +56,8 @@ class Directions:
             searched = (free and not compact) or (not turn and speed is None)
             elevation = (-90 * _spans(array)[2], 90) if searched else 0
         low, high = (within("elevation", each, -90, 90) for each in _pair("elevation", elevation))
-        slow, fast = (
-            positive("speed", each) for each in _pair("speed", array.speed if speed is None else speed)
-        )
+        speeds = _pair("speed", array.speed if speed is None else speed)
+        slow, fast = (positive("speed", each) for each in speeds)
         if slow < fast and (array.axis is not None or low < high):
             cause = "elevation is a range too" if low < high else "the sensors lie in a line"
             raise ValueError(
@@ -77,8 +76,8 @@ class Directions:
         given = floats("bearings", bearings).ravel().astype(float)
         whole("the number of bearings", len(given), high=MAX_BEARINGS, instead="Take larger steps")
         finite("bearings", given)
-        speeds = 1 / np.linspace(1 / slow, 1 / fast, layers)  # even in slowness, as delays are
-        return cls(array, band[1], given, np.linspace(low, high, layers), speeds, compact)
+        slowness = np.linspace(1 / slow, 1 / fast, layers)  # delays are in proportion to it
+        return cls(array, band[1], given, np.linspace(low, high, layers), 1 / slowness, compact)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -132,6 +131,8 @@ class Directions:
 
     def refined(self, places: Samples, power: Callable[[Samples], Samples]) -> Samples:
         """The directions of the tops near these places, to an eighth of a step. `power` takes delays."""
+        if not len(places):
+            return self.at(places)
         grid, fine = self, np.linspace(-1, 1, 17)
 
         def highest(places: Samples, up: Samples, across: Samples) -> Samples:

@@ -11,12 +11,13 @@ remove most of what the canceller spared, which is more than such a leak lets th
 import numpy as np
 from scipy import fft, ndimage
 
+from antiphase.arrays.numerics import TINY
 from antiphase.checks import Samples
 from antiphase.signals.kernel_regression import gaussian_kernels, ridge_weights
 from antiphase.signals.stft import squared
 
 _WIDTHS = np.array([0.4, 0.9, 2.2], np.float32)  # about 0, over the rms envelope; limiters bend most near 0
-_SPAN = 48  # samples over which the beam and z are compared
+_SPAN = 256  # samples over which the beam and z are compared; a lapse by chance would let a burst through
 _LEAK = 0.25  # the power of a target in z, over that of z, that the penalty allows for
 _MOST = 2 / 3
 _CHANCE = 12.0  # snapshots' worth of the beam, of which three kernels explain more once in 2,000 times
@@ -37,7 +38,7 @@ def distortion(beam: Samples, wave: Samples, z: Samples, passed: Samples, spared
     products = fft.fft(z * acting * (shapes - linear), overwrite_x=True)[:, : len(beam)] * passed
     rows = np.vstack([products, beam], dtype=np.complex64)
     moments = (rows.conj() @ rows.T).astype(complex)
-    doubt = spared / max(spared, moments[-1, -1].real, 1e-30)  # only what was spared can have leaked
+    doubt = spared / max(spared, moments[-1, -1].real, TINY)  # only what was spared can have leaked
     moments[:-1, :-1] += _LEAK * doubt * energy * len(z) * np.outer(leaks, leaks)
     weights = ridge_weights(moments)
     least = _MOST * spared + _CHANCE * (left @ acting) * len(z) / (passed.sum() * acting.mean())

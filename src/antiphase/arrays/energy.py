@@ -11,8 +11,9 @@ import numpy as np
 from scipy import fft, ndimage, special
 
 from antiphase.arrays import cfar
-from antiphase.arrays.arrivals import Arrivals
+from antiphase.arrays.arrivals import ARRIVAL, Arrivals
 from antiphase.arrays.fan import Beams, Fan
+from antiphase.arrays.numerics import TINY
 from antiphase.arrays.whitening import Smoother, flattening, noise_density
 from antiphase.checks import Samples
 from antiphase.signals.robust import deviation
@@ -25,7 +26,6 @@ _FEWEST_WINDOWS = 16  # from which to measure the scatter
 _SETTLING = 6  # crossings at each end, where a beam cannot yet cancel
 _PEAK = 3.2  # deviations, which Gaussian noise reaches in some beam in about one block of 150
 _LOOKS = 4  # independent beams that the peaks are spread over
-_TINY = 1e-30
 
 
 def find_bursts(fan: Fan, beams: Beams, budget: cfar.Budget) -> Arrivals:
@@ -34,7 +34,7 @@ def find_bursts(fan: Fan, beams: Beams, budget: cfar.Budget) -> Arrivals:
     count, step = power.shape[1], BLOCK * fan.baseband.step
     widths = np.unique(np.rint(np.sqrt(2) ** np.arange(1 + 2 * math.log2(max(1, min(LONGEST, count / 4))))))
     needed, scores = _threshold(budget, step * widths), _normal_scores(power, cells)
-    windows, trace, scatter = [], np.zeros(count), np.ones_like(cells)
+    windows, trace, scatter = [], np.zeros(count), _flicker(scores)
     for width in widths.astype(int):
         deviates = _means(scores, width) * math.sqrt(width)
         if count >= _FEWEST_WINDOWS * width:  # noise that swells scatters more; this allows for its own error
@@ -48,12 +48,16 @@ def find_bursts(fan: Fan, beams: Beams, budget: cfar.Budget) -> Arrivals:
         windows.append([evidence, beam, start, np.full(len(beam), width), mean - 1, deviates[beam, start]])
 
     evidence, *places, snrs, deviates = np.concatenate(windows, axis=1)
-    _, start, width = places
     order, sure = np.argsort(-evidence), 1 - needed / deviates
     kept, bearings = _unexplained(fan, beams, alike, order, np.array(places, int), sure)
-    table = np.column_stack([BLOCK * start, deviates / (deviates + needed), snrs, 0 * snrs, 0 * snrs])[kept]
-    trace = (trace / (trace + needed)).repeat(BLOCK)
-    return Arrivals(np.column_stack([table, bearings, step * width[kept]]), trace, 0.5)
+    table = np.zeros(len(kept), ARRIVAL)
+    table["lag"], table["duration"], table["bearing"] = (
+        BLOCK * places[1][kept],
+        step * places[2][kept],
+        bearings,
+    )
+    table["score"], table["snr"] = deviates[kept] / (deviates[kept] + needed), snrs[kept]
+    return Arrivals(table, (trace / (trace + needed)).repeat(BLOCK), 0.5)
 
 
 def _normal_scores(power: Samples, cells: Samples) -> Samples:
@@ -71,6 +75,13 @@ def _normal_scores(power: Samples, cells: Samples) -> Samples:
     heights = np.append(0, ndimage.maximum(excess.max(axis=0), labels, 1 + np.arange(peaks)))
     tail = (1 + excess / (heights.sum() - heights[labels])) ** (1.0 - peaks)
     return np.asarray(np.minimum(gaussian, -special.ndtri(tail * peaks / (_LOOKS * count))))
+
+
+def _flicker(scores: Samples) -> Samples:
+    """Each beam's scatter from block to block, which a burst hardly moves (Allan's deviation). At least 1."""
+    steps = np.diff(scores) / math.sqrt(2)
+    kept = np.minimum(abs(steps), _PEAK * deviation(steps, axis=1)[:, None])
+    return np.asarray(np.sqrt(np.mean(kept**2, axis=1, keepdims=True)).clip(1))
 
 
 def _unexplained(
@@ -106,7 +117,7 @@ def _powers(waves: Samples, fan: Fan) -> tuple[Samples, Samples, Samples]:
     spectra, shared = fft.fft(waves, size), flattening(np.median(densities, axis=0), passed)
     white = (squared(fft.ifft(spectra * gains)[:, : samples - samples % BLOCK]) for gains in (colours, shared))
     own, alike = (each.reshape(len(waves), -1, BLOCK).mean(axis=2, dtype=float) for each in white)
-    own /= np.median(own, axis=1, keepdims=True) / (1 - 1 / (9 * cells)) ** 3 + _TINY
+    own /= np.median(own, axis=1, keepdims=True) / (1 - 1 / (9 * cells)) ** 3 + TINY
     settling = 1 + _SETTLING * fan.crossing // (BLOCK * fan.baseband.step)
     own[:, :settling] = own[:, -settling:] = 1
     return own, cells, alike

@@ -10,13 +10,14 @@ from scipy import fft
 from antiphase.arrays.bands import support
 from antiphase.arrays.directions import STEPS_A_BEAM, Directions, beamwidth, bearing_span
 from antiphase.arrays.gate import gate_clicks
-from antiphase.arrays.geometry import Array, crossing_samples, phasors
+from antiphase.arrays.geometry import Array, crossing_samples
 from antiphase.arrays.gsc import BETA
 from antiphase.arrays.guarded import guarded
 from antiphase.arrays.health import SensorCheck
+from antiphase.arrays.numerics import TINY, phasors, vertex
 from antiphase.arrays.steering import Steered
 from antiphase.arrays.subbands import SubbandGrid
-from antiphase.arrays.template import Baseband, vertex
+from antiphase.arrays.template import Baseband
 from antiphase.checks import Samples, within
 from antiphase.signals.segments import Segment
 from antiphase.signals.stft import squared
@@ -26,7 +27,6 @@ _SNAPSHOTS_A_SENSOR = 32  # in each half of a subband; more add nothing
 _LOADINGS = np.geomspace(1e-6, 1e3, 31)  # over the largest eigenvalue
 _MISMATCH = 0.1  # of a wave's amplitude may reach any beam, through errors of gain and position
 _LOUD = 30.0  # a sound's power over that of the errors in its pattern
-_TINY = 1e-30
 
 
 class Beams(NamedTuple):
@@ -39,7 +39,7 @@ class Beams(NamedTuple):
 
     def likenesses(self) -> tuple[float, ...]:
         """The correlation of each beam with the next."""
-        norms = np.linalg.norm(self.waves, axis=1) + _TINY**0.5
+        norms = np.linalg.norm(self.waves, axis=1) + TINY**0.5
         return tuple(abs(np.vecdot(self.waves[:-1], self.waves[1:])) / norms[:-1] / norms[1:])
 
     def leaks(self, beam: int) -> Samples:
@@ -83,7 +83,7 @@ class Fan:
         passed = self.baseband.passed(size)[bins].astype(np.float32)
         inside = spectra[:, bins] * passed
         if sensors > 1:  # distortion that is picked up by every sensor alike is in the beam that has no delays
-            across = self._across[signs != 0]
+            across = tuple(self._across[signs != 0])
             common = Steered(segment, signs, spectra, np.zeros(sensors), across, self.crossing, size, 1)
             inside -= guarded(inside, passed, common)[1]
         spacing = min(size / (_SUBBANDS_A_CROSSING * self.crossing), _SNAPSHOTS_A_SENSOR * sensors)
@@ -102,7 +102,7 @@ class Fan:
         near = beam + np.arange(-2 * STEPS_A_BEAM, 2 * STEPS_A_BEAM + 1)
         near = near % len(self) if self.directions.circular else np.clip(near, 0, len(self) - 1)
         heard = np.unique(near)
-        scales = 1 / np.sqrt(noises[heard] + powers[beam] / _LOUD + _TINY)
+        scales = 1 / np.sqrt(noises[heard] + powers[beam] / _LOUD + TINY)
         gains = squared(beams.weights[:, heard] @ beams.steering[:, :, near]).mean(axis=0)
         patterns = np.sqrt(gains.T) * scales
         fits = patterns @ (np.sqrt(powers[heard]) * scales) / np.linalg.norm(patterns, axis=1)
@@ -119,7 +119,7 @@ def bounded_mvdr(covariance: Samples, steering: Samples) -> Samples:
     """
     values, vectors = np.linalg.eigh(covariance)
     sensors = values.shape[1]
-    values = np.maximum(values / (values[:, -1:] + _TINY), 0)
+    values = np.maximum(values / (values[:, -1:] + TINY), 0)
     inverses = 1 / (values[:, :, None] + np.maximum(_LOADINGS, values[:, (sensors - 1) // 2, None, None]))
     vectors, inverses = vectors.astype(np.complex64), inverses.astype(np.float32)
     modes = steering.conj().mT @ vectors

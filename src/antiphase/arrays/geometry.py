@@ -76,7 +76,8 @@ class Array:
 
     def delays(self, bearing: float, elevation: float = 0.0) -> Samples:
         """The seconds by which a plane wave reaches each sensor after it reaches the centre."""
-        return np.asarray(-self.offsets @ _toward(bearing, elevation) / self.speed)
+        unit = toward(within("bearing", bearing, -360, 360), within("elevation", elevation, -90, 90))
+        return np.asarray(-self.offsets @ unit / self.speed)
 
     def across(self, bearing: float) -> Samples:
         """Each sensor's place across this bearing, or along a line. A small turn delays it in proportion."""
@@ -86,15 +87,15 @@ class Array:
         """The coherence of noise that comes evenly from all directions, (frequencies, sensors, sensors)."""
         return np.sinc(2 / self.speed * hertz[:, None, None] * cdist(self.positions, self.positions))
 
-    def aliasing_frequency(self, bearing: float = 0.0, elevation: float = 0.0) -> float:
+    def aliasing_frequency(self, bearing: Samples | float = 0.0, elevation: float = 0.0) -> float:
         """The frequency in Hz above which sound from another direction can pass for sound from this one.
 
         It is exact for an even line. For other shapes it is a guide, from the usual gap between neighbours.
+        Of several bearings, the worst counts.
         """
         points = np.unique(self.positions, axis=0)
         gaps = np.sort(cdist(points, points), axis=1)[:, 1]
-        axis = self.axis
-        slant = 1.0 if axis is None else abs(axis @ _toward(bearing, elevation))
+        slant = 1.0 if self.axis is None else abs(toward(bearing, elevation) @ self.axis).max()
         return float(self.speed / (np.median(gaps) * (1 + slant)))
 
 
@@ -129,29 +130,6 @@ def check_channels(array: Array, channels: int) -> None:
             f"recording has {channels} channels, but the array has {len(array)} sensors. "
             "Give one position for each channel, in the same order"
         )
-
-
-def advances(delays: Samples, size: int) -> Samples:
-    """What to multiply a `size`-point real FFT by, as (sensors, bins), to undo `delays` in samples."""
-    # Products of two short tables cost a tenth of one exponential for each bin.
-    bins = size // 2 + 1
-    side = int(np.sqrt(bins)) + 1
-    turns = 2j * np.pi * delays[:, None] * np.arange(side) / size
-    products = np.exp(side * turns)[:, :, None] * np.exp(turns)[:, None]
-    return np.asarray(products.reshape(len(delays), -1)[:, :bins])
-
-
-def phasors(hertz: Samples, delays: Samples) -> Samples:
-    """`exp(2 pi j f delay)` as (bins, sensors, directions)."""
-    cycles = hertz[:, None, None] * np.ascontiguousarray(delays.T)
-    angles = (2 * np.pi * (cycles - np.rint(cycles))).astype(np.float32)
-    table = np.empty(angles.shape, np.complex64)
-    table.real, table.imag = np.cos(angles), np.sin(angles)
-    return table
-
-
-def _toward(bearing: float, elevation: float) -> Samples:
-    return toward(within("bearing", bearing, -360, 360), within("elevation", elevation, -90, 90))
 
 
 def toward(bearings: Samples | float, elevations: Samples | float) -> Samples:

@@ -11,6 +11,7 @@ Echoes can lower b until that says little. But a target and its echoes still hol
 which the beam's derivative across the bearing hears. So what either of the two hears well is not cancelled.
 """
 
+import functools
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -29,7 +30,8 @@ _NEWTON_STEPS = 20
 _CLOSE = 1.01
 
 
-def blocking_matrix(across: Samples, derivative: float = 1.0) -> Samples:
+@functools.lru_cache(maxsize=1)  # it holds while the bearing and the live sensors stay the same
+def blocking_matrix(across: tuple[float, ...], derivative: float = 1.0) -> Samples:
     """Orthogonal differences of the mean's norm, in columns.
 
     The first is the beam's derivative, for sensors at these places `across` the bearing, times `derivative`.
@@ -54,7 +56,8 @@ class Modes(NamedTuple):
     @classmethod
     def of(cls, covariance: Samples, blocking: Samples) -> Self:
         """From the (..., sensors, sensors) sums of `x x^H`, for channels x that are already steered."""
-        powers, vectors = np.linalg.eigh(blocking.T @ covariance @ blocking)
+        half = (blocking.T @ covariance.view(float)).view(complex)  # real products take half the time
+        powers, vectors = np.linalg.eigh((blocking.T @ np.conj(half.mT, order="C").view(float)).view(complex))
         shared = covariance.mean(axis=-2)
         beam = shared.real.mean(axis=-1, keepdims=True)
         floor = _ROUNDING * (beam + powers[..., -1:]) + _TINY

@@ -26,10 +26,8 @@ def guarded(spectra: Samples, passed: Samples, steered: Steered) -> tuple[Sample
     size = fft.next_fast_len(min(int(_OVERSAMPLING * subbands.bins), steered.size // 2 + 1), real=True)
     first, filled = steered.segment.margin / steered.size, steered.segment.length / steered.size
     core = slice(int(first * size), int((first + filled) * size) + 1)
-    blocks, blocking = (
-        subbands.split(spectra),
-        blocking_matrix(steered.across, min(1, _SPARE / (len(spectra) - 1))),
-    )
+    blocks = subbands.split(spectra)
+    blocking = blocking_matrix(steered.across, min(1, _SPARE / (len(spectra) - 1)))
     # On a long array a mode can be confined to one of so many parts of a subband, and fit a tone there.
     resolved = 2 * subbands.widths / steered.size * steered.crossing
 

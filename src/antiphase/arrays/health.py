@@ -8,10 +8,12 @@ from scipy import fft
 from scipy.spatial.distance import cdist
 
 from antiphase.arrays.bands import Band
-from antiphase.arrays.geometry import Array, phasors
+from antiphase.arrays.geometry import Array, toward
+from antiphase.arrays.numerics import TINY, middle, phasors
 from antiphase.checks import Samples
 from antiphase.notes import Note
 
+SETTLED = 1 << 17  # samples for which a verdict that is unlikely to change is kept
 _NEIGHBOURS = 4
 _BLOCK = 32  # bins to an estimate of coherence, which chance then puts at 0.03
 _FEWEST_BLOCKS = 3
@@ -20,16 +22,13 @@ _WEAK = 10 ** (-15 / 10)  # sensors that work differ by a few dB
 _NOISY = 4.0  # times the usual power; a sensor with half as much noise of its own already adds nothing to a sum
 _LASTING = 0.9  # the quantile of its envelope that such noise must raise
 _COHERENT, _INCOHERENT = 0.5, 0.1
-_DIRECTIONS = 1000  # over the sphere, which resolves pairs up to...
-_WAVELENGTHS = 2.0  # ...this far apart
+_SPIRAL = toward(137.508 * np.arange(1000), np.degrees(np.arcsin(np.linspace(-1, 1, 1000))))  # fills a sphere
+_WAVELENGTHS = 2.0  # between the pairs that so many directions resolve
 _LAGS_A_CYCLE = 16
 _LEAKAGE = 0.02  # of a tone's power lies in the next block at most, and less by the square of the distance
 _FARTHEST_LEAK = 256  # blocks
 _EVIDENCE = 30.0  # coherent blocks, over all pairs, of which one frequency may give a quarter
-_PLANE = (
-    0.7  # of the neighbours' cross-spectra must fit one plane wave to change a polarity, and 0.9 with three
-)
-_TINY = 1e-30
+_PLANE = 0.7  # of the cross-spectra must fit one plane wave to change a polarity, and 0.9 with three sensors
 
 
 class Health(NamedTuple):
@@ -66,9 +65,9 @@ class SensorCheck:
         self._pairs = first, second = np.nonzero(np.triu(near | near.T))
         self._apart, self._nearest = apart[first, second], apart[np.arange(count), nearest[:, 0]]
         self._member = (first == np.arange(count)[:, None]) | (second == np.arange(count)[:, None])
-        self._lags = (places[second] - places[first]) @ _SPHERE
+        self._lags = (places[second] - places[first]) @ _SPIRAL.T
         self._band = Band(band.low / _AROUND, min(0.5, band.high * _AROUND))
-        self._signs = np.ones(count, np.float32)
+        self._signs, self._signs_until = np.ones(count, np.float32), 0
         self._fs, self._samples, self._faulty = fs, 0, np.zeros((len(Health._fields), count), int)
 
     def judge(self, samples: Samples) -> Health:
@@ -84,7 +83,7 @@ class SensorCheck:
         dead, noisy = np.zeros((2, len(spectra)), bool)
         if count >= _FEWEST_BLOCKS:
             blocks = spectra[:, : count * _BLOCK].reshape(len(spectra), count, _BLOCK)
-            powers = np.vecdot(blocks, blocks).real.astype(float) + _TINY
+            powers = np.vecdot(blocks, blocks).real.astype(float) + TINY
             cross = np.array([np.vecdot(blocks[a], blocks[b]) for a, b in zip(*self._pairs, strict=True)])
             width = _BLOCK / (2 * spectra.shape[1] - 2)  # cycles a sample
             low, high = self._band.widened(2 * _FEWEST_BLOCKS * width)
@@ -99,9 +98,11 @@ class SensorCheck:
         return health
 
     @property
-    def so_far(self) -> Health:
-        """The faults that each sensor has had in any stretch."""
-        return Health(*(self._faulty > 0))
+    def faults(self) -> dict[str, tuple[int, ...]]:
+        """The sensors that have had each fault in any stretch. The dead are all that were left out."""
+        dead, noisy, turned = self._faulty > 0
+        flags = {"dead": dead | noisy, "noisy": noisy, "reversed": turned}
+        return {fault: tuple(np.flatnonzero(each).tolist()) for fault, each in flags.items()}
 
     def notes(self, names: Sequence[str] = (), corrected: bool = True) -> list[Note]:
         """A sentence on each fault so far. `corrected` is whether reversed sensors were turned over."""
@@ -124,16 +125,16 @@ class SensorCheck:
     ) -> tuple[Samples, Samples]:
         """The dead and the noisy sensors, from blocks of bins, their powers and the pairs' cross-spectra."""
         first, second = self._pairs
-        sounding = powers.max(axis=1) > 2 * _TINY
+        sounding = powers.max(axis=1) > 2 * TINY
         if not sounding.any():
             return sounding, sounding
-        weights = np.sqrt(_middle(powers[sounding].T))
+        weights = np.sqrt(middle(powers[sounding].T))
         paired = (abs(cross).astype(float) ** 2 / (powers[first] * powers[second])) @ weights / weights.sum()
         coherence = (self._member * paired).max(axis=1)
         # Sensors that hear the same sound work, even if most do not. With no such sound, most are taken to.
         trusted = coherence > max(2 * _INCOHERENT, coherence.max() / 2)
         usual = trusted if 4 * trusted.sum() >= sounding.sum() else sounding
-        levels = _middle(powers / _middle(powers[usual].T))
+        levels = middle(powers / middle(powers[usual].T))
         noisy = levels * (1 - coherence) > _NOISY
         # A sensor is deaf if it shares nothing with its neighbours, while pairs as far apart share much.
         witnesses = ~self._member & (self._apart > 0.9 * self._nearest[:, None]) & (self._apart * width < 0.25)
@@ -142,8 +143,8 @@ class SensorCheck:
         if (suspect := noisy | deaf & (levels > 2)).any():  # a glitch is no reason to lose a whole segment
             bins = blocks.reshape(len(blocks), -1)
             envelopes = abs(fft.ifft(bins * np.hanning(bins.shape[1]), fft.next_fast_len(bins.shape[1])))
-            lasting = np.quantile(envelopes, _LASTING, axis=1) ** 2 + _TINY
-            lasting /= _middle(lasting[usual])
+            lasting = np.quantile(envelopes, _LASTING, axis=1) ** 2 + TINY
+            lasting /= middle(lasting[usual])
             brief = suspect & (lasting > _WEAK) & (lasting < np.minimum(levels / 2, _NOISY))
             noisy, deaf = noisy & ~brief, deaf & ~brief
         dead = ((levels < _WEAK) | deaf) & ~noisy
@@ -152,8 +153,8 @@ class SensorCheck:
     def _update_polarity(self, powers: Samples, cross: Samples, live: Samples, width: float) -> None:
         """Turn sensors over, one by one, while the cross-spectra then fit one plane wave far better."""
         first, second = self._pairs
-        count = min(cross.shape[1], int(min(_WAVELENGTHS / width / (self._apart.max() + _TINY), 1e9)))
-        if live.sum() < 3 or not count:
+        count = min(cross.shape[1], int(min(_WAVELENGTHS / width / (self._apart.max() + TINY), 1e9)))
+        if live.sum() < 3 or not count or self._samples < self._signs_until:
             return
         # Two paths of one tone can mimic a reversal, so the evidence must be more than a tone and its leakage.
         # The values that are held beyond a recording's ends leak as much again, from 0 Hz.
@@ -173,29 +174,15 @@ class SensorCheck:
         correlations = (shared @ phasors(width * (np.arange(count) + 0.5), lags[:, None])[:, 0]).real
         fits = correlations.take(places + (reach + len(lags) * np.arange(len(places)))[:, None])
         signs, least = self._signs.copy(), masses.mean() * self._member.sum(axis=1) / 2
+        plane = max(_PLANE, 1.2 - live.sum() / 10) * masses.sum()
         for _ in range(len(signs) // 2):
             signed = fits * (signs[first] * signs[second])[:, None]
             total = signed.sum(axis=0)
-            if total.max() + least.min() > masses.sum():
-                break
             gains = (total - 2 * (self._member @ signed)).max(axis=1) - total.max()
             sensor = np.argmax(gains)
             if gains[sensor] <= least[sensor]:
+                self._signs_until = self._samples + SETTLED * (total.max() > plane)
                 break
             signs[sensor] *= -1
-            if total.max() + gains[sensor] > max(_PLANE, 1.2 - live.sum() / 10) * masses.sum():
+            if total.max() + gains[sensor] > plane:
                 self._signs = signs * (1 if signs @ live >= 0 else -1)
-
-
-def _middle(values: Samples) -> Samples:
-    """The upper median along the last axis."""
-    return np.sort(values)[..., values.shape[-1] // 2]
-
-
-def _sphere(count: int) -> Samples:
-    """(3, count) unit vectors, spread evenly along a Fibonacci spiral."""
-    x, turn = np.linspace(-1, 1, count), np.pi * (3 - np.sqrt(5)) * np.arange(count)
-    return np.array([x, np.sqrt(1 - x**2) * np.cos(turn), np.sqrt(1 - x**2) * np.sin(turn)])
-
-
-_SPHERE = _sphere(_DIRECTIONS)

@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 
 from antiphase.arrays.bands import Band
 from antiphase.arrays.directions import Directions, beamwidth
-from antiphase.arrays.geometry import Array, check_channels, phasors
+from antiphase.arrays.geometry import Array, check_channels
+from antiphase.arrays.numerics import phasors
 from antiphase.arrays.snapshots import FRAMES_A_STRETCH, Framing, Snapshots
 from antiphase.arrays.sources import Contacts, link, significant
 from antiphase.arrays.spatial import Capon, Music, Spectra, Sum
@@ -54,6 +55,8 @@ class Scan:
     """The significant sources in each stretch."""
     tracks: tuple[Track, ...]
     """The contacts joined over time, loudest first. `beamform` follows one."""
+    profile: tuple[Samples, Samples]
+    """Finer bearings, and on them the spectrum that `peaks` are picked from, in dB over its median."""
 
 
 def scan(
@@ -87,7 +90,7 @@ def scan(
     check_channels(array, channels)
     edges, seconds = Band.from_hertz(band, fs), whole("the recording's length", length, low=8) / fs
     method = method and one_of("method", method, METHODS)
-    where, sharp = (array, (edges.low * fs, edges.high * fs), bearings, elevation, speed), method in METHODS[2:]
+    where, sharp = (array, edges.in_hertz(fs), bearings, elevation, speed), method in ("capon", "music")
     fine = Directions.suiting(*where, steps=_FINE)
     grid = fine if sharp else Directions.suiting(*where)
     stretch = length / 2 if interval is None else min(length / 2, positive("interval", interval) * fs)
@@ -117,19 +120,21 @@ def scan(
         spectra = spectra if method else _spectra("music", total, grid)
         power = spectra.toward(fine.everywhere)[0]
     places = places if sharp and count == 1 else significant(total[0], fine, power[-1])
-    peaks = (
-        fine.refined(places, lambda delays: spectra.toward(delays)[0, -1]) if len(places) else np.empty((3, 0))
-    )
+    peaks = fine.refined(places, lambda delays: spectra.toward(delays)[0, -1])
     peaks = peaks[:, np.argsort(-_levels(total[0], fine.delays(peaks))[0])]
+    profile = fine.bearings, _contrast_db(power[-1].reshape(fine.shape).max(axis=0))
 
     unit_db = 20 * math.log10(framing.unit or 1) * (method != "phat")
     when, toward, up, speeds, levels, semblances = np.concatenate(rows, axis=1)
     contacts = Contacts(when, toward, up, speeds, decibels(levels) + unit_db, semblances)
     tracks = link(contacts, times, float(np.clip(beamwidth(grid.array, grid.hertz) / 2, *_GATES)))
-    maps_db, offset = decibels(np.array(maps)), unit_db * (method != "music")
-    contrast_db = maps_db[:, -1] - np.median(maps_db[:, -1], axis=1, keepdims=True)
-    shown = maps_db[:, 0] + offset, decibels(mean) + offset, contrast_db
-    return Scan(times, grid.bearings, *shown, peaks[0], peaks[1], peaks[2], contacts, tracks)
+    record, offset = np.array(maps), unit_db * (method != "music")
+    shown = decibels(record[:, 0]) + offset, decibels(mean) + offset, _contrast_db(record[:, -1])
+    return Scan(times, grid.bearings, *shown, peaks[0], peaks[1], peaks[2], contacts, tracks, profile)
+
+
+def _contrast_db(power: Samples) -> Samples:
+    return np.asarray(decibels(power) - np.median(decibels(power), axis=-1, keepdims=True))
 
 
 def _spectra(method: str | None, stretches: list[Snapshots], grid: Directions) -> Spectra:

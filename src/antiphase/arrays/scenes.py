@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 from scipy import fft
 
 from antiphase.arrays.bands import Band
-from antiphase.arrays.geometry import Array, advances, check_channels, crossing_samples
+from antiphase.arrays.geometry import Array, check_channels, crossing_samples
+from antiphase.arrays.numerics import advances
 from antiphase.checks import Samples, Seed, one_of, positive, real_signal, whole, within
 from antiphase.signals.waveforms import cw, lfm
 

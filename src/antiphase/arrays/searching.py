@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import ndimage
 
-from antiphase.arrays.arrivals import Arrivals, find_arrivals
+from antiphase.arrays.arrivals import ARRIVAL, Arrivals, find_arrivals
 from antiphase.arrays.bands import Band
 from antiphase.arrays.cfar import Budget
 from antiphase.arrays.detection import Detections, Listing
@@ -81,18 +81,22 @@ def search(
         return _pulses(pulse, fan, beams, latest, shared) if pulse else find_bursts(fan, beams, shared)
 
     most = _VALUES // max(len(array), len(fan) // baseband.step)
-    listing = Listing(baseband, length, shortest, longest + fan.crossing, most)
-    found, (toward, lengths) = listing.gather(chunks, fs, find)
-    return Sightings(**asdict(found), bearings=toward, durations=lengths / fs, beams=fan.directions.bearings)
+    found, table = Listing(baseband, length, shortest, longest, fan.crossing, most).gather(chunks, fs, find)
+    where = {
+        "bearings": table["bearing"],
+        "durations": table["duration"] / fs,
+        "beams": fan.directions.bearings,
+    }
+    return Sightings(**asdict(found), **where)
 
 
 def _pulses(template: Template, fan: Fan, beams: Beams, latest: float, budget: Budget) -> Arrivals:
-    """The arrivals in all the beams, each with its bearing and its length.
+    """The arrivals in all the beams, each with its bearing.
 
     Every beam gets the detector's first round. Then, from the strongest peak down, a peak is passed over if a
     listed pulse leaks as much into its beam. Otherwise the whole detector examines that beam.
     """
-    lags, reach = round(latest) + 1, max(1, round(template.resolution))
+    lags, reach = round(latest) + 1, template.reach
     amplitudes, trace, threshold = np.empty((len(fan), lags), np.float32), np.zeros(lags), 1.0
     queue: list[tuple[float, int, float, int]] = []  # minus the amplitude, beam, lag, and row among its pulses
     for beam, wave in enumerate(beams.waves):
@@ -117,13 +121,13 @@ def _pulses(template: Template, fan: Fan, beams: Beams, latest: float, budget: B
         if beam not in examined:
             examined[beam], scores, needed = find_arrivals(template, beams.waves[beam], latest, budget)
             trace, threshold = np.maximum(trace, scores), min(threshold, needed)
-            for row, (lag, *_, amplitude) in enumerate(examined[beam]):
-                heapq.heappush(queue, (-amplitude, beam, lag, row))
+            for row, pulse in enumerate(examined[beam]):
+                heapq.heappush(queue, (-abs(pulse["amplitude"]), beam, pulse["lag"], row))
         elif row >= 0:
             leaks = beams.leaks(beam)
             leaks[beam] = 0  # this beam's detector has told its own pulses apart
             span = np.arange(max(0, at + 1 - len(lobes)), min(at + len(lobes), lags))
             leaked[:, span] = np.maximum(leaked[:, span], -strength * np.outer(leaks, lobes[abs(span - at)]))
-            bearing = fan.bearing(beams, beam, amplitudes[:, at] ** 2, noises)
-            rows.append((*examined[beam][row], bearing, template.samples))
-    return Arrivals(np.array(sorted(rows)).reshape(-1, 7), trace, threshold)
+            rows.append(examined[beam][row])
+            rows[-1]["bearing"] = fan.bearing(beams, beam, amplitudes[:, at] ** 2, noises)
+    return Arrivals(np.sort(np.array(rows, ARRIVAL), order="lag"), trace, threshold)

@@ -11,7 +11,8 @@ from scipy import fft
 
 from antiphase.arrays.bands import Band, support
 from antiphase.arrays.geometry import Array, crossing_samples
-from antiphase.arrays.health import SensorCheck
+from antiphase.arrays.health import SETTLED, SensorCheck
+from antiphase.arrays.numerics import TINY
 from antiphase.checks import Samples
 from antiphase.signals.segments import rise
 from antiphase.signals.stft import half_overlapping, squared
@@ -22,9 +23,8 @@ _CROSSINGS_A_FRAME = (4, 8, 16)  # so that every sensor hears nearly the same pa
 _BINS_A_BAND = (4, 24)
 _FRAMES = (64, 1 << 17)  # samples
 _VALUES_AT_ONCE = 1 << 17  # they stay in the cache
-_JUDGED, _JUDGED_EVERY = 1 << 12, 1 << 17  # samples, for the sensors' health
+_JUDGED = 1 << 12  # samples, for the sensors' health
 _JITTER = 1e-5  # of a sensor's power: just above the rounding of single precision
-_TINY = 1e-30
 
 
 class Bins(NamedTuple):
@@ -92,12 +92,12 @@ class Snapshots:
     @cached_property
     def independent(self) -> Samples:
         """What the frames are worth in each bin. Where a few are loud, that is few."""
-        return np.asarray(np.maximum(self.powers.sum(axis=1) ** 2 / (self.squares + _TINY**2), 1))
+        return np.asarray(np.maximum(self.powers.sum(axis=1) ** 2 / (self.squares + TINY**2), 1))
 
     @cached_property
     def coherence(self) -> Samples:
         """The factor with every sensor at unit power, which removes their gains. It is 0 in unusable bins."""
-        gains = self.usable[:, None] / np.sqrt(self.powers + _TINY)
+        gains = self.usable[:, None] / np.sqrt(self.powers + TINY)
         return np.asarray(self.factor * gains.astype(np.float32)[:, None])
 
 
@@ -140,7 +140,7 @@ class Framing:
         hop, due, window, share = self._hop, 0, np.empty(0, np.float32), 1.0
         for samples in _overlapping(chunks, hop):
             if due <= 0:
-                signs, due = self._check.judge(samples[-max(_JUDGED, 8 * hop) :].T.copy()).signs, _JUDGED_EVERY
+                signs, due = self._check.judge(samples[-max(_JUDGED, 8 * hop) :].T.copy()).signs, SETTLED
                 hann, share = np.r_[rise(hop), rise(hop)[::-1]], float(np.mean(signs != 0))
                 window = np.outer(hann / np.linalg.norm(hann), signs / share).astype(np.float32).ravel()
             due -= len(samples)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from antiphase.arrays.directions import Directions, beamwidth
-from antiphase.arrays.geometry import phasors
+from antiphase.arrays.numerics import phasors
 from antiphase.arrays.snapshots import MODEL_ERROR, Snapshots
 from antiphase.arrays.track import Track
 from antiphase.checks import Samples
@@ -47,11 +47,8 @@ def significant(heard: Snapshots, grid: Directions, power: Samples) -> Samples:
     F-test compares a candidate with what is left: with its mean, with what probes all round usually hear
     (diffuse noise), and with the model's error on the accepted waves. A source may fill any run of bins.
     """
-    places, usable, sensors = (
-        grid.peaks(power, _CANDIDATES),
-        heard.bins.inside & heard.usable,
-        int(heard.live.sum()),
-    )
+    places, usable = grid.peaks(power, _CANDIDATES), heard.bins.inside & heard.usable
+    sensors = int(heard.live.sum())
     factor, count, frames = heard.coherence[usable], len(places), heard.independent[usable, None]
     if not usable.any():
         return places[:0]

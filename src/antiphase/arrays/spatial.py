@@ -12,7 +12,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from antiphase.arrays.geometry import Array, phasors
+from antiphase.arrays.geometry import Array
+from antiphase.arrays.numerics import TINY, phasors
 from antiphase.arrays.snapshots import MODEL_ERROR, Snapshots
 from antiphase.checks import Samples
 
@@ -21,7 +22,6 @@ _LOADING = 1e-3  # Capon's, as a share of the mean eigenvalue
 _WHITE = 10.0 ** np.arange(-2, 1.1, 0.5)  # the sensors' own noise over the diffuse field's, to choose from
 _EVIDENT, _FAINT = 10.0, 0.3  # nats, in all and in each frame, for a diffuse field
 _TABLE = 1 << 16  # values of steering at once
-_TINY = 1e-30
 
 
 class Spectra:
@@ -58,7 +58,7 @@ class Sum(Spectra):
         hertz, _, weights = stretches[0].bins
         scales = [[weights / (each.frames * len(each.live) ** 2)] for each in stretches]
         for each, scale in zip(stretches, scales, strict=True):
-            scale += [weights * each.usable / (each.powers.sum(axis=1) + _TINY)] if levelled else []
+            scale += [weights * each.usable / (each.powers.sum(axis=1) + TINY)] if levelled else []
         super().__init__(hertz, [each.factor for each in stretches], scales)
 
 
@@ -68,7 +68,7 @@ class Capon(Spectra):
         for each in stretches:  # by Woodbury's identity, which needs no more frames than there are
             (values, modes), live = _modes(each.factor), max(1, each.live.sum())
             loading = _LOADING * values.sum(axis=1) / live
-            forms.append(modes / np.sqrt((values + loading[:, None] + _TINY) * live)[:, :, None])
+            forms.append(modes / np.sqrt((values + loading[:, None] + TINY) * live)[:, :, None])
             scales.append([weights * loading * live / (each.frames * len(each.live) ** 2)])
         super().__init__(hertz, forms, scales)
 
@@ -92,7 +92,7 @@ class Music(Spectra):
             else:
                 values, modes = _modes(each.coherence @ self._whitening.mT)
                 signal, modes = _signals(values, each, most), modes @ self._whitening
-            modes *= (signal / np.sqrt(values + _TINY))[:, :, None]
+            modes *= (signal / np.sqrt(values + TINY))[:, :, None]
             forms.append(modes[:, : signal.sum(axis=1).max()])
         used = np.array([[inside & each.usable] for each in stretches])
         super().__init__(hertz, forms, used / np.maximum(used.sum(axis=2, keepdims=True), 1))
@@ -141,9 +141,9 @@ def _whitening(
     diffuse = array.diffuse(heard.bins.hertz)
     noise = noise & (np.arange(values.shape[1]) < heard.live.sum()) & heard.usable[:, None]
     count = np.maximum(noise.sum(axis=1), 1)
-    shares = np.maximum(np.vecdot(modes, modes @ diffuse).real, 0) / (values + _TINY)
+    shares = np.maximum(np.vecdot(modes, modes @ diffuse).real, 0) / (values + TINY)
     models = np.concatenate([np.ones_like(shares)[None], shares + _WHITE[:, None, None]])
-    fits = count * np.log((noise * values / models).sum(axis=2) + _TINY) + (noise * np.log(models)).sum(axis=2)
+    fits = count * np.log((noise * values / models).sum(axis=2) + TINY) + (noise * np.log(models)).sum(axis=2)
     gains = fits[0] - fits[1:]
     evident = gains.max(axis=0) > _FAINT + _EVIDENT / heard.independent
     if not evident.any():

@@ -8,8 +8,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 
 from antiphase.arrays.bands import Band
-from antiphase.arrays.geometry import Array, advances, crossing_samples, toward
+from antiphase.arrays.geometry import Array, crossing_samples, toward
 from antiphase.arrays.health import SensorCheck
+from antiphase.arrays.numerics import advances
 from antiphase.arrays.subbands import SubbandGrid
 from antiphase.arrays.track import Track
 from antiphase.checks import Samples
@@ -36,7 +37,7 @@ class Steered(NamedTuple):
     """(live sensors, bins), in units of `scale`, and before any band-pass."""
     delays: Samples
     """Those of the live sensors at the segment's middle, in samples."""
-    across: Samples
+    across: tuple[float, ...]
     """Their places across the bearing there."""
     crossing: int
     size: int
@@ -71,59 +72,49 @@ class Steered(NamedTuple):
 class Steering:
     """Steers a stream, in segments just long enough to learn the noise from, so that changes are followed."""
 
-    def __init__(self, array: Array, fs: float, bearing: float | Track, elevation: float, band: Band) -> None:
+    def __init__(self, array: Array, fs: float, track: Track, elevation: float, band: Band) -> None:
         self._crossing = crossing = crossing_samples(array, fs)
-        self.array, self.fs, self.bearing, self.elevation = array, fs, bearing, elevation
+        self.array, self.fs, self.track, self.elevation = array, fs, track, elevation
         self.sensors = SensorCheck(array, fs, band)
         self._hop = fft.next_fast_len(max(_TRACK_HOP, crossing), real=True)
         self.margin = int(np.clip(_RINGING / min(band.skirts), *_MARGINS)) + 2 * crossing
         wanted = _observations(len(array)) * max(_SUBBANDS_A_CROSSING * crossing, 1 / band.width)
-        wanted = min(
-            max(wanted, _SEGMENT_SAMPLES, _MARGINS_A_SEGMENT * self.margin), _SEGMENT_VALUES / len(array)
-        )
-        size = fft.next_fast_len(max(int(wanted), 2 * self.margin) + 2 * self.margin, real=True)
+        wanted = max(wanted, _SEGMENT_SAMPLES, _MARGINS_A_SEGMENT * self.margin)
+        wanted = max(min(wanted, _SEGMENT_VALUES / len(array)), 2 * self.margin)
+        size = fft.next_fast_len(int(wanted) + 2 * self.margin, real=True)
         self.length = size - 2 * self.margin
 
     def steer(
         self, chunks: Iterable[Samples], dtype: type = np.float64, turn: bool = True
     ) -> Iterator[Steered]:
         """`turn` is whether to correct sensors whose polarity is reversed."""
-        size, phases = 0, np.empty(0)
+        moving, phases = np.ptp(self.track.bearings) > 0, dict[int, Samples]()
         for segment in segments(chunks, self.length, self.margin):
-            needed = fft.next_fast_len(segment.samples.shape[1], real=True)
-            tapered, scale = segment.tapered(needed, dtype)
+            size = fft.next_fast_len(segment.samples.shape[1], real=True)
+            tapered, scale = segment.tapered(size, dtype)
             spectra = fft.rfft(tapered)
             health = self.sensors.judge_spectra(spectra, segment.length)
-            middle = (segment.start + segment.length / 2) / self.fs
-            bearing = float(self.bearing.at(middle)) if isinstance(self.bearing, Track) else self.bearing
+            bearing = float(self.track.at((segment.start + segment.length / 2) / self.fs))
             delays = self.array.delays(bearing, self.elevation) * self.fs
-            if isinstance(self.bearing, Track):
-                spectra = fft.rfft(self._followed(tapered, segment.start - segment.margin, self.bearing))
+            if moving:
+                spectra = fft.rfft(self._followed(tapered, segment.start - segment.margin))
             else:
-                if needed != size:
-                    size, phases = needed, advances(delays, needed).astype(spectra.dtype)
-                spectra *= phases
+                if size not in phases:
+                    phases[size] = advances(delays, size).astype(spectra.dtype)
+                spectra *= phases[size]
             signs, live = health.signs if turn else abs(health.signs), health.live
             if signs.min() < 1:
                 spectra = spectra[live] * signs[live, None]
-            yield Steered(
-                segment,
-                signs,
-                spectra,
-                delays[live],
-                self.array.across(bearing)[live],
-                self._crossing,
-                needed,
-                scale,
-            )
+            across = tuple(self.array.across(bearing)[live])
+            yield Steered(segment, signs, spectra, delays[live], across, self._crossing, size, scale)
 
-    def _followed(self, waves: Samples, start: int, track: Track) -> Samples:
+    def _followed(self, waves: Samples, start: int) -> Samples:
         """(sensors, samples) steered along a track, by overlap-add of Hann frames padded for their delays."""
         hop, (sensors, length) = self._hop, waves.shape
         count = -(-length // hop) + 1
         window = np.pad(np.r_[rise(hop), rise(hop)[::-1]], hop).astype(waves.dtype)
         frames = sliding_window_view(excerpt(waves, -2 * hop, (count + 1) * hop), 4 * hop, axis=1)[:, ::hop]
-        bearings = track.at((start + hop * np.arange(count)) / self.fs)
+        bearings = self.track.at((start + hop * np.arange(count)) / self.fs)
         delays = self.array.offsets @ toward(bearings, self.elevation).T * (-self.fs / self.array.speed)
         spectra = fft.rfft(frames * window)
         spectra *= advances(delays.ravel(), 4 * hop).reshape(spectra.shape)

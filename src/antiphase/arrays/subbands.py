@@ -1,6 +1,7 @@
 """Overlapping subbands of one long FFT. Each bin is a snapshot, and neighbours' weights are cross-faded."""
 
 import numpy as np
+from scipy import linalg
 
 from antiphase.checks import Samples
 from antiphase.signals.stft import squared
@@ -24,8 +25,10 @@ class SubbandGrid:
 
     def covariances(self, blocks: Samples) -> Samples:
         """The sums of `x x^H`, as (subbands, channels, channels)."""
-        sums = blocks @ blocks.conj().mT
-        return np.asarray(sums[:-1] + sums[1:])
+        herk = linalg.get_blas_funcs("herk", dtype=blocks.dtype)  # half the work of a product, and no copy
+        sums = np.array([herk(1, block.T, trans=2) for block in blocks])
+        upper = sums[:-1] + sums[1:]
+        return np.asarray(upper.conj() + np.triu(upper, 1).mT)
 
     def peakiness(self, blocks: Samples) -> Samples:
         """The kurtosis of the channels' mean in each subband, over white noise's. A tone raises it."""

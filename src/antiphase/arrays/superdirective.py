@@ -32,7 +32,7 @@ def superdirective(steered: Steered, array: Array, fs: float) -> Samples:
 
 @functools.lru_cache(maxsize=2)  # they hold for as long as the bearing and the live sensors stay the same
 def _weights(array: Array, live: tuple[int], delays: tuple[float], hertz: tuple[float]) -> Samples:
-    weights, blocking = list[Samples](), blocking_matrix(np.array(delays))
+    weights, blocking = list[Samples](), blocking_matrix(delays)
     for batch in np.array_split(hertz, 1 + len(hertz) * len(array) ** 2 // _VALUES_AT_ONCE):
         steering = np.exp(2j * np.pi * batch[:, None, None] * np.subtract.outer(delays, delays))
         modes = Modes.of(array.diffuse(batch)[:, live][:, :, live] * steering, blocking)

@@ -73,9 +73,7 @@ class Survey:
     """The beam's power, relative to a mean square of 1."""
     sum_level_db: float
     """That of delay-and-sum toward the same bearing."""
-    dead: tuple[int, ...]
-    noisy: tuple[int, ...]
-    reversed: tuple[int, ...]
+    faults: dict[str, tuple[int, ...]]
     notes: tuple[Note, ...]
 
 
@@ -137,11 +135,8 @@ def survey(
     detections = detector.search(pieces) if detector and hits is None else hits
     deque(pieces, maxlen=0)
     plain = sum(float(piece @ piece) for piece in aim.beamformer("sum").stream(read().pieces))
-    levels, told = (
-        (decibels(sum(energies) / length), decibels(plain / length)),
-        (*notes.values(), *former.notes(names)),
-    )
-    return Survey(aim, seen, detections, *levels, former.dead, former.noisy, former.reversed, told)
+    levels = decibels(sum(energies) / length), decibels(plain / length)
+    return Survey(aim, seen, detections, *levels, former.faults, (*notes.values(), *former.notes(names)))
 
 
 def _toward_peak(seen: Scan, aim: Aim, steer: bool, measured: bool, notes: dict[str, Note]) -> Aim:

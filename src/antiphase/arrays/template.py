@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 from scipy import fft
 
 from antiphase.arrays.bands import Band, support
+from antiphase.arrays.numerics import between
 from antiphase.checks import Samples, real_signal, whole, within
 
 MAX_TEMPLATE = 1 << 23
@@ -95,6 +96,7 @@ class Template:
         ambiguity = abs(fft.ifft(spectra * spectra[steps].conj()))
         self.sidelobes = envelope(ambiguity.max(axis=0), self._bank.shape[1])
         self.resolution = main_lobe(ambiguity[steps])
+        self.reach = max(1, round(self.resolution))
         self.likenesses = (float(ambiguity[steps - 1].max()),) * (2 * steps)  # of neighbouring copies
 
     def size(self, samples: int) -> int:
@@ -139,29 +141,3 @@ def main_lobe(correlation: Samples) -> float:
     ended = (falling[1:-1] < _RESOLVED) | ((falling[2:] > falling[1:-1]) & (falling[1:-1] < 0.5))
     lag = 1 + int(np.argmax(ended))
     return float(np.interp(_RESOLVED, falling[[lag, lag - 1]], [lag, lag - 1]))
-
-
-def vertex(heights: Samples) -> Samples:
-    """Where a parabola through each row of three heights has its top, from -1 to 1."""
-    left, middle, right = np.moveaxis(heights.astype(float), -1, 0)
-    return np.asarray(np.clip((right - left) / np.maximum(2 * (2 * middle - left - right), 1e-30), -1, 1))
-
-
-_NODES = np.arange(-3, 5)
-_LAGRANGE = np.linalg.inv(np.vander(_NODES.astype(float)))
-
-
-def between(wave: Samples, times: Samples) -> Samples:
-    """A periodic baseband wave at fractional times, by Lagrange's interpolation."""
-    whole_part = np.floor(times).astype(int)
-    taps = (np.polyval(column, times - whole_part) for column in _LAGRANGE.T)
-    terms = (tap * wave.take(whole_part + node, mode="wrap") for node, tap in zip(_NODES, taps, strict=True))
-    return np.asarray(sum(terms))
-
-
-def impulses(times: Samples, amplitudes: Samples, size: int) -> Samples:
-    """The adjoint of `between`: a periodic wave with an impulse at each fractional time."""
-    whole_part, wave = np.floor(times).astype(int), np.zeros(size, np.complex64)
-    taps = np.vander(times - whole_part, len(_NODES)) @ _LAGRANGE
-    np.add.at(wave, (whole_part[:, None] + _NODES) % size, amplitudes[:, None] * taps)
-    return wave

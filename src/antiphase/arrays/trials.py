@@ -13,6 +13,7 @@ from antiphase.arrays.beamforming import METHODS, beamform
 from antiphase.arrays.differencing import PAPER_FILTERS, Differencing, paper_filter
 from antiphase.arrays.scenes import Scene, scene
 from antiphase.arrays.steering import Steering
+from antiphase.arrays.track import Track
 from antiphase.checks import Samples, Seed, finite, floats, one_of, positive, whole
 from antiphase.filters.base import Filter
 from antiphase.metrics.intervals import CONFIDENCE, Interval, proportion_interval
@@ -66,25 +67,18 @@ def detection_trial(
     True
     """
     sea = scene(noise, waveform, 0.0, rng=rng, **setting)
-    if isinstance(method, str) and one_of("method", method, TRIAL_METHODS) in METHODS:
-        name, filter = method, None
-    else:
-        name, filter = "differencing", paper_filter(method) if isinstance(method, str) else method
+    options: dict[str, Any] = {"method": method, "differences": differences}
+    if not isinstance(method, str) or one_of("method", method, TRIAL_METHODS) in PAPER_FILTERS:
+        options |= {
+            "method": "differencing",
+            "filter": paper_filter(method) if isinstance(method, str) else method,
+        }
     length, start = len(sea.template), round(sea.arrival * sea.fs)
     analytic = fft.ifft(fft.rfft(sea.template), length)
     analytic /= np.linalg.norm(analytic.real)
 
     def statistic(recording: Samples) -> float:
-        beam = beamform(
-            recording,
-            sea.fs,
-            sea.array,
-            sea.bearing,
-            sea.band,
-            method=name,
-            filter=filter,
-            differences=differences,
-        )
+        beam = beamform(recording, sea.fs, sea.array, sea.bearing, sea.band, **options)
         heard = beam.signal[start : start + length]
         return float(abs(heard @ analytic) ** 2 / (heard @ heard or 1))
 
@@ -118,15 +112,12 @@ def detection_curve(
 
     threshold, found, needed = measure(absent, present)
     rng = np.random.default_rng(0)  # the same trials always give the same interval
-    again = [
-        measure(rng.choice(absent, len(absent)), rng.choice(present, len(present)))[2]
-        for _ in range(_RESAMPLES)
-    ]
-    tail = int(_RESAMPLES * (1 - CONFIDENCE) / 2)
-    low, high = sorted(again)[tail], sorted(again)[-1 - tail]
-    return DetectionCurve(
-        snrs, proportion_interval(found, len(present)), Interval(needed, low, high), threshold
+    again = sorted(
+        measure(*(rng.choice(each, len(each)) for each in (absent, present)))[2] for _ in range(_RESAMPLES)
     )
+    tail = int(_RESAMPLES * (1 - CONFIDENCE) / 2)
+    needed_db = Interval(needed, again[tail], again[-1 - tail])
+    return DetectionCurve(snrs, proportion_interval(found, len(present)), needed_db, threshold)
 
 
 def dictionary_growth(sea: Scene, filter: Filter | None = None, step: int = 25) -> tuple[Samples, Samples]:
@@ -136,7 +127,7 @@ def dictionary_growth(sea: Scene, filter: Filter | None = None, step: int = 25) 
     if not hasattr(bank.filters[0], "entries"):
         raise ValueError(f"filter must be a kernel filter, such as KNLMS(5), not {filter!r}")
     counts, sizes = [0], [[0] * len(sea.array)]
-    for steered in Steering(sea.array, sea.fs, sea.bearing, 0.0, band).steer([sea.recording]):
+    for steered in Steering(sea.array, sea.fs, Track([0], [sea.bearing]), 0.0, band).steer([sea.recording]):
         channels = joiner.add(steered.segment, steered.channels(band))
         channels /= bank.level(channels[steered.live])
         for start in range(0, channels.shape[1], whole("step", step)):

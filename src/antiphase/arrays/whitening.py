@@ -9,6 +9,7 @@ import numpy as np
 from scipy import fft, ndimage
 
 from antiphase.arrays.cfar import occupancy
+from antiphase.arrays.numerics import TINY
 from antiphase.checks import Samples
 from antiphase.signals.stft import squared
 
@@ -18,7 +19,6 @@ _LINE_CELLS = 32  # reciprocal durations: a median over so many passes over a tr
 _CLICK = 4.0  # times the level; Gaussian noise loses 0.01 dB to a limiter there
 _ABSENT = 1e-4  # of the upper quartile: a filter has emptied such frequencies, of pulses too
 _SILENT = 1e-9  # of the mean level; less is rounding and ringing
-_TINY = 1e-30
 
 
 class Smoother(NamedTuple):
@@ -61,8 +61,8 @@ class NoiseWhitener(NamedTuple):
         colour = flattening(density, wanted)
         wave = fft.ifft(fft.fft(noise, len(colour)) * colour, overwrite_x=True)[: len(noise)]
         span = min(int(LEVEL_CELLS / (occupancy(density * passed * colour**2) or 1)), 2 * len(noise)) | 1
-        power = squared(wave) + np.float32(_TINY)
-        floor = _SILENT * power.mean() + _TINY
+        power = squared(wave) + np.float32(TINY)
+        floor = _SILENT * power.mean() + TINY
         # The geometric mean hardly hears clicks, and in Gaussian noise is exp(-gamma) of the mean.
         usual = np.exp(ndimage.uniform_filter1d(np.log(power + floor), span) + np.euler_gamma)
         kept = np.minimum(power, _CLICK * usual)
@@ -92,5 +92,5 @@ def flattening(density: Samples, wanted: Samples) -> Samples:
     shares = np.cumsum(wanted, dtype=float)
     met = np.sort(density[np.searchsorted(shares, shares[-1] * (np.arange(256) + 0.5) / 256)])
     heard = met[met >= _ABSENT * met[3 * len(met) // 4]]
-    floor = max(heard[len(heard) // 4] / 2, _SILENT * density.max(), _TINY)
+    floor = max(heard[len(heard) // 4] / 2, _SILENT * density.max(), TINY)
     return np.asarray(np.sqrt(floor / np.maximum(density, floor)), np.float32)

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from antiphase.arrays.scanning import Scan
 from antiphase.arrays.searching import Sightings
 from antiphase.arrays.survey import Survey
 from antiphase.checks import Samples
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 _SHOWN_SAMPLES, _SHOWN_VALUES = 1 << 20, 1 << 22  # of the stretch that is plotted and played
 _MOST_ROWS, _MOST_TRACKS = 200, 8
 _MOST_LABELS = 12  # sensors whose names and coefficients fit on the matrix
+_LABEL_WIDTH = 0.03  # of the axis
 _FEWEST = 32  # samples that are worth a spectrum
 _AUDIBLE_RATE = 4000
 _MARK = "#35e0ff"  # stands out on every colour of the displays
@@ -63,31 +65,17 @@ def array_report(source: Source, found: Survey) -> Page:
 
 def _scan(page: Page, found: Survey) -> None:
     scan, aim = found.scan, found.aim
-    page.section(
-        "Sources", "Where the sound in the band comes from. Only what stands out of the noise is listed."
-    )
+    page.section("Sources", "Where the sound comes from. Only what stands out of the noise is listed.")
     fig, (mean, record) = figure(rows=2, sharex=True, height=6.2, height_ratios=(1, 2.4))
-    mean.plot(scan.bearings, scan.mean_db, color=AFTER)
+    mean.plot(*scan.profile, color=AFTER)
     mean.set(title="Over the whole recording", ylabel="dB")
     mean.margins(y=0.25)
-    for rank, (peak, level) in enumerate(
-        zip(scan.peaks, np.interp(scan.peaks, scan.bearings, scan.mean_db), strict=True)
-    ):
-        mean.plot(peak, level, "o", color=COLOURS[1], ms=5, label="" if rank else "Source")
-        mean.annotate(str(1 + rank), (peak, level), (0, 5), textcoords="offset points", ha="center")
+    _mark_sources(mean, scan)
     bearing_time(scan, record).set_title("Bearing-time record")
     record.autoscale(False)
-    for rank, track in enumerate(scan.tracks[:_MOST_TRACKS]):
-        record.plot(
-            track.bearings,
-            track.times,
-            ".",
-            color=_MARK,
-            ms=5,
-            mec=LIMIT,
-            mew=0.6,
-            label="" if rank else "Track",
-        )
+    if tracks := scan.tracks[:_MOST_TRACKS]:
+        points = np.hstack([[track.bearings, track.times] for track in tracks])
+        record.plot(*points, ".", color=_MARK, ms=5, mec=LIMIT, mew=0.6, label="Track")
     if rows := detection_rows(found):
         times, *_, bearings = np.transpose(rows)
         record.plot(bearings, times, "D", color="white", mec=LIMIT, ms=6, label="Detection")
@@ -95,15 +83,27 @@ def _scan(page: Page, found: Survey) -> None:
         mean.axvline((aim.bearing + 180) % 360 - 180, color=LIMIT, ls="--", lw=0.9, label="The beam")
     if handles := [handle for ax in (mean, record) for handle in ax.get_legend_handles_labels()[0]]:
         fig.legend(handles=handles, loc="outside upper right", ncols=len(handles))
-    page.figure(fig)
+    page.figure(
+        fig, "These are the spectra that sources are picked from. Their heights are not levels of sound."
+    )
     if len(scan.peaks):
         page.table(*source_table(found), "The sources of the whole recording, loudest first.")
-    if scan.tracks:
-        header, tracks = track_table(found)
-        which = (
-            f"The {_MOST_TRACKS} loudest tracks" if len(tracks) > _MOST_TRACKS else "The tracks, loudest first"
-        )
-        page.table(header, tracks[:_MOST_TRACKS], f"{which}. Semblance is 1 for a lone plane wave.")
+    if tracks:
+        header, body = track_table(found)
+        which = f"{len(tracks)} loudest tracks" if len(body) > len(tracks) else "tracks, loudest first"
+        page.table(header, body[: len(tracks)], f"The {which}. Semblance is 1 for a lone plane wave.")
+
+
+def _mark_sources(ax: "Axes", scan: Scan) -> None:
+    """Number the sources on the profile. Those too close to number apart share a label."""
+    if not len(order := np.argsort(scan.peaks)):
+        return
+    levels = np.interp(scan.peaks, *scan.profile)
+    ax.plot(scan.peaks, levels, "o", color=COLOURS[1], ms=5, label="Source")
+    gaps = np.flatnonzero(np.diff(scan.peaks[order]) > _LABEL_WIDTH * np.ptp(scan.bearings))
+    for group in np.split(order, 1 + gaps):
+        label, place = ", ".join(map(str, 1 + np.sort(group))), (scan.peaks[group].mean(), levels[group].max())
+        ax.annotate(label, place, (5, 4), textcoords="offset points")
 
 
 def _correlation(page: Page, samples: Samples, names: tuple[str, ...]) -> None:
@@ -113,9 +113,8 @@ def _correlation(page: Page, samples: Samples, names: tuple[str, ...]) -> None:
     matrix, count = unit.T @ unit, len(names)
     fig, ax = figure(height=4.2)
     extent = (0.5, count + 0.5, count + 0.5, 0.5)
-    fig.colorbar(
-        ax.imshow(matrix, cmap="RdBu_r", vmin=-1, vmax=1, extent=extent, aspect="auto"), ax=ax, pad=0.01
-    )
+    image = ax.imshow(matrix, cmap="RdBu_r", vmin=-1, vmax=1, extent=extent, aspect="auto")
+    fig.colorbar(image, ax=ax, pad=0.01)
     ax.grid(False)
     ax.set_xlabel("Sensor")
     if count <= _MOST_LABELS:
@@ -129,7 +128,7 @@ def _correlation(page: Page, samples: Samples, names: tuple[str, ...]) -> None:
 
 def _before_and_after(page: Page, source: Source, found: Survey, samples: Samples, start: float) -> None:
     aim, fs = found.aim, source.fs
-    sensor = next((each for each in range(source.channels) if each not in found.dead), 0)
+    sensor = next((each for each in range(source.channels) if each not in found.faults["dead"]), 0)
     methods = dict.fromkeys([*(each for each in ("sum", "mvdr") if each != aim.method), aim.method])
     beams = {
         method: np.concatenate(list(aim.beamformer(method, start).stream([samples]))) for method in methods

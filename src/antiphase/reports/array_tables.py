@@ -52,16 +52,10 @@ def track_table(found: Survey) -> Table:
     digits = int(np.clip(1 - np.log10(found.scan.times[0]), 0, 6))
     for rank, track in enumerate(found.scan.tracks, 1):
         own = np.isin(contacts.times + 1j * contacts.bearings, track.times + 1j * track.bearings)
-        times, bearings = track.times[[0, -1]], track.bearings[[0, -1]]
+        times = (f"{each:,.{digits}f}" for each in track.times[[0, -1]])
+        bearings = (f"{each:.1f}" for each in track.bearings[[0, -1]])
         medians = f"{np.median(contacts.speeds[own]):.0f}", f"{np.median(contacts.semblances[own]):.2f}"
-        rows.append(
-            [
-                str(rank),
-                *(f"{each:,.{digits}f}" for each in times),
-                *(f"{each:.1f}" for each in bearings),
-                *medians,
-            ]
-        )
+        rows.append([str(rank), *times, *bearings, *medians])
     return ["Track", "From, s", "To, s", "From, deg", "To, deg", "Speed, m/s", "Semblance"], rows
 
 
@@ -95,10 +89,7 @@ def json_fields(source: Source, found: Survey) -> dict[str, object]:
         "following": aim.track is not None,
         "level_db": found.level_db,
         "sum_level_db": found.sum_level_db,
-        **{
-            fault: [source.names[each] for each in getattr(found, fault)]
-            for fault in ("dead", "noisy", "reversed")
-        },
+        **{fault: [source.names[each] for each in sensors] for fault, sensors in found.faults.items()},
         "aliasing_hz": aim.array.aliasing_frequency(aim.bearing, aim.elevation),
         "scan": {
             **{name: getattr(scan, name) for name in ("peaks", "elevations", "speeds", "bearings", "contacts")},

@@ -28,7 +28,7 @@ def bearing_time(scan: Scan, ax: "Axes | None" = None) -> "Axes":
     ax, top = axes(ax), np.clip(np.quantile(scan.contrast_db, 0.998), *_CONTRAST_DB)
     half = np.ptp(scan.bearings) / max(1, len(scan.bearings) - 1) / 2 or 0.5
     extent = (scan.bearings[0] - half, scan.bearings[-1] + half, 0, scan.times[0] + scan.times[-1])
-    _image(ax, scan.contrast_db, extent, (0, top), "dB above the background")
+    _image(ax, scan.contrast_db, extent, top)
     ax.set(xlabel="Bearing, degrees", ylabel="Time, s")
     return ax
 
@@ -44,9 +44,8 @@ def lofar(
     signal: Samples, fs: float, band: tuple[float, float], ax: "Axes | None" = None, start: float = 0
 ) -> "Axes":
     """A narrowband spectrogram of one band, over the background at each moment, in which tones are lines."""
-    size = 2 * fft.prev_fast_len(
-        max(4, int(min(_LINES * fs / (band[1] - band[0]) / 2, len(signal) / _FEWEST_FRAMES)))
-    )
+    hop = min(_LINES * fs / (band[1] - band[0]) / 2, len(signal) / _FEWEST_FRAMES)
+    size = 2 * fft.prev_fast_len(max(4, int(hop)))
     bins = slice(int(band[0] / fs * size), min(int(band[1] / fs * size) + 2, size // 2 + 1))
     power = squared(hann_spectra(half_overlapping(signal - signal.mean(), size))[:, bins])
     starts = np.unique(np.linspace(0, len(power), _ROWS, endpoint=False).astype(int))
@@ -54,21 +53,13 @@ def lofar(
     level -= ndimage.median_filter(level, (1, _BACKGROUND))
     extent = ((bins.start - 0.5) * fs / size, (bins.stop - 0.5) * fs / size, start, start + len(signal) / fs)
     ax = axes(ax)
-    _image(ax, level, extent, (0, _TONE_DB), "dB above the background")
+    _image(ax, level, extent, _TONE_DB)
     ax.set(xlabel=f"Frequency, Hz, in steps of {fs / size:.3g}", ylabel="Time, s", xlim=band)
     return ax
 
 
-def _image(
-    ax: "Axes",
-    levels: Samples,
-    extent: tuple[float, float, float, float],
-    span: tuple[float, float],
-    label: str,
-) -> None:
-    image = ax.imshow(
-        levels, origin="lower", aspect="auto", extent=extent, cmap="magma", interpolation="nearest"
-    )
-    image.set_clim(*span)
-    ax.figure.colorbar(image, ax=ax, label=label, pad=0.01)
+def _image(ax: "Axes", levels: Samples, extent: tuple[float, float, float, float], top: float) -> None:
+    image = ax.imshow(levels, "magma", origin="lower", aspect="auto", extent=extent, interpolation="nearest")
+    image.set_clim(0, top)
+    ax.figure.colorbar(image, ax=ax, label="dB above the background", pad=0.01)
     ax.grid(False)
