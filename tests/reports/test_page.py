@@ -20,7 +20,7 @@ def test_text_stays_text_and_nothing_is_fetched(tmp_path):
     page.notes([NASTY])
     page.table([NASTY], [[NASTY]], NASTY)
     page.audio({NASTY: np.ones(9)}, 8000)
-    ax = plots.waveform([1, 2], 1, label=f"_{NASTY}")
+    ax = plots.waveform([1, 2], 1, style.axes(None), label=f"_{NASTY}")
     assert len(ax.legend().get_texts()) == 1
     page.figure(ax, NASTY)  # as mathematics, the label would fail to draw
     page.save(tmp_path / "r.html")
@@ -30,8 +30,8 @@ def test_text_stays_text_and_nothing_is_fetched(tmp_path):
 
 
 def test_clips_share_a_gain_and_are_bounded():
-    page, tone = Page("Sound"), 1e4 * np.sin(np.arange(30_000) / 9)
-    page.audio({"Before": tone, "After": np.r_[tone[1:] / 10, np.nan]}, 1000)
+    page, tone = Page("Sound"), 1e4 * np.sin(np.arange(50_000) / 9)
+    page.audio({"Before": tone, "After": np.r_[tone[1:] / 10, np.nan]}, 2000)
     clips = re.findall(r"audio/wav;base64,([^\"]*)", page.html())
     (before, fs), (after, _) = (soundfile.read(io.BytesIO(base64.b64decode(clip))) for clip in clips)
     assert (fs, len(before)) == (8000, CLIP_SECONDS * 8000)
@@ -40,11 +40,11 @@ def test_clips_share_a_gain_and_are_bounded():
 
 
 def test_an_envelope_keeps_a_lone_peak():
-    assert plots.waveform(np.eye(1, 10**6, 777_777)[0], 8000).dataLim.y1 == 1
+    assert plots.waveform(np.eye(1, 10**6, 777_777)[0], 8000, style.axes(None)).dataLim.y1 == 1
 
 
 def test_a_spectrum_has_the_right_level():
-    ax = plots.spectrum(np.random.default_rng(0).normal(size=100_000), 2000, size=256)
+    ax = plots.spectrum(np.random.default_rng(0).normal(size=100_000), 2000, style.axes(None), size=256)
     assert np.median(ax.lines[0].get_ydata()) == pytest.approx(-30, abs=0.1)
 
 

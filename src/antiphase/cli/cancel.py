@@ -37,31 +37,20 @@ def cancel(
     It finds the delay, the drift and the filter by itself. A file's name may end in a choice of channels or
     variables, as in take.wav:2-4 or data.mat:x.
 
-    Parameters
-    ----------
-    recording
-        The noisy signal. Given alone, its first channel is the primary and the others are references.
-    others
-        Recordings of the noise. Given these, every channel of the first file is a primary.
-    out
-        The cleaned signal. The extension sets the format: .wav, .flac, .csv, .npy, .mat and others. A table
-        or an EDF file that is written as one keeps its times and its other channels.
-    primary
-        The channels of the first file to clean: names, numbers from 1 or ranges, such as 1,3-4.
-    reference
-        The channels that hear the noise, counted over the reference files if there are any.
-    hum
-        Remove mains hum: 50, 60 or auto. A file given alone then has no references by default.
-    hum_tolerance
-        How far the mains may be from that, as a fraction. A generator may need 0.03.
-    tones
-        With no reference: separate tones from broadband sound, and remove or keep them.
-    delay
-        Seconds by which the noise comes later in the primary, if no correlation shows it.
-    gaps
-        With keep, work around missing samples and leave them missing.
-    seed
-        Has no effect, as nothing here is random.
+    Args:
+        recording: The noisy signal. Given alone, its first channel is the primary and the others are
+            references.
+        others: Recordings of the noise. Given these, every channel of the first file is a primary.
+        out: The cleaned signal. The extension sets the format: .wav, .flac, .csv, .npy, .mat and others. A
+            table or an EDF file that is written as one keeps its times and its other channels.
+        primary: The channels of the first file to clean: names, numbers from 1 or ranges, such as 1,3-4.
+        reference: The channels that hear the noise, counted over the reference files if there are any.
+        hum: Remove mains hum: 50, 60 or auto. A file given alone then has no references by default.
+        hum_tolerance: How far the mains may be from that, as a fraction. A generator may need 0.03.
+        tones: With no reference: separate tones from broadband sound, and remove or keep them.
+        delay: Seconds by which the noise comes later in the primary, if no correlation shows it.
+        gaps: With keep, work around missing samples and leave them missing.
+        seed: Has no effect, as nothing here is random.
     """
     from antiphase.cancellation.outcome import labelled_notes, length_notes
     from antiphase.files.reading import open_together

@@ -40,16 +40,11 @@ def control(
     With no arguments, it runs the default controller and the algorithms of the FxRMVC paper on a built-in
     duct, under impulsive noise.
 
-    Parameters
-    ----------
-    noise
-        A recording of the noise at any rate, with a channel for each reference.
-    algorithm
-        Run only this one. Repeat it for several; the first is the one that is written and exported.
-    output
-        Write the residual here, as audio, .csv, .npy or .mat.
-    export
-        Write the learnt filter here, as .npy, .csv, .mat or a C header (.h).
+    Args:
+        noise: A recording of the noise at any rate, with a channel for each reference.
+        algorithm: Run only this one. Repeat it for several; the first is the one that is written and exported.
+        output: Write the residual here, as audio, .csv, .npy or .mat.
+        export: Write the learnt filter here, as .npy, .csv, .mat or a C header (.h).
     """
     outputs = {"--output": output, "--export": export, "--report": report}
     common.check_outputs(outputs, [noise, paths.plant, sound.disturbance], force)

@@ -6,14 +6,13 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
+import antiphase as ap
 from antiphase.cli import common
 from antiphase.cli.common import Force, Json, Report
 from antiphase.cli.options import FilterOptions, PathOptions, RecordingOptions
 
 if TYPE_CHECKING:
     from antiphase.checks import Samples
-    from antiphase.control.design import Design
-    from antiphase.control.plant import Plant
 
 
 def design(
@@ -34,25 +33,20 @@ def design(
 
     It leaves the least of the noise on the worst plant, and bounds the boost of every third octave on each.
 
-    Parameters
-    ----------
-    noise
-        A recording of the noise at the reference, at any rate. For feedback on plants with no primary path, at
-        the error microphone.
-    plant
-        A file or folder of acoustic paths. Repeat it for each plant that the filter must suit. Without one, a
-        built-in duct.
-    check
-        A plant to try the filter on, but not to design for. Nothing is exported if the loop is unstable on it.
-    output
-        Write the filter here, as .npy, .csv, .mat or a C header (.h).
+    Args:
+        noise: A recording of the noise at the reference, at any rate. For feedback on plants with no primary
+            path, at the error microphone.
+        plant: A file or folder of acoustic paths. Repeat it for each plant that the filter must suit. Without
+            one, a built-in duct.
+        check: A plant to try the filter on, but not to design for. Nothing is exported if the loop is unstable
+            on it.
+        output: Write the filter here, as .npy, .csv, .mat or a C header (.h).
     """
     files, designed = [*(plant or [None]), *check], len(plant) or 1
     common.check_outputs({"--output": output, "--report": report}, [noise, sound.disturbance, *files], force)
 
     from antiphase.cli.scenario import read_plant, read_recordings
     from antiphase.control.design import BIQUADS
-    from antiphase.control.design import design as make
     from antiphase.files.export import precisions
     from antiphase.reports.design import describe, design_page, table
 
@@ -63,7 +57,7 @@ def design(
     names = [f"{n}: {paths.name(file)}" + " (checked only)" * (n > designed) for n, file in enumerate(files, 1)]
     source, recorded = read_recordings(noise, sound, plants[0], notes)
     with common.progress("Designing", 3 if form.taps else 2 * (form.biquads or BIQUADS) + 3) as advance:
-        made = make(plants[:designed], source, **asdict(form), disturbance=recorded, progress=advance)
+        made = ap.design(plants[:designed], source, **asdict(form), disturbance=recorded, progress=advance)
     checked = [made.assess(other, source, recorded) for other in plants[designed:]]
     outcomes = dict(zip(names, (*made.outcomes, *checked), strict=True))
     notes.add(*made.notes)
@@ -81,7 +75,7 @@ def design(
 
 
 def _export(
-    path: Path, made: "Design", plants: dict[str, "Plant"], source: "Samples", recorded: "Samples | None"
+    path: Path, made: "ap.Design", plants: dict[str, "ap.Plant"], source: "Samples", recorded: "Samples | None"
 ) -> dict[str, float]:
     """Write the filter. Return what it leaves on the worst plant, in each precision of the file."""
     from antiphase.control.design import USELESS_DB

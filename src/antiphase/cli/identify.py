@@ -1,10 +1,11 @@
 """`antiphase identify`: write a probe, and recover paths from its recording."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
 
+import antiphase as ap
 from antiphase.cli import common
 from antiphase.cli.common import Force, Json, Rate, Report, Seed
 
@@ -41,36 +42,26 @@ def identify(
     record, starting both together. Then run `antiphase identify take.wav probe.wav -o plant.npz`.
     Choose channels of a file as in `take.wav:1-2`.
 
-    Parameters
-    ----------
-    recording
-        The error microphones, while the probe played.
-    probe
-        What was played, with a channel for each loudspeaker.
-    primary
-        Two recordings of the noise alone, ERROR and REFERENCE, which give the primary path.
-    feedback
-        The reference microphones, while the probe played, which give the feedback path.
-    taps
-        The length of each path with its delay. By default a path ends where it sinks into the background.
-    write_probe
-        Write a probe to this file, at --fs or 48 kHz.
-    kind
-        Noise copes best with knocks in the room; a sweep puts more energy in the bass.
-    seconds
-        The length of the probe. Twice as long gives 3 dB less error.
-    loudspeakers
-        The number of channels of the probe.
+    Args:
+        recording: The error microphones, while the probe played.
+        probe: What was played, with a channel for each loudspeaker.
+        primary: Two recordings of the noise alone, ERROR and REFERENCE, which give the primary path.
+        feedback: The reference microphones, while the probe played, which give the feedback path.
+        taps: The length of each path with its delay. By default a path ends where it sinks into the background.
+        write_probe: Write a probe to this file, at --fs or 48 kHz.
+        kind: Noise copes best with knocks in the room; a sweep puts more energy in the bass.
+        seconds: The length of the probe. Twice as long gives 3 dB less error.
+        loudspeakers: The number of channels of the probe.
     """
     if write_probe is not None and not any((recording, output, primary, feedback, report)):
         from antiphase.checks import positive
-        from antiphase.files.writing import write
         from antiphase.signals import probes
 
         common.check_outputs({"--write-probe": write_probe}, force=force)
         rate = 48_000.0 if fs is None else positive("--fs", fs)
         samples = round(positive("--seconds", seconds) * rate)
-        common.note(*write(write_probe, probes.probe(samples, kind, loudspeakers=loudspeakers, rng=seed), rate))
+        played = probes.probe(samples, kind, loudspeakers=loudspeakers, rng=seed)
+        common.note(*ap.write(write_probe, played, rate))
         result = {"probe": write_probe, "kind": kind, "fs": rate, "seconds": seconds}
         advice = f"Play it while you record, then run: antiphase identify RECORDING {write_probe} -o plant.npz"
         common.print_json(result) if json else common.say(f"Wrote {write_probe}.", advice)
@@ -78,9 +69,9 @@ def identify(
     if recording is None or probe is None or write_probe is not None:
         raise ValueError("give either --write-probe FILE, or a RECORDING and the PROBE that was played")
 
-    from antiphase.control.plant import Plant
     from antiphase.control.unheard import coherence_of, measure_unheard
     from antiphase.files.plants import check_plant_name, save_plant
+    from antiphase.reports.identification import identification_page
 
     inputs = [recording, probe, feedback, *(primary or ())]
     common.check_outputs({"--output": output, "--report": report}, inputs, force)
@@ -97,19 +88,17 @@ def identify(
         notes.add(f"The primary path explains {coherence:.2%} of the noise. Simulations add the rest, unheard.")
     # A plant's feedback path starts from the drive, which is minus what is played.
     back, secondary = -paths["feedback"].response if feedback else None, paths["secondary"]
-    plant = Plant(forward, secondary.response, back, fs=secondary.fs, unheard=unheard)
+    plant = ap.Plant(forward, secondary.response, back, fs=secondary.fs, unheard=unheard)
     if output:
         save_plant(output, plant)
         if not primary:
             notes.add(f"{output} has no primary path. To simulate with it, add --primary ERROR REFERENCE.")
     if report:
-        from antiphase.reports.identification import identification_page
-
         identification_page(found, notes).save(report)
     print_paths(paths, json, coherence=coherence, output=output, notes=notes)
 
 
-def print_paths(paths: dict[str, Any], json: bool, **more: object) -> None:
+def print_paths(paths: dict[str, "ap.Path"], json: bool, **more: object) -> None:
     """Print identified paths, by role."""
     from antiphase.reports.identification import HEADER, rows
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import App, Parameter, validators
 
+import antiphase as ap
 from antiphase.cli import common
 from antiphase.cli.common import Force, Json, Seed
 from antiphase.cli.identify import Output, print_paths
@@ -77,14 +78,10 @@ def measure(
 ) -> None:
     """Play a probe, and measure the paths from the loudspeakers with the card's latency.
 
-    Parameters
-    ----------
-    reference
-        Input channels of the reference microphones.
-    seconds
-        The length of the probe.
+    Args:
+        reference: Input channels of the reference microphones.
+        seconds: The length of the probe.
     """
-    from antiphase.control.plant import Plant
     from antiphase.files.plants import check_plant_name, save_plant
     from antiphase.live import measurement
     from antiphase.live.card import Card
@@ -97,7 +94,8 @@ def measure(
     verdict = measurement.latency_verdict(measured.secondary, bool(reference))
     common.note(verdict)
     if output:
-        save_plant(output, Plant(None, measured.secondary.response, measured.feedback_model, card.cap, card.fs))
+        plant = ap.Plant(None, measured.secondary.response, measured.feedback_model, card.cap, card.fs)
+        save_plant(output, plant)
     paths = {"secondary": measured.secondary, "feedback": measured.feedback}
     print_paths({role: path for role, path in paths.items() if path}, json, output=output, notes=[verdict])
 
@@ -118,16 +116,11 @@ def control(
 ) -> None:
     """Measure the path with a burst of noise, and then quieten the error microphones.
 
-    Parameters
-    ----------
-    reference
-        Input channels of the reference microphones. With none, periodic noise is cancelled.
-    tones
-        Cancel only these frequencies, in Hz.
-    taps
-        The length of the filter.
-    measure
-        With --no-measure there is no burst: the controller learns the path as it plays.
+    Args:
+        reference: Input channels of the reference microphones. With none, periodic noise is cancelled.
+        tones: Cancel only these frequencies, in Hz.
+        taps: The length of the filter.
+        measure: With --no-measure there is no burst: the controller learns the path as it plays.
     """
     from antiphase.cli.meter import run, tell
     from antiphase.live.control import ControlLoop
@@ -156,22 +149,14 @@ def cancel(
 ) -> None:
     """Remove from one input the noise that another picks up, and play what is left.
 
-    Parameters
-    ----------
-    primary
-        The input channel with the wanted signal and the noise, from 1.
-    reference
-        Input channels with the noise alone.
-    loudspeaker
-        Output channels. Use headphones, or the microphones will hear them.
-    play
-        Whether to play the cleaned signal.
-    output
-        Record the cleaned signal in this file.
-    taps
-        The length of the filter. A delay of up to 500 ms before it is found.
-    suppress
-        Also attenuate the echo that subtraction leaves.
+    Args:
+        primary: The input channel with the wanted signal and the noise, from 1.
+        reference: Input channels with the noise alone.
+        loudspeaker: Output channels. Use headphones, or the microphones will hear them.
+        play: Whether to play the cleaned signal.
+        output: Record the cleaned signal in this file.
+        taps: The length of the filter. A delay of up to 500 ms before it is found.
+        suppress: Also attenuate the echo that subtraction leaves.
     """
     from antiphase.cli.meter import run
     from antiphase.files.recorder import open_recorder

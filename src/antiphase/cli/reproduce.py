@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import App, Parameter, validators
 
+import antiphase as ap
 from antiphase.cli import common
 from antiphase.cli.common import Force, Json, Rate, Report, Seed, note
 from antiphase.cli.options import PathOptions
@@ -113,6 +114,7 @@ def fxrmvc(
         from antiphase.cli.scenario import read_plant
         from antiphase.experiments import fxrmvc as paper
         from antiphase.experiments.fxrmvc_claims import claims
+        from antiphase.reports.fxrmvc import fxrmvc_page
 
         duct = read_plant(plant, paths, common.Notes())
         with common.progress("Searching for the steps that the paper leaves open"):
@@ -131,8 +133,6 @@ def fxrmvc(
     more |= {"microseconds": times} if timings else {}
     options.finish(study, verdicts, tables[:-1] if options.json else tables, setting, **more)
     if options.report:
-        from antiphase.reports.fxrmvc import fxrmvc_page
-
         fxrmvc_page(study, verdicts, tables, conditions, setting).save(options.report)
 
 
@@ -162,12 +162,12 @@ def mknlms(
     """
     with options.preparing("mknlms", [*noise, positions]):
         from antiphase.arrays.bands import Band
-        from antiphase.arrays.geometry import Array
         from antiphase.arrays.scenes import PAPER_ARRAY, PAPER_FS
         from antiphase.checks import positive
         from antiphase.experiments import mknlms as paper
         from antiphase.experiments.detection import SNRS_DB
         from antiphase.files.positions import read_positions
+        from antiphase.reports.mknlms import mknlms_page
 
         if noise and scene:
             raise ValueError("--scene simulates the noise and --noise reads it. Give only one of them")
@@ -178,8 +178,8 @@ def mknlms(
             sound, rate = _recording(noise, fs, options.trials)
             sensors, place = sound.shape[1], ", ".join(path.name for path in noise)
         Band.from_hertz(band, rate)
-        array = Array.line(sensors, positive("speed", speed) / sum(band), speed)
-        array = Array(read_positions(positions), speed) if positions else array
+        array = ap.Array.line(sensors, positive("speed", speed) / sum(band), speed)
+        array = ap.Array(read_positions(positions), speed) if positions else array
     where: dict[str, Any] = {"array": array, "fs": rate, "band": band}
     study = options.run(paper.conditions(sound, snrs_db=snrs or SNRS_DB, differences=differences, **where))
 
@@ -193,8 +193,6 @@ def mknlms(
     entries = {pulse: {name: s[-1] for name, s in sizes.items()} for pulse, (_, sizes) in growth.items()}
     options.finish(study, verdicts, [table], setting, differences=differences, entries=entries)
     if options.report:
-        from antiphase.reports.mknlms import mknlms_page
-
         mknlms_page(study, verdicts, table, seas, growth, differences, setting).save(options.report)
 
 

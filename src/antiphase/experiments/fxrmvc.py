@@ -4,17 +4,18 @@ import math
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from antiphase.checks import Samples, whole
 from antiphase.compiled.loop import Loop
+from antiphase.control.catalogue import LARGEST_STEPS, TITLES, Recipe, best_step
 from antiphase.control.controller import DEFAULT_TAPS, Controller
 from antiphase.control.plant import Plant
 from antiphase.control.published import FxRMVC
 from antiphase.control.simulation import simulate
-from antiphase.experiments.baselines import SEARCHED, best_steps, rivals
 from antiphase.experiments.control import LIMIT, SAMPLES, ControlTask
 from antiphase.experiments.plan import Condition
 from antiphase.experiments.study import Study, Table, described
@@ -31,6 +32,7 @@ WINDOWS = (2, 4, 8, 12, 14)
 FIXED, GRADIENT, ADAPTIVE = "FxRMVC", "FxRMVC, eq. 14", "FxRMVC, adaptive radius"
 DEFAULT, BEST_FIXED = "Default", "Best fixed filter"
 
+_SIGMAS = {1.2: 2.0, 1.4: 2.0, 1.6: 4.0}  # FxMCC's at each alpha, from the paper's Table 3
 _SETTLED = 5000  # samples, by when the paper's radius has stabilised
 _TIMED_SAMPLES, _TIMED_RUNS = 8000, 2
 
@@ -93,11 +95,21 @@ def conditions(
     whole("taps", taps, high=MAX_SIZE, instead="The paper's algorithms cost their square")
     size: dict[str, Any] = {"samples": samples, "taps": taps}
     tasks = {alpha: AlphaTask(plant, alpha, **size) for alpha in ALPHAS.values()}
-    steps = best_steps({alpha: task.pilot() for alpha, task in tasks.items()}, feedback_model=plant.feedback)
+    pilots = {alpha: task.pilot() for alpha, task in tasks.items()}
+
+    def rival(name: str, step: float, alpha: float) -> Recipe:
+        recipe = pilots[alpha].recipe(name, step)
+        return partial(recipe, sigma=_SIGMAS[alpha]) if name == "fxmcc" else recipe
+
+    def total_db(name: str, step: float) -> float:
+        """One step must suit every alpha. A run that fails counts as 0 dB."""
+        return sum(min(pilot.final_db(rival(name, step, alpha)), 0) for alpha, pilot in pilots.items())
+
+    steps = {name: best_step(name, plant.secondary, taps, partial(total_db, name)) for name in LARGEST_STEPS}
 
     def algorithms(alpha: float) -> dict[str, Any]:
         own = {
-            **rivals(steps, alpha, feedback_model=plant.feedback),
+            **{TITLES[name]: rival(name, step, alpha) for name, step in steps.items()},
             "FxNLMS": "fxnlms",
             "Arc-NLMS": "arc-nlms",
             "FxRLS": "fxrls",
@@ -120,7 +132,7 @@ def conditions(
 
 def steps_of(condition: Condition) -> dict[str, float]:
     """The steps that the search chose."""
-    return {name: condition.algorithms[name].keywords["step"] for name in SEARCHED}
+    return {TITLES[name]: condition.algorithms[TITLES[name]].keywords["step"] for name in LARGEST_STEPS}
 
 
 class Operations(NamedTuple):

@@ -49,19 +49,13 @@ def read(
     The result has `samples` as (samples, channels), `fs`, `names`, `units`, `positions`, and `notes` of what
     was assumed. A file that is ambiguous or faulty is a ValueError that gives the cause.
 
-    Parameters
-    ----------
-    path
-        The file. Its name may end in a choice, as in `ecg.csv:chest` or `data.mat:x`.
-    fs
-        The rate of a file that states none. It overrides a table's times and header, but not the rate that a
-        binary file states.
-    variable
-        The array to take from a .npz or MAT file.
-    channels
-        Names, numbers from 1, or text such as "chest,2-4".
-    gaps
-        "keep" gives NaN for missing rows and empty cells, which are otherwise refused.
+    Args:
+        path: The file. Its name may end in a choice, as in `ecg.csv:chest` or `data.mat:x`.
+        fs: The rate of a file that states none. It overrides a table's times and header, but not the rate that
+            a binary file states.
+        variable: The array to take from a .npz or MAT file.
+        channels: Names, numbers from 1, or text such as "chest,2-4".
+        gaps: "keep" gives NaN for missing rows and empty cells, which are otherwise refused.
     """
     return open_signal(path, fs, variable=variable, channels=channels, gaps=gaps).load()
 
@@ -83,8 +77,14 @@ def open_signal(
 
 
 def open_signals(paths: Sequence[PathLike], fs: float | None = None) -> Source:
-    """One or more files as the channels of one signal, cut to the time that they share. See `open_together`."""
-    return side_by_side(open_together(paths, fs))
+    """The files of an array's sensors as one signal, cut to the time that they share. See `open_together`."""
+    # A shell lists 10 before 2, which would put the sensors in the wrong places.
+    given = [*map(str, paths)]
+    listed = given in (sorted(given), sorted(given, key=lambda name: re.sub(r"[\W_]", "", name)))
+    if not listed or given == _in_order(given):
+        return side_by_side(open_together(given, fs))
+    told = Note("file-order", "The files were put in the order of their numbers: 2 before 10.")
+    return side_by_side(open_together(_in_order(given), fs)).noting(told)
 
 
 def open_together(paths: Sequence[PathLike], fs: float | None = None, gaps: Gaps = "refuse") -> list[Source]:
@@ -104,7 +104,7 @@ def open_together(paths: Sequence[PathLike], fs: float | None = None, gaps: Gaps
     return _named_apart(sources, [split_choice(path)[0].stem for path in paths])
 
 
-def in_order(names: Iterable[str]) -> list[str]:
+def _in_order(names: Iterable[str]) -> list[str]:
     """Sorted, with 2 before 10."""
     return sorted(names, key=lambda name: re.sub(r"\d+", lambda number: number[0].zfill(20), name))
 
@@ -115,7 +115,7 @@ def _recordings(folder: Path) -> list[str]:
     files = [file for file in files if is_audio(file) or (instrument(file) and file.suffix.lower() != ".dat")]
     if not files:
         raise ValueError(f"{folder} is a folder with no sound files or instruments' files. Name the files")
-    return in_order(map(str, files))
+    return _in_order(map(str, files))
 
 
 def _named_apart(sources: list[Source], stems: list[str]) -> list[Source]:

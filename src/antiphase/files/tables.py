@@ -17,7 +17,7 @@ from antiphase.checks import Samples
 from antiphase.files.dialect import MISSING, SPACES, STAMP, Dialect, find_decimal, find_delimiter
 from antiphase.files.preamble import COMMENT, REFUSED, STATEMENT, find_header, stated_rate
 
-MAX_BYTES = 2**29  # reading takes about five times the size of the file in memory
+MAX_BYTES, MAX_ROWS = 2**29, 2**25  # reading takes four times the file's size in memory, and 200 bytes a row
 SAMPLED, CHUNK = 100, 20_000  # lines that show the layout, from the top and from all over; lines parsed at once
 REMARK = re.compile(r"\W*((total|sum|mean|average|end)\b|[^\W\d][^\d,;|\t]*[:=])|[-=_+\s|,;]+$", re.IGNORECASE)
 PEAK = re.compile(r"# Peak value before normalisation: (\S+)")  # by which REW divides a response
@@ -49,10 +49,11 @@ class TextTable:
 
 def read_table(path: Path) -> TextTable:
     """Read a table with any common separator, decimal mark, encoding and line end, or say why not."""
-    if path.stat().st_size > MAX_BYTES:
-        raise ValueError(f"{path} is above the limit of {MAX_BYTES >> 20} MB for text. Save it as .npy or WAV")
+    if path.stat().st_size > MAX_BYTES or (data := path.read_bytes()).count(b"\n") > MAX_ROWS:
+        limit = f"{MAX_BYTES >> 20} MB or {MAX_ROWS:,} rows"
+        raise ValueError(f"{path} is above the limit for text, of {limit}. Save it as .npy or WAV")
     # Digits are in no language, so no chunk of the text is judged by its looks: what decodes is taken.
-    encodings = [json.detect_encoding(data := path.read_bytes()).removesuffix("-sig"), "cp1252"]
+    encodings = [json.detect_encoding(data).removesuffix("-sig"), "cp1252"]
     best = from_bytes(data, steps=1, chunk_size=0, cp_isolation=encodings).best()
     if best is None or "\0" in (text := str(best).replace("\u2212", "-")):
         raise ValueError(f"{path} is not text, nor in a format that can be read. Save it as CSV, WAV or .npy")

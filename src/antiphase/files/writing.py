@@ -76,19 +76,14 @@ def write(
 ) -> list[Note]:
     """Write a signal, whole or not at all, and return notes of what had to change.
 
-    Parameters
-    ----------
-    path
-        The file, which is replaced if it exists. Its extension sets the format: .wav, .flac, .csv, .npy, .mat,
-        .edf, .xlsx and others.
-    samples
-        (samples,) or (samples, channels). Audio is never clipped.
-    fs
-        The sampling rate in Hz.
-    names, units
-        One for each channel, in the formats that hold them.
-    gaps
-        "keep" allows NaN, for missing samples.
+    Args:
+        path: The file, which is replaced if it exists. Its extension sets the format: .wav, .flac, .csv, .npy,
+            .mat, .edf, .xlsx and others.
+        samples: (samples,) or (samples, channels). Audio is never clipped.
+        fs: The sampling rate in Hz.
+        names: One for each channel, in the formats that hold them.
+        units: Likewise.
+        gaps: "keep" allows NaN, for missing samples.
     """
     array = floats("samples", samples)
     is_named = array.ndim == 2 and 0 < len(names) == array.shape[1]  # and so not transposed, however short

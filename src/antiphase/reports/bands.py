@@ -7,12 +7,12 @@ import numpy as np
 
 from antiphase.checks import Samples
 from antiphase.metrics.bands import Bands
+from antiphase.reports.plots import RANGE_DB
 from antiphase.style import BEFORE, COLOURS, LIMIT, figure, logarithmic, plain
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_RANGE_DB = 80
 _TICKS = np.outer(10.0 ** np.arange(-3, 7), [1, 2, 5]).ravel()
 
 
@@ -26,7 +26,7 @@ def third_octaves(results: Mapping[str, Bands], dashed: Mapping[str, Bands] | No
     """The levels of the first result, above the change that each result makes."""
     fig, (level, change) = figure(rows=2, sharex=True, height=5.2)
     first = next(iter(results.values()))
-    edges, floor = _edges(first), first.before_db.max() - _RANGE_DB
+    edges, floor = _edges(first), first.before_db.max() - RANGE_DB
     level.stairs(first.before_db, edges, baseline=floor, fill=True, color=BEFORE, alpha=0.5, label="No control")
     level.stairs(first.after_db, edges, baseline=None, color=COLOURS[0], lw=2)
     lowest = max(floor, min(first.before_db.min(), first.after_db.min()) - 3)

@@ -8,8 +8,8 @@ from antiphase.cancellation.outcome import ChannelOutcome
 from antiphase.checks import Samples
 from antiphase.files.source import Source
 from antiphase.reports.page import Page
-from antiphase.reports.plots import frequency_response, spectrogram, spectrum, waveform
-from antiphase.style import AFTER, BEFORE, figure, plain
+from antiphase.reports.plots import before_and_after, frequency_response, spectrogram, spectrum, waveform
+from antiphase.style import AFTER, figure, plain
 
 MOST_PRIMARIES = 4  # that get plots of their own
 MOST_REFERENCES = 8
@@ -17,7 +17,6 @@ MOST_REFERENCES = 8
 _SHOWN = 1 << 20  # samples of each primary that are kept for the plots and the sound
 _CLOSE_UP = 1500  # samples in which single ones can be told apart
 _FEWEST = 16  # samples that are worth a spectrum
-_AUDIBLE_RATE = 4000
 
 
 class Excerpt:
@@ -72,7 +71,7 @@ def cancellation_report(
         suffix = f": {name}" if len(outcomes) > 1 else ""
         page.section(f"Before and after{suffix}", f"Method: {outcome.method}.")
         page.facts(summary(outcome, fs))
-        if primary.audio and fs >= _AUDIBLE_RATE:
+        if primary.audio:
             page.audio({"Before": before, "After": after, "Removed": before - after}, fs)
         _waveforms(page, before, after, fs, excerpt.start)
         if shown >= _FEWEST:
@@ -86,15 +85,12 @@ def cancellation_report(
 
 def _waveforms(page: Page, before: Samples, after: Samples, fs: float, start: int) -> None:
     fig, (both, alone, near) = figure(rows=3)
-    waveform(before, fs, both, label="Before", start=start / fs, color=BEFORE)
-    waveform(after, fs, both, label="After", start=start / fs, color=AFTER)
-    both.legend(loc="upper right", ncols=2)
-    both.set(title="Before and after", xlabel="")
+    before_and_after(waveform, before, after, fs, both, start=start / fs).set(title="Waveform", xlabel="")
     waveform(after, fs, alone, start=start / fs, color=AFTER).set(title="After, on its own scale", xlabel="")
     size = min(_CLOSE_UP, max(1, len(before) // 3))
     first = int(np.clip(np.argmax(np.abs(before - after)) - size // 2, 0, len(before) - size))
-    for signal, colour in ((before, BEFORE), (after, AFTER)):
-        waveform(signal[first : first + size], fs, near, start=(start + first) / fs, color=colour)
+    part = slice(first, first + size)
+    before_and_after(waveform, before[part], after[part], fs, near, start=(start + first) / fs)
     near.set_title("Close up, where the most was removed")
     page.figure(fig)
 
@@ -103,9 +99,7 @@ def _spectra(page: Page, before: Samples, after: Samples, fs: float, start: int)
     fig, (top, middle, bottom) = figure(rows=3)
     spectrogram(before, fs, top, start=start / fs).set(title="Before", xlabel="")
     spectrogram(after, fs, middle, like=top, start=start / fs).set_title("After")
-    spectrum(before, fs, bottom, label="Before", color=BEFORE)
-    spectrum(after, fs, bottom, label="After", color=AFTER).set_title("Mean spectrum")
-    bottom.legend(loc="upper right", ncols=2)
+    before_and_after(spectrum, before, after, fs, bottom).set_title("Mean spectrum")
     page.figure(fig)
 
 

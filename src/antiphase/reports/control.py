@@ -1,18 +1,17 @@
 """The report of a comparison of controllers: how much, how fast, at which frequencies, and why no more."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from antiphase.control.advice import SOUND_SPEED, WORTH_DB
 from antiphase.control.comparison import Comparison
-from antiphase.control.plant import unsqueezed
 from antiphase.reports.bands import boost, third_octaves
 from antiphase.reports.control_table import HEADER, LEGEND, conclusions, describe, rows, settings
 from antiphase.reports.page import Page
-from antiphase.reports.plots import frequency_response, waveform
-from antiphase.style import AFTER, BEFORE, COLOURS, LIMIT, figure, logarithmic
+from antiphase.reports.plots import before_and_after, paths, waveform
+from antiphase.style import AFTER, COLOURS, LIMIT, figure, logarithmic
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -21,10 +20,7 @@ _HIGHEST_DB = 12  # a curve that diverges leaves the plot here
 _MARGIN_DB = 4
 _RIVALS_DRAWN = 2
 _AUDIBLE_DB = 60
-_MOST_PATHS = 16  # of one kind in a plot
 _MOST_EVENTS = 40
-_AUDIBLE_RATE = 2000
-_SHOWN_ENERGY = 0.9995  # of a path; the rest of its tail is left out of the plot
 
 
 def control_page(result: Comparison, subject: str, notes: Sequence[str], exported: Mapping[str, float]) -> Page:
@@ -121,14 +117,10 @@ def _limit_curves(result: Comparison) -> "Figure":
 def _before_and_after(page: Page, result: Comparison) -> None:
     run, fs, limit = result.run, result.scenario.plant.fs, result.scenario.plant.limit
     page.section("Before and after", f"With this controller: {result.first.title}.")
-    if fs >= _AUDIBLE_RATE:
-        page.audio({"Before": run.disturbance, "After": run.residual}, fs)
+    page.audio({"Before": run.disturbance, "After": run.residual}, fs)
     fig, (microphone, loudspeaker) = figure(rows=2, sharex=True)
     before, after, drive = (x.reshape(len(x), -1)[:, 0] for x in (run.disturbance, run.residual, run.drive))
-    waveform(before, fs, microphone, label="Before", color=BEFORE)
-    waveform(after, fs, microphone, label="After", color=AFTER)
-    microphone.set(title="At the first microphone", xlabel="")
-    microphone.legend(loc="upper right", ncols=2)
+    before_and_after(waveform, before, after, fs, microphone).set(title="At the first microphone", xlabel="")
     waveform(drive, fs, loudspeaker, color=COLOURS[2]).set_title("Drive of the first loudspeaker")
     for level in (-limit, limit) if limit else ():
         loudspeaker.axhline(level, color=LIMIT, ls="--", lw=0.8)
@@ -155,20 +147,14 @@ def _paths(page: Page, result: Comparison) -> None:
         shown["Model, at the end"] = result.controller.model
     if scenario.taps > 1 and result.first.diverged_at is None:
         shown["Learnt filter"] = result.controller.weights
-    kinds = {
-        name: unsqueezed(paths).reshape(len(paths), -1) for name, paths in shown.items() if paths is not None
-    }
+    kinds = {name: taps for name, taps in shown.items() if taps is not None}
     fig, grid = figure(rows=len(kinds), columns=2, height=0.6 + 1.7 * len(kinds), sharex="col", squeeze=False)
-    length = 0
-    for (impulse, gain), (name, paths), colour in zip(grid, kinds.items(), COLOURS, strict=False):
-        arrived = np.cumsum(np.sum(paths**2, axis=1))
-        length = max(length, 2 + int(np.searchsorted(arrived, _SHOWN_ENERGY * arrived[-1])))
-        style: dict[str, Any] = {"color": colour, "lw": 0.9, "alpha": 1 if paths.shape[1] == 1 else 0.5}
-        for path in paths.T[:_MOST_PATHS]:
-            impulse.plot(1000 * np.arange(len(path)) / fs, path, **style)
-            frequency_response(path, fs, gain, **style).set_xlabel("")
-        impulse.set_title(name)
-    grid[-1, 0].set(xlabel="Delay, ms", xlim=(0, 1000 * length / fs))
-    logarithmic(grid[-1, 1]).set_xlabel("Frequency, Hz")
+    longest = 0.0
+    for (impulse, gain), (name, taps), colour in zip(grid, kinds.items(), COLOURS, strict=False):
+        opacity = 1 if taps.size == len(taps) else 0.5
+        longest = max(longest, paths(taps, fs, impulse, gain, color=colour, alpha=opacity))
+        impulse.set(title=name, xlim=(0, longest))
+    for ax in grid[:-1].flat:
+        ax.set_xlabel("")
     page.section("Paths")
     page.figure(fig)

@@ -10,13 +10,13 @@ from antiphase.control.outcome import Outcome
 from antiphase.metrics.decibels import decibels
 from antiphase.reports.bands import boost, third_octaves
 from antiphase.reports.page import Page
-from antiphase.reports.plots import COLUMNS
+from antiphase.reports.plots import COLUMNS, RANGE_DB
 from antiphase.style import AFTER, figure, logarithmic
 
 _HEADER = ("Plant", "Change, dB", "dB(A)", "Worst boost")
 _MARGINS = ("Gain margin, dB", "Phase margin, degrees", "Peak sensitivity, dB")
 _PLANTS_DRAWN = 4
-_POINTS, _RANGE_DB = 1 << 17, 60
+_POINTS = 1 << 17
 
 
 def describe(made: Design) -> str:
@@ -74,7 +74,7 @@ def design_page(
     frequencies, response = bins * fs / _POINTS, made.response(_POINTS)[bins]
     gain.plot(frequencies, 2 * decibels(np.abs(response)), color=AFTER)
     phase.plot(frequencies, np.angle(response, deg=True), color=AFTER, lw=0.9)
-    gain.set(xlabel="Frequency, Hz", ylabel="Gain, dB", ylim=(made.gain_db - _RANGE_DB, made.gain_db + 3))
+    gain.set(xlabel="Frequency, Hz", ylabel="Gain, dB", ylim=(made.gain_db - RANGE_DB, made.gain_db + 3))
     logarithmic(phase).set(xlabel="Frequency, Hz", ylabel="Phase, degrees", yticks=range(-180, 181, 90))
     page.figure(fig)
     if exported:

@@ -25,7 +25,6 @@ ENDS = {
 }
 DOUBTFUL_DB, POOR_FIT_DB = -15.0, -10.0
 LATE_SECONDS = 0.5  # more than any sound card's latency
-GAIN_RANGE_DB = 70
 CUT_SHARE = 0.002  # of the samples, the largest, which may be impulses
 
 
@@ -87,25 +86,17 @@ def identification_page(measurements: Mapping[str, Measurement], notes: Sequence
     for role, measured in measurements.items():
         page.section(f"The {role} path")
         page.figure(_responses(measured.path), "The impulse response from just before its delay, and its gain.")
-        page.figure(_remainder(measured), "The first microphone and what the path leaves, with impulses cut.")
+        page.figure(_remainder(measured), "Microphone 1, before and after the path's sound is taken out.")
     return page
 
 
 def _responses(path: Path) -> "Figure":
     figure, (time, gain) = style.figure(1, 2)
-    responses = unsqueezed(path.response)
-    energy = np.cumsum(np.sum(responses**2, axis=(1, 2)))
-    stop = int(np.searchsorted(energy, 0.9999 * energy[-1])) + 2
-    start = max(path.delay - (stop - path.delay) // 10 - 2, 0)
-    for to, source in np.ndindex(path.delays.shape):
-        response, label = responses[:, to, source], f"{source + 1} to {to + 1}"
-        plots.waveform(response[start:stop], path.fs / 1e3, time, start=1e3 * start / path.fs)
-        plots.frequency_response(response, path.fs, gain, label=label, lw=1)
-    time.set(xlabel="Time, ms", title="Impulse response")
-    top = gain.dataLim.y1 + 3
-    style.logarithmic(gain).set(title="Gain", ylim=(max(gain.dataLim.y0 - 3, top - GAIN_RANGE_DB), top))
+    end, delay = plots.paths(path.response, path.fs, time, gain), 1e3 * path.delay / path.fs
+    time.set(title="Impulse response", xlim=(max(delay - abs(end - delay) / 10, 0), end))
+    gain.set_title("Gain")
     if 1 < path.delays.size <= len(style.COLOURS):
-        gain.legend(ncols=2)
+        gain.legend([f"{source + 1} to {to + 1}" for to, source in np.ndindex(path.delays.shape)], ncols=2)
     return figure
 
 
@@ -116,11 +107,7 @@ def _remainder(measured: Measurement) -> "Figure":
     left = recording - through(unsqueezed(measured.path.response)[:, :1], probe)[:, 0]
     bound = np.quantile(np.abs(recording), 1 - CUT_SHARE)
     impulses = left - np.clip(left, -bound, bound)  # they would hide all else
-    for whole, label, colour in ((recording, "recording", style.BEFORE), (left, "left over", style.AFTER)):
-        signal = whole - impulses
-        plots.waveform(signal, fs, time, color=colour)
-        plots.spectrum(signal, fs, spectrum, label=label, color=colour)
-    time.set(title="Waveform")
-    style.logarithmic(spectrum).set(title="Spectrum")
-    spectrum.legend()
+    signals = recording - impulses, left - impulses
+    plots.before_and_after(plots.waveform, *signals, fs, time).set_title("Waveform")
+    style.logarithmic(plots.before_and_after(plots.spectrum, *signals, fs, spectrum)).set_title("Spectrum")
     return figure

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib.figure import Figure
 
 from antiphase.arrays.scenes import Scene
 from antiphase.checks import Samples
@@ -66,7 +65,7 @@ def mknlms_page(
     return page
 
 
-def _detection(study: Study, styles: Mapping[str, Any]) -> Figure:
+def _detection(study: Study, styles: Mapping[str, Any]) -> Any:
     """A column for each pulse and a few curves to a panel, over the SNRs at which any of them still rises."""
     made, grid = figure(3, len(study.conditions), height=8, sharex="col", sharey=True, squeeze=False)
     for column, pulse in zip(grid.T, study.conditions, strict=True):
@@ -94,7 +93,7 @@ def _detection(study: Study, styles: Mapping[str, Any]) -> Figure:
     return made
 
 
-def _channels(noise: Samples, fs: float) -> Figure:
+def _channels(noise: Samples, fs: float) -> Any:
     made, rows = figure(noise.shape[1], height=1 + 0.55 * noise.shape[1], sharex=True, sharey=True)
     for number, (ax, channel) in enumerate(zip(rows, noise.T, strict=True), 1):
         waveform(channel, fs, ax, lw=0.5).set_ylabel(str(number))
@@ -102,7 +101,7 @@ def _channels(noise: Samples, fs: float) -> Figure:
     return made
 
 
-def _outputs(sea: Scene, outputs: Mapping[str, Samples], styles: Mapping[str, Any]) -> Figure:
+def _outputs(sea: Scene, outputs: Mapping[str, Samples], styles: Mapping[str, Any]) -> Any:
     signals = {"The pulse": sea.clean, "One sensor": sea.recording[:, 0], **outputs}
     colours = {"The pulse": LIMIT, "One sensor": BEFORE, **{name: styles[name]["color"] for name in outputs}}
     made, grid = figure(len(signals), 2, height=1.15 * len(signals), sharex="col")
@@ -125,7 +124,7 @@ def _outputs(sea: Scene, outputs: Mapping[str, Samples], styles: Mapping[str, An
     return made
 
 
-def _growth(growth: Mapping[str, Growth], styles: Mapping[str, Any]) -> Figure:
+def _growth(growth: Mapping[str, Growth], styles: Mapping[str, Any]) -> Any:
     made, columns = figure(columns=len(growth), height=3, sharey=True)
     for ax, (pulse, (counts, sizes)) in zip(columns, growth.items(), strict=True):
         for name, entries in sizes.items():

@@ -29,6 +29,7 @@ DPI = 160  # sharp on dense screens at the page's width
 CLIP_SECONDS = 20  # at most 2 MB a clip
 PLAYABLE_RATES = (8000, 48000)  # every browser plays rates between these
 CLIP_PEAK = 0.9
+AUDIBLE_RATE = 2000  # below it, a signal is not sound
 
 
 class Page:
@@ -77,6 +78,8 @@ class Page:
 
         Of a clip with channels the first is played, and of a long one the first `CLIP_SECONDS`.
         """
+        if fs < AUDIBLE_RATE:
+            return
         rate, length = round(float(np.clip(fs, *PLAYABLE_RATES))), round(CLIP_SECONDS * fs)
         firsts = {name: clip.reshape(len(clip), -1)[:, 0] for name, clip in clips.items()}
         caption = f"The first {CLIP_SECONDS} s." if max(map(len, firsts.values())) > length else ""
