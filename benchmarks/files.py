@@ -16,8 +16,6 @@ from timing import WALL, command, timed
 
 import antiphase as ap
 from antiphase import style
-from antiphase.files.reading import read_signal
-from antiphase.files.writing import write_signal
 from antiphase.metrics.decibels import decibels
 from antiphase.reports import plots
 from antiphase.reports.page import Page
@@ -38,8 +36,8 @@ def reading_and_writing(folder):
     for suffix, plain in PLAIN_READERS.items():
         for length, repeats in ((1500, 5), (10 * FS if suffix == ".csv" else 60 * FS, 1)):
             path, signal = folder / f"signal{suffix}", RNG.uniform(-0.5, 0.5, (length, 2))
-            _, writing = timed(partial(write_signal, path, signal, FS), repeats, WALL)
-            back, reading = timed(partial(read_signal, path, FS), repeats, WALL)
+            _, writing = timed(partial(ap.write, path, signal, FS), repeats, WALL)
+            back, reading = timed(partial(ap.read, path, FS), repeats, WALL)
             _, plainly = timed(partial(plain, path), repeats, WALL)
             assert np.abs(back.samples - signal).max() < 1e-6
             print(
@@ -76,8 +74,8 @@ def identification(folder):
         assert error_db < -35
         print(f"identify, {samples:,} samples and {taps:,} taps: {seconds:.2f} s, error {error_db:.0f} dB")
     files = folder / "take.wav", folder / "probe.wav"
-    write_signal(files[0], recording, FS)
-    write_signal(files[1], played, FS)
+    ap.write(files[0], recording, FS)
+    ap.write(files[1], played, FS)
     for options in ([], ["--report", folder / "identified.html"]):
         printed, seconds = timed(partial(command, "identify", *files, "--json", *options), clock=WALL)
         assert json.loads(printed)["paths"]["secondary"]["delay"] == path.delay

@@ -1,4 +1,4 @@
-"""The measured tables of docs/results/fxrmvc.md and docs/mknlms.md, as Markdown.
+"""The measured tables of docs/results/fxrmvc.md and docs/results/mknlms.md, as Markdown.
 
 python benchmarks/studies_quality.py [--trials 100] [--write] [RUN ...]
 
@@ -9,11 +9,12 @@ import argparse
 import json
 import os
 import re
-import subprocess
 import sys
 from pathlib import Path
 
-DOCS = Path(__file__).parent.parent / "docs"
+from timing import command
+
+DOCS = Path(__file__).parent.parent / "docs" / "results"
 DATA = "$ANTIPHASE_DATA"
 HYDROPHONES = f"{DATA}/arrays/hydrophones"
 RUNS = {
@@ -32,10 +33,10 @@ def expanded(word):
     return sorted(map(str, Path(os.environ["ANTIPHASE_DATA"]).glob(word.removeprefix(f"{DATA}/"))))
 
 
-def markdown(command):
-    arguments = [argument for word in command.split() for argument in expanded(word)]
-    study = json.loads(subprocess.check_output([sys.executable, "-m", *arguments, "--json"]))
-    parts = [f"```sh\n{command}\n```"]
+def markdown(line):
+    arguments = [argument for word in line.split() for argument in expanded(word)]
+    study = json.loads(command(*arguments, "--json"))
+    parts = [f"```sh\nantiphase {line}\n```"]
     for table in reversed(study["tables"]):
         rows = [table["header"], ["---"] * len(table["header"]), *table["rows"]]
         lines = (" | ".join("-" if cell is None else str(cell) for cell in row) for row in rows)
@@ -45,7 +46,7 @@ def markdown(command):
 
 def write(name, text):
     start, end = f"<!-- {name} -->", f"<!-- end of {name} -->"
-    page = max(DOCS.rglob(f"{RUNS[name].split()[0]}.md"), key=lambda page: start in page.read_text("utf-8"))
+    page = DOCS / f"{RUNS[name].split()[0]}.md"
     new, found = re.subn(f"(?s){start}.*{end}", lambda _: f"{start}\n{text}\n\n{end}", page.read_text("utf-8"))
     if not found:
         sys.exit(f"{page} has no place marked {start}")
@@ -62,7 +63,7 @@ def main():
         if DATA in RUNS[name] and not os.environ.get("ANTIPHASE_DATA"):
             print(f"{name} is left out: ANTIPHASE_DATA is not set", file=sys.stderr)
             continue
-        text = markdown(f"antiphase reproduce {RUNS[name]} --trials {options.trials}")
+        text = markdown(f"reproduce {RUNS[name]} --trials {options.trials}")
         print(text, end="\n\n")
         if options.write:
             write(name, text)

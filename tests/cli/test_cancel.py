@@ -71,7 +71,7 @@ def test_channels_by_name_and_a_report_in_which_names_stay_text(capsys):
     assert page.count("<img") == 3 and not any(tag in page for tag in ("<script", "<b>", "<audio"))
 
 
-def test_hum_is_removed_from_every_channel_and_audio_can_be_heard():
+def test_hum_is_removed_from_every_channel_and_audio_can_be_heard(undrawn):
     hum = 0.1 * tone(N, FS / 60)
     soundfile.write("hum.wav", np.c_[WANTED + hum, WANTED - hum], FS)
     main(["cancel", "hum.wav", "--hum", "60", "-o", "out.wav", "--report", "r.html"])
@@ -122,8 +122,8 @@ def test_an_interruption_leaves_no_partial_output():
     assert process.returncode == 130 and files() == before
 
 
-@pytest.mark.parametrize("room", [1000, 100_000], ids=["for neither", "for the signal alone"])
-def test_a_full_disk_leaves_no_partial_output(room, capsys):
+@pytest.mark.parametrize("room", [1000, 60_000], ids=["for neither", "for the signal alone"])
+def test_a_full_disk_leaves_no_partial_output(room, undrawn, capsys):
     resource = pytest.importorskip("resource")
     main(["cancel", "take.wav", "-o", "out.wav", "--report", "r.html"])  # compiles, while there is room
     Path("out.wav").write_text("precious")

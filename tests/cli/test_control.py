@@ -60,7 +60,7 @@ def test_a_recording_gives_a_residual_a_filter_and_a_report(control, tmp_path):
         ("--band 200 1500 --weighting A --seconds 1", -2, "200 to 1500"),
     ],
 )
-def test_each_option_works_and_is_reported(control, tmp_path, options, highest_db, words):
+def test_each_option_works_and_is_reported(control, undrawn, tmp_path, options, highest_db, words):
     assert control(*options.split(), "--report", "r.html")["final_db"] < highest_db
     assert words in (tmp_path / "r.html").read_text()
 

@@ -9,7 +9,7 @@ from antiphase.cli import main
 from antiphase.signals.resample import resample
 
 
-def test_from_a_probe_to_a_plant_that_control_opens(tmp_path, monkeypatch, capsys):
+def test_from_a_probe_to_a_plant_that_control_opens(undrawn, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     main(["identify", "--write-probe", "probe.wav", "--fs", "8000", "--seconds", "1"])
     played, noise = soundfile.read("probe.wav")[0], np.random.default_rng(1).uniform(-0.5, 0.5, 8000)

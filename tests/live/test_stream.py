@@ -5,6 +5,7 @@ import runpy
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from operator import itemgetter
 from pathlib import Path
 
@@ -23,12 +24,18 @@ BUSY = "the machine was too busy to keep the stream fed"
 PATIENCE = 600  # seconds, for compiling on a busy machine
 
 
-@pytest.fixture(scope="module")
-def sink():
+def test_the_commands_on_a_stream(tmp_path):
+    """They run side by side, each on a sink of its own, as they mostly wait for the sound to be played."""
     if not available():
         pytest.skip("needs PulseAudio, its ALSA plug-in, PortAudio and sounddevice")
-    with null_sink() as environment:
-        yield environment
+
+    def on_a_sink(check):
+        with null_sink() as sink:
+            check(sink, tmp_path)
+
+    checks = card_is_listed, ctrl_c_keeps_the_recording, measured_path_is_a_pure_delay, tone_is_removed
+    with ThreadPoolExecutor(len(checks)) as pool:
+        list(pool.map(on_a_sink, checks))
 
 
 def run(environment, *arguments):
@@ -41,18 +48,18 @@ def run(environment, *arguments):
     return json.loads(result.stdout), result.stderr
 
 
-def test_the_card_is_listed(sink):
+def card_is_listed(sink, _):
     assert [device["name"] for device in run(sink, "devices", "--json")[0]["devices"]] == ["default"]
 
 
-def test_the_measured_path_is_a_pure_delay(sink, tmp_path):
+def measured_path_is_a_pure_delay(sink, tmp_path):
     result, _ = run(sink, "measure", "--reference", "2", "--seconds", "0.5", "-o", tmp_path / "p.npz", *ROOMY)
     plant, delay = ap.load_plant(tmp_path / "p.npz", need_primary=False), result["paths"]["secondary"]["delay"]
     assert delay >= 512 and plant.feedback is None
     np.testing.assert_allclose(plant.secondary, np.eye(1, len(plant.secondary), delay)[0], atol=1e-4)
 
 
-def test_a_tone_is_removed(sink):
+def tone_is_removed(sink, _):
     with playing(sink, tone(PATIENCE)):
         result, told = run(sink, "control", "--seconds", "12", *ROOMY)
     assert "only periodic noise" in told
@@ -61,7 +68,7 @@ def test_a_tone_is_removed(sink):
     assert result["removed_db"] > 20
 
 
-def test_ctrl_c_ends_cancelling_and_keeps_the_recording(sink, tmp_path):
+def ctrl_c_keeps_the_recording(sink, tmp_path):
     noise = np.random.default_rng(0).normal(0, 0.05, PATIENCE * FS)
     command = [*LIVE, "cancel", "--no-play", "--taps", "64", "-o", tmp_path / "clean.wav", *ROOMY]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}

@@ -196,15 +196,7 @@ def _recording(
 
     if spacing is not None and positions:
         raise ValueError(_WHERE)
-    # A shell lists 10 before 2, which would put the sensors in the wrong places.
-    given = [str(file) for file in files]
-    counted = sorted(given, key=lambda name: re.sub(r"\d+", lambda number: number[0].zfill(20), name))
-    listed = given in (sorted(given), sorted(given, key=lambda name: re.sub(r"[\W_]", "", name)))
-    source = open_signals(counted if listed else given, fs)
-    if listed and counted != given:
-        source = source.noting(
-            Note("file-order", "The files were put in the order of their numbers: 2 before 10.")
-        )
+    source = open_signals(files, fs)
     check_several(source.channels)
     speed = SPEED_IN_WATER if speed is None else speed
     if spacing is not None:

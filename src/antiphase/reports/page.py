@@ -67,10 +67,13 @@ class Page:
 
     def figure(self, figure: Any, caption: str = "") -> None:
         """A Matplotlib figure, or the figure of some axes. It is drawn now."""
-        image = io.BytesIO()
+        image, figure = io.BytesIO(), figure.figure
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing")  # a box in a label is no cause for alarm
-            figure.figure.savefig(image, format="png", dpi=DPI, metadata={"Software": None})
+            figure.set_dpi(DPI)
+            figure.get_layout_engine().execute(figure)
+            figure.set_layout_engine(None)  # or saving would draw everything twice
+            figure.savefig(image, format="png", dpi=DPI, metadata={"Software": None})
         self._add("figure", data=_encoded(image), caption=caption)
 
     def audio(self, clips: Mapping[str, Samples], fs: float) -> None:
