@@ -59,7 +59,7 @@ def test_one_budget_covers_every_beam(template):
 def test_the_fans_weights_are_mvdrs_within_the_bound():
     waves = np.exp(1j * np.pi * np.outer(np.arange(8), np.linspace(-1, 1, 33)))
     covariance = 1e3 * np.outer(waves[:, 22], waves[:, 22].conj()) + np.eye(8)
-    weights = bounded_mvdr(covariance[None], waves[None].astype("F"))[0]
+    weights = bounded_mvdr(*np.linalg.eigh(covariance[None]), 99, waves[None].astype("F"))[0]
     assert np.diag(weights @ waves) == pytest.approx(1, abs=1e-4)
     assert np.all(8 * np.linalg.norm(weights, axis=1) ** 2 < 1 + BETA + 1e-4)
     exact = np.linalg.solve(covariance, waves[:, 8])
@@ -78,6 +78,16 @@ def test_the_fans_weights_are_mvdrs_within_the_bound():
 def test_bad_input_is_named(options, words):
     with pytest.raises(ValueError, match=words):
         search(np.ones((999, 3)), 8000, ap.Array.line(3, 0.1), **options)
+
+
+def test_too_large_a_fan_is_refused_before_any_work():
+    with pytest.raises(ValueError, match="Narrow the band"):
+        search(Chunks((9999, 1000), []), 8000, ap.Array.line(1000, 0.1))
+
+
+def test_what_is_left_of_distortion_is_no_burst():
+    scenes = (ap.scene("pickup", duration=1, rng=seed) for seed in (7, 9, 10, 11, 22, 24))
+    assert not any(search(each.noise, each.fs, each.array, band=each.band) for each in scenes)
 
 
 def test_snaps_are_noise_to_the_energy_detector():

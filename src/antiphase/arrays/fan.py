@@ -18,10 +18,12 @@ from antiphase.arrays.numerics import TINY, phasors, vertex
 from antiphase.arrays.steering import Steered
 from antiphase.arrays.subbands import SubbandGrid
 from antiphase.arrays.template import Baseband
-from antiphase.checks import Samples, within
+from antiphase.checks import Samples, whole, within
 from antiphase.signals.segments import Segment
 from antiphase.signals.stft import squared
 
+MAX_WEIGHTS = 1 << 26
+_AT_ONCE = 1 << 19  # weights
 _SUBBANDS_A_CROSSING = 12  # so that weights can slide from one subband to the next
 _SNAPSHOTS_A_SENSOR = 32  # in each half of a subband; more add nothing
 _LOADINGS = np.geomspace(1e-6, 1e3, 31)  # over the largest eigenvalue
@@ -34,18 +36,24 @@ class Beams(NamedTuple):
     """(beams, samples), in baseband."""
     weights: Samples
     """(subbands, beams, sensors), already conjugated."""
-    steering: Samples
-    """(subbands, sensors, beams): the plane wave from each beam's bearing."""
+    frequencies: Samples
+    """Of the subbands, in cycles a sample."""
+    delays: Samples
+    """(beams, sensors), in samples."""
 
     def likenesses(self) -> tuple[float, ...]:
         """The correlation of each beam with the next."""
         norms = np.linalg.norm(self.waves, axis=1) + TINY**0.5
         return tuple(abs(np.vecdot(self.waves[:-1], self.waves[1:])) / norms[:-1] / norms[1:])
 
+    def gains(self, rows: Samples | slice, toward: Samples | slice) -> Samples:
+        """What the beams in `rows` pass of a wave from the bearing of each in `toward`, as an amplitude."""
+        steering = phasors(-self.frequencies, self.delays[toward])
+        return np.asarray(np.sqrt(squared(self.weights[:, rows] @ steering).mean(axis=0)))
+
     def leaks(self, beam: int) -> Samples:
-        """The most that each beam passes of a wave from about the bearing of this one, as an amplitude."""
-        gains = squared(self.weights @ self.steering[:, :, max(0, beam - 1) : beam + 2])
-        return np.asarray(np.sqrt(gains.mean(axis=0).max(axis=1)) + _MISMATCH)
+        """The most that each beam passes of a wave from about the bearing of this one."""
+        return np.asarray(self.gains(slice(None), slice(max(0, beam - 1), beam + 2)).max(axis=1) + _MISMATCH)
 
 
 class Fan:
@@ -67,6 +75,12 @@ class Fan:
             raise ValueError("bearings must rise from each to the next. Sort them, and remove repeats")
         self._delays = self.directions.everywhere * fs
         self.baseband, self.crossing = baseband, crossing_samples(array, fs)
+        subbands = math.ceil(_SUBBANDS_A_CROSSING * self.crossing * baseband.band.width)
+        values, instead = (
+            subbands * len(array) * max(len(array), len(self)),
+            "Narrow the band, or take fewer sensors",
+        )
+        whole("subbands x sensors x beams", values, high=MAX_WEIGHTS, instead=instead)
         self._check, self._across = SensorCheck(array, fs, baseband.band), array.across(0)
 
     def __len__(self) -> int:
@@ -89,10 +103,17 @@ class Fan:
         spacing = min(size / (_SUBBANDS_A_CROSSING * self.crossing), _SNAPSHOTS_A_SENSOR * sensors)
         subbands = SubbandGrid(len(passed), spacing)
         blocks = subbands.split(inside, np.complex64)
-        steering = phasors(-(bins.start + subbands.centres) / size, delays)
-        weights = bounded_mvdr(subbands.covariances(blocks).astype(complex), steering)
-        waves = self.baseband.from_spectra(subbands.combine(weights.conj(), blocks), bins.start, size)
-        return Beams(waves[:, recorded], weights, steering)
+        frequencies, modes = (
+            (bins.start + subbands.centres) / size,
+            np.linalg.eigh(subbands.covariances(blocks).astype(complex)),
+        )
+        weights, waves = np.empty((len(frequencies), *delays.shape), np.complex64), []
+        for rows in np.array_split(np.arange(len(self)), min(len(self), 1 + weights.size // _AT_ONCE)):
+            weights[:, rows] = some = bounded_mvdr(
+                *modes, 2 * subbands.hop, phasors(-frequencies, delays[rows])
+            )
+            waves.append(self.baseband.from_spectra(subbands.combine(some.conj(), blocks), bins.start, size))
+        return Beams(np.concatenate(waves)[:, recorded], weights, frequencies, delays)
 
     def bearing(self, beams: Beams, beam: int, powers: Samples, noises: Samples) -> float:
         """The bearing near this beam's whose wave best fits a sound's power in each beam, given their noises.
@@ -103,24 +124,24 @@ class Fan:
         near = near % len(self) if self.directions.circular else np.clip(near, 0, len(self) - 1)
         heard = np.unique(near)
         scales = 1 / np.sqrt(noises[heard] + powers[beam] / _LOUD + TINY)
-        gains = squared(beams.weights[:, heard] @ beams.steering[:, :, near]).mean(axis=0)
-        patterns = np.sqrt(gains.T) * scales
+        patterns = beams.gains(heard, near).T * scales
         fits = patterns @ (np.sqrt(powers[heard]) * scales) / np.linalg.norm(patterns, axis=1)
         top = STEPS_A_BEAM + int(np.argmax(fits[STEPS_A_BEAM:-STEPS_A_BEAM]))
         shift = vertex(fits[top - 1 : top + 2])
         return float(self.directions.at(np.array([[0, near[top] + shift]]))[0, 0])
 
 
-def bounded_mvdr(covariance: Samples, steering: Samples) -> Samples:
+def bounded_mvdr(values: Samples, vectors: Samples, snapshots: int, steering: Samples) -> Samples:
     """The conjugate of `(R + loading)^-1 v`, scaled to unit gain, as (subbands, beams, sensors).
 
-    The loading is the least that keeps `|w|^2 <= (1 + BETA) / M`, which is the sidelobe canceller's bound. It
-    is no less than the median eigenvalue, so that the weights do not fit the sensors' own noise.
+    R has these eigenvalues and eigenvectors, from so many snapshots. The loading is the least that keeps
+    `|w|^2 <= (1 + BETA) / M`, which is the sidelobe canceller's bound. It is no less than the median of the
+    eigenvalues that the snapshots fill, so that the weights do not fit the sensors' own noise.
     """
-    values, vectors = np.linalg.eigh(covariance)
     sensors = values.shape[1]
     values = np.maximum(values / (values[:, -1:] + TINY), 0)
-    inverses = 1 / (values[:, :, None] + np.maximum(_LOADINGS, values[:, (sensors - 1) // 2, None, None]))
+    least = values[:, -1 - min(sensors, snapshots) // 2, None, None]
+    inverses = 1 / (values[:, :, None] + np.maximum(_LOADINGS, least))
     vectors, inverses = vectors.astype(np.complex64), inverses.astype(np.float32)
     modes = steering.conj().mT @ vectors
     shares = squared(modes)

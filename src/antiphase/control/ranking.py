@@ -13,7 +13,8 @@ MAX_CHANNELS = 128
 _SEGMENT_SECONDS = 0.25  # longer than a cabin rings
 _SEGMENTS_A_REFERENCE = 4  # with fewer, chance alone looks coherent
 _SHORTEST_SEGMENT = 16
-_MOST_VALUES = 1 << 23  # in the cross-spectra, and in the spectra that are held at once
+_MOST_VALUES = 1 << 23  # in the cross-spectra
+_SEGMENTS_AT_ONCE = 64
 _COLLINEAR = 1e-9  # of a reference's power: if the others leave less of it, it is a copy
 
 
@@ -52,13 +53,14 @@ def rank_references(
     ([2, 1, 0], [0.8, 1.0, 1.0])
     """
     heard, fs = real_signal("primary", primary), positive("fs", fs)
-    signals = np.hstack([real_signal("references", references, len(heard)), heard]).T.astype(float)
+    signals = np.vstack([real_signal("references", references, len(heard)).T, heard.T], dtype=float)
     channels = whole("the number of channels", len(signals), high=MAX_CHANNELS, instead="Rank them in groups")
     count = channels - heard.shape[1]
     fewest = _SEGMENTS_A_REFERENCE * (count + 1)
     whole("the number of samples", len(heard), low=_SHORTEST_SEGMENT * fewest)
     longest = min(max(_SEGMENT_SECONDS * fs, np.sqrt(len(heard))), 2 * _MOST_VALUES / channels**2)
     size = power_of_two_below(min(longest, len(heard) / fewest))
+    signals -= signals.mean(axis=1, keepdims=True)
     cross, segments = _cross_spectra(signals, size)
     if band is not None:
         frequencies = np.fft.rfftfreq(size, 1 / fs)
@@ -83,9 +85,8 @@ def rank_references(
 
 def _cross_spectra(signals: Samples, size: int) -> tuple[Samples, int]:
     """Welch's cross-spectra as (bins, channels, channels), and the number of segments in them."""
-    pieces = half_overlapping(signals - signals.mean(axis=1, keepdims=True), size)
-    step, cross = max(1, _MOST_VALUES // (len(signals) * size)), np.zeros((), complex)
-    for start in range(0, pieces.shape[1], step):
-        spectra = np.ascontiguousarray(hann_spectra(pieces[:, start : start + step]).transpose(2, 0, 1))
+    pieces, cross = half_overlapping(signals, size), np.zeros((), complex)
+    for batch in np.array_split(pieces, 1 + pieces.shape[1] // _SEGMENTS_AT_ONCE, axis=1):
+        spectra = np.ascontiguousarray(hann_spectra(batch).transpose(2, 0, 1))
         cross = cross + spectra @ spectra.conj().mT
     return cross, pieces.shape[1]

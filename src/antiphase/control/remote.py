@@ -78,7 +78,7 @@ class RemoteMicrophone:
         for name, signal in (("monitors", heard), ("ear", wanted)):
             if not np.ptp(signal, axis=0).any():
                 raise ValueError(f"{name} is silent. Record the noise there, with the loudspeakers off")
-        heard, wanted = _without_offset(heard), _without_offset(wanted)
+        heard, wanted = heard - heard.mean(axis=0), wanted - wanted.mean(axis=0)
         chance_db = -decibels(1 - weights / len(heard))
 
         def fitted(delay: int) -> "RemoteMicrophone":
@@ -92,7 +92,3 @@ class RemoteMicrophone:
         fits = [fitted(int(share * taps)) for share in _DELAYS]
         least = min(fit.error_db for fit in fits)
         return next(fit for fit in fits if fit.error_db <= least + _AS_GOOD_DB)
-
-
-def _without_offset(signal: Samples) -> Samples:
-    return np.asarray(signal - signal.mean(axis=0))
