@@ -26,7 +26,7 @@ def test_one_round_is_weighted_least_squares():
     x, y, weights = rng.normal(size=500), rng.normal(size=500), rng.uniform(0.2, 1, 500)
     matrix, fast = toeplitz(x, np.zeros(15))[:, lags], Regression(x[:, None], lags)
     expected = np.linalg.solve(matrix.T * weights @ matrix + 3 * np.eye(8), matrix.T @ (weights * y))
-    found = fast.solve(weights, np.ones(500), np.array(3), fast.correlation(weights * y))[:, 0]
+    found = fast.solve(weights, np.array(3), fast.correlation(weights * y))[:, 0]
     assert error_db(found, expected) < -45
 
 

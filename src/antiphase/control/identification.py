@@ -13,6 +13,7 @@ from antiphase.control.plant import MAX_PATH_TAPS, MAX_TRANSDUCERS, squeezed
 from antiphase.metrics.decibels import decibels
 from antiphase.signals.delay import find_delay, whitened
 from antiphase.signals.robust import MEDIAN_OF_GAUSSIAN, deviation
+from antiphase.signals.segments import excerpt
 
 MAX_VALUES = 2**24  # in the recording, and in the probe: almost six minutes of one channel at 48 kHz
 FEWEST_SAMPLES = 64
@@ -23,7 +24,6 @@ FOUND = 18.0  # the same in nats
 CLIPPED_AT = 3.0  # median magnitudes, while searching
 REPEATS = 0.999  # the correlation of a probe with itself one period later
 NEARBY = 16  # taps that are judged together
-STRONG = 400  # times the evidence that chance gives one tap
 FIRST_REACH = 128  # taps that may be freed on each side in the first round
 MAX_ROUNDS = 30
 SETTLED = 0.02  # the rounds end when the taps and the residual's level change by less than this share
@@ -100,15 +100,12 @@ def identify(
         if progress:
             progress(1)
     length = taps or max(map(len, responses))
-    paths = np.stack(
-        [np.pad(response, ((0, length - len(response)), (0, 0))) for response in responses], axis=1
-    )
+    paths = np.stack([excerpt(response.T, 0, length).T for response in responses], axis=1)
     peaks = np.abs(paths).max(axis=0)
     delays = np.argmax(np.abs(paths) >= ONSET * peaks, axis=0)
     delay = int(delays[peaks >= ONSET * peaks.max()].min())  # a very weak path may be all noise
-    return Path(
-        squeezed(paths), delay, max(fits), decibels(sum(errors) / np.sum(paths**2)), fs, delays, np.array(fits)
-    )
+    error_db = decibels(sum(errors) / np.sum(paths**2))
+    return Path(squeezed(paths), delay, max(fits), error_db, fs, delays, np.array(fits))
 
 
 def _checked(name: str, values: ArrayLike) -> Samples:
@@ -172,9 +169,8 @@ def _loudest_lag(name: str, recording: Samples, probe: Samples) -> int:
     heard = filtered(taps, centred)
     bound = CLIPPED_AT * np.median(np.abs(heard[np.abs(heard) > EXACT * np.abs(heard).max()]))
     clipped, flat = np.clip(heard, -bound, bound), filtered(taps, probe).T
-    nats, lag = max(
-        (find_delay(clipped, whitened(played, SMOOTH)) for played in flat), key=lambda pair: pair[0]
-    )
+    found = [find_delay(clipped, whitened(played, SMOOTH)) for played in flat]
+    nats, lag = max(found, key=lambda pair: pair[0])
     if lag is None or nats < FOUND or lag >= len(heard) - FEWEST_SAMPLES // 2:
         raise NotHeard(f"{name} holds no trace of the probe. Check the files and channels, or play it louder")
     if lag < 0 and (period := _period(probe[:, 0], len(probe))) < len(probe):
@@ -242,8 +238,4 @@ def _widened(free: Samples, evidence: Samples) -> Samples:
             widened[low : low + np.argmax(np.r_[0, np.cumsum(gap)])] = True
         if high < len(free):
             widened[high - np.argmax(np.r_[0, np.cumsum(gap[::-1])]) : high] = True
-    # Whitening makes a long tail that is not fitted yet look short, so strong evidence of one buys more.
-    first, last = np.flatnonzero(free)[[0, -1]]
-    if profit[last:][: 4 * NEARBY].sum() > STRONG:
-        widened[last:][: (last - first) // 3] = True
     return widened

@@ -8,7 +8,7 @@ from scipy import fft
 from scipy.ndimage import uniform_filter1d
 
 from antiphase.checks import Samples
-from antiphase.signals.convolution import Convolution, through
+from antiphase.signals.convolution import Convolution
 from antiphase.signals.least_squares import conjugate_gradients
 from antiphase.signals.robust import cauchy_weights
 from antiphase.signals.stft import Frames, cross_spectra
@@ -20,34 +20,21 @@ RADIUS = 2.5  # of the Cauchy weight, in median magnitudes
 SHRINK = 4  # of the radius in one round, at most: under a sweep, a band that lags behind looks like an impulse
 PICKS = 4096  # samples that give a median
 ENVELOPE = 24  # taps over which the size of a response is followed
-STRETCH = 128  # samples over which the background's level is followed
-LOUD, LOUDEST = 1.5, 1e3  # times the usual level: a stretch counts for less from the first up to the second
 MAX_STEPS, TOLERANCE = 30, 3e-3  # of conjugate gradients in one round, which only corrects the last
 GENEROUS = 3.0  # times the energy that a response seems to have; above 4, noise alone would keep raising it
 EXACT = 1e-9  # a residual this far below the recording is rounding
 SMOOTH = 512  # samples in a frame of a smoothed spectrum
 
 
-def robust_weights(residual: Samples, floor: float) -> tuple[Samples, Samples, float]:
-    """A weight for each sample, the part of it that changes slowly, and the residual's median magnitude.
-
-    A lone impulse gets the Cauchy weight `1 / (1 + (e / radius)^2)`. A loud stretch is weighted down only in
-    proportion: under a sweep it may be a band not fitted yet, which that weight would shut out for good.
-    """
-    size = np.abs(residual)
-    scale = max(float(np.median(size)), floor)
-    stretches = np.pad(size, (0, -len(size) % STRETCH), "reflect").reshape(-1, STRETCH)
-    excess = np.maximum(np.median(stretches, axis=1) / (LOUD * scale), 1).repeat(STRETCH)[: len(size)]
-    slow = 1 / np.minimum(excess, LOUDEST)
-    return slow * cauchy_weights(size, RADIUS * scale * excess), slow, scale
+def robust_weights(residual: Samples, floor: float) -> tuple[Samples, float]:
+    """The Cauchy weight `1 / (1 + (e / radius)^2)` of each sample, and the residual's median magnitude."""
+    scale = max(float(np.median(np.abs(residual))), floor)
+    return cauchy_weights(residual, RADIUS * scale), scale
 
 
 def filtered(taps: Samples, signal: Samples) -> Samples:
-    """Each channel of a signal through one filter."""
-    columns = signal.reshape(len(signal), -1).T
-    return np.hstack([through(taps[:, None, None], column[:, None]) for column in columns]).reshape(
-        signal.shape
-    )
+    """Each channel of a signal through one short filter."""
+    return np.apply_along_axis(np.convolve, 0, signal, taps)[: len(signal)]
 
 
 def whitener(signal: Samples) -> Samples:
@@ -96,10 +83,10 @@ class Regression:
         """The transpose of `echo`."""
         return self._convolution.correlate(signal)[:, self._places].T
 
-    def solve(self, weights: Samples, slow: Samples, ridge: Samples, target: Samples) -> Samples:
-        """`(X' W X + ridge)^-1 target`, preconditioned by the spectrum of the probe under the slow weights."""
+    def solve(self, weights: Samples, ridge: Samples, target: Samples) -> Samples:
+        """`(X' W X + ridge)^-1 target`, preconditioned by the spectrum of the probe under the mean weight."""
         size = 2 * fft.next_fast_len(max(int(self._places[-1]) + 1, 2 * ORDER), real=True)
-        spectra = spectral_matrices(self._probe * np.sqrt(slow)[:, None], size) * np.mean(weights / slow)
+        spectra = spectral_matrices(self._probe, size) * weights.mean()
         loading = np.median(ridge) + 1e-12 * np.abs(spectra).max()
         inverse = np.linalg.inv(spectra + loading * np.eye(target.shape[1]))
 
@@ -139,7 +126,7 @@ class PathFit:
         lags = np.flatnonzero(self.free)
         white, ridge = Regression(self._white_probe, lags), self._ridge()
         gradient = white.correlation(self._influence) - ridge * self.response[lags]
-        self.response[lags] += white.solve(self._weights, self._slow, ridge, gradient)
+        self.response[lags] += white.solve(self._weights, ridge, gradient)
         residual = self.recording - Regression(self._probe, lags).echo(self.response[lags])
         self._weigh(residual - np.median(residual))  # a microphone's converter may add an offset
 
@@ -159,17 +146,17 @@ class PathFit:
         """The probable energy of the error: a solution for the background, with its signs shuffled, and for
         a random response that the ridge holds back.
         """
-        white, lone = Regression(self._white_probe, np.flatnonzero(self.free)), self._weights / self._slow
-        slope = np.mean(2 * lone**2 - lone) / lone.mean()  # of the influence, against the weight
+        white, weights = Regression(self._white_probe, np.flatnonzero(self.free)), self._weights
+        slope = np.mean(2 * weights**2 - weights) / weights.mean()  # of the influence, against the weight
         ridge, target = self._ridge(), white.correlation(self._influence * self._signs) / slope
         target += self.scale * np.sqrt(ridge) * self._signs[: target.size].reshape(target.shape)
-        return float(np.sum(white.solve(self._weights, self._slow, ridge, target) ** 2))
+        return float(np.sum(white.solve(self._weights, ridge, target) ** 2))
 
     def _weigh(self, residual: Samples) -> None:
         self.residual, taps = residual, whitener(residual)
         self._white_probe, innovation = filtered(taps, self._probe), filtered(taps, residual)
         floor = max(EXACT * self._level, self.scale / SHRINK, self._where_it_counts(innovation))
-        self._weights, self._slow, self.scale = robust_weights(innovation, floor)
+        self._weights, self.scale = robust_weights(innovation, floor)
         self._influence = self._weights * innovation
 
     def _where_it_counts(self, residual: Samples) -> float:
