@@ -71,7 +71,9 @@ class Curve:
         return cls(np.array(samples), np.array([levels[at] for at in samples]), fs)
 
 
-def least_that_serves(levels: dict[int, float], enough_db: float = PERFECT_DB) -> int:
+def least_that_serves(levels: dict[int, float], start: int, enough_db: float = PERFECT_DB) -> int:
+    """The least length or lead, from `start` up, that is about as good as any."""
+    levels = {at: level for at, level in levels.items() if at >= start}
     goal = max(min(levels.values()) + WORTH_DB, enough_db)
     return min(at for at, level in levels.items() if level <= goal)
 
@@ -99,11 +101,8 @@ class Search:
 
     def against_taps(self, lead: int = 0) -> dict[int, float]:
         """Levels for the taps given, halved and doubled, up to what the recording supports."""
-        lengths = np.unique(
-            np.clip(self.taps * 2 ** np.arange(np.log2(_SHORTEST), 17), 1, self.longest).round()
-        )
-        levels = dict[int, float]()
-        for taps in map(int, lengths):
+        lengths, levels = self.taps * 2 ** np.arange(np.log2(_SHORTEST), 17), dict[int, float]()
+        for taps in map(int, np.unique(lengths.clip(1, self.longest).round())):
             levels[taps] = self._fit(taps, lead).level_db
             if levels[taps] <= PERFECT_DB and taps >= self.taps:
                 break
@@ -113,7 +112,7 @@ class Search:
         """The fewest taps, from those given up, that come within 1 dB of the best or reach -30 dB."""
         if self.present.level_db <= _ENOUGH_DB:
             return self.taps
-        return least_that_serves({n: db for n, db in self.against_taps().items() if n >= self.taps}, _ENOUGH_DB)
+        return least_that_serves(self.against_taps(), self.taps, _ENOUGH_DB)
 
     def against_lead(self, most: int) -> dict[int, float]:
         """Levels at the taps given, for leads up to `most` and for added latency until nothing is removed."""
@@ -132,7 +131,7 @@ class Search:
         for lead in {*_doubling(min(most, max(self.taps, likely))), *near} - {0}:
             levels[lead] = self._fit(self.taps, lead).level_db
         for _ in range(_BISECTIONS):
-            enough = least_that_serves({lead: level for lead, level in levels.items() if lead >= 0})
+            enough = least_that_serves(levels, 0)
             middle = (enough + max((lead for lead in levels if 0 <= lead < enough), default=0)) // 2
             if middle not in levels:
                 levels[middle] = self._fit(self.taps, middle).level_db
@@ -154,15 +153,13 @@ class Search:
         if goal > self.present.level_db:
             return self.taps, 0
         lead = leads[bisect.bisect_left(leads, True, hi=len(leads) - 1, key=lambda lead: level(lead) <= goal)]
-        return least_that_serves({n: db for n, db in self.against_taps(lead).items() if n >= self.taps}), lead
+        return least_that_serves(self.against_taps(lead), self.taps), lead
 
     def _fit(self, taps: int, lead: int) -> Fit:
         """Starting from the present ridge saves solving for those below it, which seldom serve."""
-        return (
-            self.present
-            if (taps, lead) == (self.taps, 0)
-            else self.hindsight.fit(taps, lead, self.present.rung)
-        )
+        if (taps, lead) == (self.taps, 0):
+            return self.present
+        return self.hindsight.fit(taps, lead, self.present.rung)
 
 
 def incoherent_share(references: Samples, sound: Samples, taps: int) -> tuple[float, bool]:

@@ -89,7 +89,7 @@ def compare_controllers(
 
 
 def _score(title: str, run: Run, fs: float, step: float | None = None) -> Score:
-    half = slice(len(run.anr) // 2, None)
+    half, finished = slice(len(run.anr) // 2, None), run.diverged_at is None
     at = np.unique(np.linspace(0, len(run.anr) - 1, _CURVE_POINTS).astype(int))
     return Score(
         title=title,
@@ -101,8 +101,6 @@ def _score(title: str, run: Run, fs: float, step: float | None = None) -> Score:
         events=run.events,
         muted=run.muted,
         curve=(at, run.anr[at]),
-        settled=compare_bands(run.disturbance[half], run.residual[half], fs)
-        if run.diverged_at is None
-        else None,
+        settled=compare_bands(run.disturbance[half], run.residual[half], fs) if finished else None,
         step=step,
     )

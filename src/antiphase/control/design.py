@@ -28,7 +28,7 @@ _NATS = math.log(10) / 10  # in a dB
 _SPARE = 0.1  # of the bound on the boost, since analysers differ in their windows and edges
 _SHORTEST_SPAN = 16
 _POLISH, _CORRECTIONS = 100, 3  # steps of descent, and times that the grid's error is allowed for
-_SHRINKS = (1, 0.99, 0.97, 0.9, 0.8, 0.6, 0.3, 0.1, 0)  # of the gain, if a bound is still passed
+_SHRINKS = (0.99, 0.97, 0.9, 0.8, 0.6, 0.3, 0.1, 0)  # of the gain, if a bound is still passed
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -85,13 +85,12 @@ def design(
     given = _checked(plants)
     if biquads is not None and taps is not None:
         raise ValueError("give either biquads or taps, not both")
-    sections = whole(
-        "biquads", BIQUADS if biquads is None else biquads, high=MAX_BIQUADS, instead="Use FIR taps"
-    )
+    biquads = whole("biquads", BIQUADS if biquads is None else biquads, high=MAX_BIQUADS, instead="Use taps")
     taps = None if taps is None else whole("taps", taps, high=MAX_TAPS, instead="Use biquads, or a lower rate")
     one_of("arrangement", arrangement, ("feedforward", "feedback"))
     boost = _NATS * within("max_boost_db", max_boost_db, 0.01, 200)
     sensitivity = _NATS * within("max_sensitivity_db", max_sensitivity_db, 0.01, 40)
+    max_gain_db = None if max_gain_db is None else within("max_gain_db", max_gain_db, -200, 200)
     values = len(given) * np.size(noise)
     whole("the noise's length times the plants", values, 0, MAX_VALUES, "A few seconds of noise are enough")
     cases = [Case(plant, arrangement, noise, disturbance) for plant in given]
@@ -99,23 +98,14 @@ def design(
     with threadpool_limits(1):  # the same bits in every process
         cost = Cost(cases, fs, max(_SHORTEST_SPAN, taps or 0, *(4 * _delay(case.back) for case in cases)))
         unit_db = 2 * decibels(cost.unit)
-        gain_db = (
-            HEADROOM_DB if max_gain_db is None else within("max_gain_db", max_gain_db, -200, 200) - unit_db
-        )
+        gain_db = HEADROOM_DB if max_gain_db is None else max_gain_db - unit_db
         bounds = Bounds(boost, _NATS * gain_db, sensitivity)
-        form = (
-            Biquads(cost.frequencies, sections, len(cases[0].sound))
-            if taps is None
-            else Taps(cost.frequencies, taps)
-        )
+        form = Taps(cost.frequencies, taps) if taps else Biquads(cost.frequencies, biquads, len(cases[0].sound))
 
         def finished(parameters: Samples, shrink: float = 1.0) -> tuple[Design, Samples]:
             """The design, and by how much it passes each bound."""
-            sos = form.sos(parameters) if isinstance(form, Biquads) else None
-            if sos is not None:
-                sos[0, :3] *= shrink * cost.unit
-            weights = shrink * cost.unit * parameters if sos is None else None
-            fixed = FixedFilter(weights=weights, sos=sos, fs=fs, arrangement=arrangement)
+            coefficients = form.coefficients(parameters, shrink * cost.unit)
+            fixed = FixedFilter(**coefficients, fs=fs, arrangement=arrangement)
             outcomes, steady = zip(*(case.outcome(fixed) for case in cases), strict=True)
             peak_db = 2 * decibels(float(np.abs(fixed.response(FINE)).max()))
             boosts = [cost.boost(n, steady[n]) for n, one in enumerate(outcomes) if one.bands]
@@ -138,7 +128,7 @@ def design(
                 aim -= np.clip(1.5 * excess, 0, (aim[0] / 2, math.inf, aim[2] / 2))  # silence stays within them
                 parameters = cost.descend(form, parameters, Bounds(*aim), STIFFNESSES[-1], _POLISH)[1]
                 made, excess = finished(parameters)
-        for shrink in _SHRINKS[1:]:
+        for shrink in _SHRINKS:
             if excess.max() > 0:
                 made, excess = finished(parameters, shrink)
     return replace(made, notes=tuple(_notes(made, given)))

@@ -91,9 +91,8 @@ class Cost:
 
     def loudest(self, response: Samples) -> float:
         """The frequency of the cell in which a filter leaves most."""
-        return float(
-            self.frequencies[np.argmax(self._cells(response / (1 + self._back * response)).sum(axis=0))]
-        )
+        left = self._cells(response / (1 + self._back * response)).sum(axis=0)
+        return float(self.frequencies[np.argmax(left)])
 
     def descend(
         self, form: Form, parameters: Samples, bounds: Bounds, stiffness: float, steps: int
@@ -145,17 +144,13 @@ class Cost:
             gradient = np.sum(weights * slopes, axis=0)
             # A step is damped by how far it moves each band and gain toward its bound, however quiet they are.
             weights += damping * (1 / self._before) @ self._bands
-            h = damping * self._widths / np.exp(bounds.gain) + 2 * np.sum(
-                weights * self._c / squared(returned) ** 2, axis=0
-            )
+            h = 2 * np.sum(weights * self._c / squared(returned) ** 2, axis=0)
+            h += damping * self._widths / np.exp(bounds.gain)
             # The derivatives of log W and of the log of the sensitivity, wherever they pass their bounds.
-            logs = np.vstack(
-                [(gains > 0) / np.where(gains > 0, response, 1), (peaks > 0) * -self._back / returned]
-            )
-            passed, each = (
-                np.vstack([gains, np.broadcast_to(peaks, slopes.shape)]),
-                2 * stiffness * self._widths,
-            )
+            of_gain = (gains > 0) / np.where(gains > 0, response, 1)
+            logs = np.vstack([of_gain, (peaks > 0) * -self._back / returned])
+            passed = np.vstack([gains, np.broadcast_to(peaks, slopes.shape)])
+            each = 2 * stiffness * self._widths
             gradient += each * np.sum(passed * logs, axis=0)
             h += each * np.sum((1 + passed) * squared(logs), axis=0)
             levels = slopes / energies[:, None]

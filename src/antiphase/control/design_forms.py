@@ -1,6 +1,7 @@
 """The two families of filters that a design chooses from, and how each is searched."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from scipy import fft, linalg, signal
@@ -8,11 +9,7 @@ from scipy import fft, linalg, signal
 from antiphase.checks import Samples
 from antiphase.control.design_cost import Bounds, Cost
 
-STIFFNESSES = (
-    3.0,
-    30.0,
-    1000.0,
-)  # of the penalty: soft while searching, so that a bound does not trap the search
+STIFFNESSES = (3.0, 30.0, 1000.0)  # of the penalty: soft at first, so that no bound traps the search
 
 _BINS_A_TAP = 128  # a cell's frequency is rounded to so fine a grid
 _CORNERS = np.log([np.pi / 8000, 20.0])  # of tan(w / 2): from about 6 Hz at 48 kHz, to near half the rate
@@ -42,6 +39,9 @@ class Taps:
 
     def search(self, cost: Cost, bounds: Bounds, progress: Callable[[], object]) -> Samples:
         return cost.descend(self, np.zeros(self._taps), bounds, STIFFNESSES[0], _STUDY)[1]
+
+    def coefficients(self, parameters: Samples, gain: float) -> dict[str, Any]:
+        return {"weights": gain * parameters}
 
     def _lagged(self, values: Samples) -> Samples:
         """The real part of the sum of `values * exp(-j w k)`, for lags k below twice the taps."""
@@ -112,13 +112,12 @@ class Biquads:
         for turn in range(self._sections):
             without = np.delete(beam[0], slice(1, 5))
             rotated = np.r_[without, beam[0][1:5]]
-            beam = descended(
-                [rotated, *grown(descended([without], _GLANCE) or [0 * without], turn)[:1]], _GLANCE
-            )
+            moved = grown(descended([without], _GLANCE) or [0 * without], turn)
+            beam = descended([rotated, *moved[:1]], _GLANCE)
         return beam[0]
 
-    def sos(self, parameters: Samples) -> Samples:
-        """The same filter as a cascade."""
+    def coefficients(self, parameters: Samples, gain: float) -> dict[str, Any]:
+        """The same filter as a cascade, times a gain."""
         numerator, denominator, poles = parameters[:1], np.ones(1), []
         for a, b, corner, k in np.hstack(self._unpacked(parameters)):
             above, below = [0, k * a * corner, k * b * corner**2], [1, k * corner, corner**2]
@@ -128,8 +127,8 @@ class Biquads:
         zeros, poles_z = ((1 + roots) / (1 - roots) for roots in (np.roots(numerator), np.array(poles)))
         sos = signal.zpk2sos(np.r_[zeros, -np.ones(len(poles) - len(zeros))], poles_z, 1)
         shape = signal.sosfreqz(sos, 2 * np.pi * self._frequencies)[1]
-        sos[0, :3] *= np.vdot(shape, self.response(parameters)).real / np.vdot(shape, shape).real
-        return np.asarray(sos)
+        sos[0, :3] *= gain * np.vdot(shape, self.response(parameters)).real / np.vdot(shape, shape).real
+        return {"sos": sos}
 
     def _unpacked(self, parameters: Samples) -> tuple[Samples, Samples, Samples, Samples]:
         """a, b, the corner and k, each as a column. A sine keeps the last two within their ranges."""

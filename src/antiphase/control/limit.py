@@ -1,8 +1,7 @@
 """The limit: what the best fixed filter achieves with hindsight, and what holds it back."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Literal
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,6 +19,7 @@ from antiphase.control.advice import (
     least_that_serves,
 )
 from antiphase.control.controller import DEFAULT_TAPS, MAX_TAPS
+from antiphase.control.fixed import Arrangement
 from antiphase.control.plant import Plant, squeezed, squeezed_signal, unsqueezed
 from antiphase.control.simulation import at_microphones, sensor_signal
 from antiphase.control.unheard import with_unheard
@@ -69,7 +69,7 @@ def limit(
     disturbance: ArrayLike | None = None,
     sensor_noise: ArrayLike | None = None,
     *,
-    arrangement: Literal["feedforward", "feedback", "hybrid"] = "feedforward",
+    arrangement: Arrangement = "feedforward",
     frequencies: ArrayLike | None = None,
     max_gain_db: float | None = None,
     rng: Seed = None,
@@ -107,7 +107,9 @@ def limit(
         most = search.longest if broadband else 0 if narrowband else _pure_delay(secondary)
         by_taps = {taps: present} if narrowband else search.against_taps()
         by_lead = {0: present} if narrowband else search.against_lead(most)
-        advice = list(_single_changes(search, by_taps, by_lead, broadband, plant.fs))
+        tried = partial(_tried, search, broadband, plant.fs)
+        advice = tried("too few taps", least_that_serves(by_taps, taps), 0)
+        advice += tried("causality", taps, least_that_serves(by_lead, 0))
         if not np.array_equal(heard, sound):
             quiet = filter_inputs(source, sound, arrangement, frequencies, plant.fs)
             gain = present - Hindsight(secondary, quiet, sound, sound, taps, max_gain_db).fit(taps).level_db
@@ -130,7 +132,7 @@ def limit(
         elif present <= PERFECT_DB or not sound.any():
             advice = [Advice("nothing", None, taps, 0, "the noise can be cancelled entirely")]
         elif not advice and most:
-            advice = list(_tried(search, "causality", *search.both(most), broadband, plant.fs))
+            advice = tried("causality", *search.both(most))
     residual = sound - through(secondary, through(weights, inputs))
     curve = anr(residual, sound)
     # A reference that comes sooner than it need can be delayed again.
@@ -155,16 +157,7 @@ def _pure_delay(secondary: Samples) -> int:
     return int(np.searchsorted(arrived, _BEFORE_ONSET * arrived[-1]))
 
 
-def _single_changes(
-    search: Search, by_taps: dict[int, float], by_lead: dict[int, float], broadband: bool, fs: float
-) -> Iterator[Advice]:
-    taps = least_that_serves({taps: level for taps, level in by_taps.items() if taps >= search.taps})
-    yield from _tried(search, "too few taps", taps, 0, broadband, fs)
-    lead = least_that_serves({lead: level for lead, level in by_lead.items() if lead >= 0})
-    yield from _tried(search, "causality", search.taps, lead, broadband, fs)
-
-
-def _tried(search: Search, cause: Cause, taps: int, lead: int, broadband: bool, fs: float) -> Iterator[Advice]:
+def _tried(search: Search, broadband: bool, fs: float, cause: Cause, taps: int, lead: int) -> list[Advice]:
     """The advice, with the gain that `limit` finds once it is followed; nothing if it changes nothing."""
     changes = []
     if lead:
@@ -173,11 +166,11 @@ def _tried(search: Search, cause: Cause, taps: int, lead: int, broadband: bool, 
         changes.append(f"{upstream}, or as much less latency," if broadband else f"{time} less latency")
     if taps != search.taps:
         changes.append(f"{taps:,} taps ({1000 * taps / fs:.3g} ms)")
-    if changes:
-        gain = search.present.level_db - search.hindsight.fit(taps, lead).level_db
-        yield Advice(
-            cause, gain, taps, lead, f"{' with '.join(changes)} {_gains(gain, search.present.level_db)}"
-        )
+    if not changes:
+        return []
+    present = search.present.level_db
+    gain = present - search.hindsight.fit(taps, lead).level_db
+    return [Advice(cause, gain, taps, lead, f"{' with '.join(changes)} {_gains(gain, present)}")]
 
 
 def _gains(gain: float, present: float) -> str:
@@ -197,9 +190,7 @@ def _no_remedy(search: Search, arrangement: str, narrowband: bool) -> Advice:
         text = f"the reduction still grows at {search.taps:,} taps. A longer recording would show how far"
         return Advice("too few taps", None, search.taps, 0, text)
     if narrowband or arrangement == "feedback":
-        why = (
-            "is not in steady tones at these frequencies" if narrowband else "cannot be foretold from its past"
-        )
+        why = "is not in steady tones at these frequencies" if narrowband else "is not foretold by its past"
         return Advice("unpredictable noise", None, search.taps, 0, f"the rest {why}, so it needs a reference")
     text = (
         f"neither less latency nor up to {search.longest:,} taps helps; the loudspeakers cannot make the rest"

@@ -15,7 +15,7 @@ from antiphase.checks import Samples, one_of
 from antiphase.control.advice import Search
 from antiphase.control.catalogue import ALGORITHMS, LARGEST_STEPS, RECURSIVE, Recipe, best_step
 from antiphase.control.controller import Controller
-from antiphase.control.fixed import FixedFilter
+from antiphase.control.fixed import Arrangement, FixedFilter
 from antiphase.control.limit import Limit, limit
 from antiphase.control.plant import Plant, squeezed, squeezed_signal, unsqueezed
 from antiphase.control.simulation import Run, simulate
@@ -42,7 +42,7 @@ class Scenario:
     disturbance: Samples = field(repr=False)
     sensor_noise: Samples = field(repr=False)
     taps: int
-    arrangement: Literal["feedforward", "feedback", "hybrid"] = "feedforward"
+    arrangement: Arrangement = "feedforward"
     frequencies: Samples | None = field(default=None, repr=False)
     effort: float = 0.0
     blind: bool = False
@@ -71,13 +71,11 @@ class Scenario:
 
     def usual_algorithms(self) -> list[str]:
         """Every algorithm that can run, and in reasonable time at this size."""
+        if self.blind:
+            return ["default"]
         _, microphones, loudspeakers = unsqueezed(self.plant.secondary).shape
-        affordable = (
-            self.taps * self.inputs.shape[1] * loudspeakers
-        ) ** 2 * microphones <= _MOST_RECURSIVE_WORK
-        return (
-            ["default"] if self.blind else [name for name in ALGORITHMS if affordable or name not in RECURSIVE]
-        )
+        work = (self.taps * self.inputs.shape[1] * loudspeakers) ** 2 * microphones
+        return [name for name in ALGORITHMS if work <= _MOST_RECURSIVE_WORK or name not in RECURSIVE]
 
     def step(self, name: str) -> float | None:
         """The step that suits this plant and noise, for the algorithms that come without one."""
@@ -108,11 +106,8 @@ class Scenario:
             algorithm = self.recipe(algorithm, self.step(algorithm))
         if isinstance(algorithm, Filter):
             return Controller(self.model.secondary, filter=algorithm, **self._wiring())
-        made = (
-            algorithm(None if self.blind else self.model.secondary, self.taps)
-            if callable(algorithm)
-            else algorithm
-        )
+        model = None if self.blind else self.model.secondary
+        made = algorithm(model, self.taps) if callable(algorithm) else algorithm
         if not isinstance(made, Controller):
             raise ValueError(
                 "an algorithm must be a Controller, a filter, a name, or a function (model, taps) that returns "
@@ -130,9 +125,7 @@ class Scenario:
         if self.changed is None:
             return first
         second = self._stretch(self.changed, controller, slice(half, None), progress)
-        residual, drive = (
-            np.concatenate([getattr(r, name) for r in (first, second)]) for name in ("residual", "drive")
-        )
+        residual, drive = np.r_[first.residual, second.residual], np.r_[first.drive, second.drive]
         diverged_at = None
         if first.diverged_at is not None or second.diverged_at is not None:
             diverged_at = int(np.nonzero(np.isnan(residual))[0][0])
@@ -186,6 +179,5 @@ class Scenario:
         plant = Plant(None, plant.secondary, plant.feedback, plant.limit and gain * plant.limit, plant.fs)
         signals = (gain * signal[part] for signal in (self.noise, self.disturbance, self.sensor_noise))
         run = simulate(plant, controller, *signals, progress=progress)
-        return replace(
-            run, residual=run.residual / gain, disturbance=run.disturbance / gain, drive=run.drive / gain
-        )
+        sound = run.disturbance / gain
+        return replace(run, residual=run.residual / gain, disturbance=sound, drive=run.drive / gain)
