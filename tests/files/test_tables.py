@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import antiphase as ap
+from antiphase.files import tables
 from antiphase.files.reading import open_signal, read_signal
 from antiphase.files.tables import read_table
 
@@ -57,6 +58,8 @@ def test_every_way_of_saving_gives_the_same_numbers(
         ("1.234,5;2\n0,5;3\n", [[1234.5, 2], [0.5, 3]], ("1", "2")),
         ("x,y\n\u22120.5,1D2\n4,2\n", [[-0.5, 100], [4, 2]], ("x", "y")),
         ("0,1\n0.5,0.25\n0.1,0.75\n", [[0.5, 0.25], [0.1, 0.75]], ("0", "1")),
+        ("a,b\n0,1\n0.5,0.25\n0.1,0.75\n", [[0, 1], [0.5, 0.25], [0.1, 0.75]], ("a", "b")),
+        ("# a b\n0 1\n0.5 0.25\n0.1 0.75\n", [[0, 1], [0.5, 0.25], [0.1, 0.75]], ("a", "b")),
         ("'II','V5'\n'mV','mV'\n5.5,6\n1,2\n", [[5.5, 6], [1, 2]], ("II", "V5")),
         ("# a b\n5 6\n# gap\n1 2\n", [[5, 6], [1, 2]], ("a", "b")),
         ("lead I   lead II\n5   6\n1   2\n", [[5, 6], [1, 2]], ("lead I", "lead II")),
@@ -110,6 +113,8 @@ def test_a_bad_cell_is_named_and_never_dropped(saved, fault, row, column, header
         ("a,b,c\n1.5,2,3\n" + "4,5,\n6,3,\n" * 9, r"row 3, column 3 \(c\): the cell is empty"),
         ("a,b\n1.5,2\n4,5\n2,1\nlost,lost\n", "row 5, column 1"),
         ('a\n1.5\n""\n2\n', "row 3, column 1"),
+        ("a,b\n,0\n0.5,1.5\n0.25,0.75\n", "row 2, column 1"),
+        ("a,b\nNaN,0\n0.5,1.5\n0.25,0.75\n", "row 2, column 1"),
         ("a,b\n", "no numbers"),
     ],
 )
@@ -148,6 +153,16 @@ def test_a_table_on_its_side_and_an_empty_column_are_noted(saved):
     source = open_signal(saved("\n".join(",".join(map(str, row)) for row in VALUES.T)))
     assert source.read().tolist() == VALUES.tolist() and "wider" in source.notes[0]
     assert "Column c" in open_signal(saved("a,b,c\n5.5,6,\n1,2,\n")).notes[0]
+
+
+def test_a_header_of_numbers_is_noted(saved):
+    assert open_signal(saved("0,1\n0.5,0.25\n0.1,0.75\n")).notes[0].code == "numbered-header"
+
+
+def test_too_many_rows_are_refused(saved, monkeypatch):
+    monkeypatch.setattr(tables, "MAX_ROWS", 9)
+    with pytest.raises(ValueError, match="above the limit for text"):
+        open_signal(saved("1.5\n" * 10))
 
 
 def test_time_is_found_by_name_in_any_column(saved):

@@ -183,6 +183,9 @@ def _from_table(table: TextTable, fs: float | None, gaps: Gaps) -> Source:
     else:
         details = (Channel(unit, origin=table, column=index) for index, unit in enumerate(table.units))
         source = in_memory(label, table.values, table.names, None, *details)
+    if table.names[:2] == ("0", "1"):
+        told = f"The first row of {label} counts its columns, as pandas writes it, so it is not a sample."
+        source = source.noting(Note("numbered-header", told))
     if table.rate and not fs:
         told = f"The header of {label} gives a rate of {table.rate:,.10g} Hz."
         source = replace(source, rate=table.rate).noting(Note("stated-rate", told))

@@ -129,7 +129,9 @@ def _find_block(
     while stop > max((start + len(body) + 1) // 2, len(body) - 10) and not is_row(stop - 1, stop - 2):
         stop -= 1
     top = [dialect.split(lines[at]) for at in body[start:stop][:SAMPLED]]
-    return kinds, body[start + (kinds[0] == "n" and _counts_columns(*top)) : stop]
+    above = next((line for line in reversed(lines[: body[start]]) if line.strip()), "")
+    has_names = dialect.shape(above.lstrip("#% ")).rstrip("e") == "t" * len(kinds.rstrip("e"))
+    return kinds, body[start + (kinds[0] == "n" and not has_names and _counts_columns(*top)) : stop]
 
 
 def _counts_columns(first: list[str], *rest: list[str]) -> bool:

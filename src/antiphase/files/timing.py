@@ -67,20 +67,12 @@ def _timed(
     if may_wrap and np.any(np.diff(times) < 0):
         times = np.unwrap(times, period=np.ptp(times) + 1)
     steps, slots = np.diff(times), _slots(times)
-    step, missing = np.nanmedian(steps), 0 if slots is None else int(slots[-1]) + 1 - len(slots)
-    # A lone T or S may as well be a temperature or a secondary path, unless the values bear it out.
-    named = words & TIME_WORDS - {"t"} and np.nanmax(steps) > 0 and np.mean(steps < 0) < 1 - MOSTLY
-    hinted = first and ("t" in words or scales or counter) and np.mean(steps <= 0) < 1 - MOSTLY
-    steady = first and len(times) > 10 and np.mean(np.abs(steps - step) < step / 10) > MOSTLY
-    even = slots is not None and len(times) > (2 if np.ptp(steps) < step / 100 else 10)  # a few rise by chance
-    if not (named or hinted or steady or even):
+    if not _is_clock(steps, words, first, hinted=bool(scales) or counter, even=slots is not None):
         return None
     which = f"{'The first column' if name == '1' else f'Column {name}'} of {source.label}"
+    missing = 0 if slots is None else int(slots[-1]) + 1 - len(slots)
     if (slots is None or missing) and source.length == len(times):
-        row = np.argmax(np.abs(steps - step))
-        fault = f"{which} is time, but it steps unevenly, from {times[row]:.12g} to {times[row + 1]:.12g}"
-        if np.isnan(steps[row]):
-            fault = f"{which} is time, but sample {np.argmax(np.isnan(times)):,} has none"
+        fault = f"{which} is time, but {_worst_step(times)}"
         if slots is not None and source.gaps == "keep" and missing <= 9 * len(slots):
             source = source.spread(slots).noting(Note("missing-rows", f"{fault}. Rows missing: {missing:,}."))
         elif fs or (source.rate and not missing and np.all(steps >= 0)):
@@ -88,22 +80,48 @@ def _timed(
         else:
             mend = f"Rows missing: {missing:,}. Fill them in{KEEP_GAPS * (source.gaps != 'keep')}"
             raise ValueError(f"{fault}. {mend if missing else 'Mend that'}, or space them evenly with `fs=`")
-    if (counts := not scales and (counter or step == 1)) or fs or slots is None:
-        role = "counts the rows" if counts else "is time"
-        return source.noting(Note("time-column", f"{which} {role}, so it is not a channel."))
-    unit = _UNITS[np.searchsorted([1e11, 1e14, 1e17], times[0])].split()[0]  # as a time since 1970 shows it
+    counts = not scales and (counter or np.nanmedian(steps) == 1)
+    if not (counts or fs or slots is None):
+        rate, slack, guessed = _rate_of(times, slots, scales)
+        unit = f", taken to be in {guessed}" if guessed else ""
+        told = f"{which} is time{unit}, and gives a rate of {rate:,.10g} Hz"
+        if source.rate is None:
+            return replace(source, rate=rate).noting(Note("time-column", f"{told}."))
+        possible = rate / np.array([*SECONDS.values()] if guessed else [1])
+        if np.abs(possible / source.rate - 1).min() > 0.01 + slack:
+            raise ValueError(f"{told}, but {source.rate:,.10g} Hz is stated too. Choose with `fs=`")
+    role = "counts the rows" if counts else "is time"
+    return source.noting(Note("time-column", f"{which} {role}, so it is not a channel."))
+
+
+def _is_clock(steps: Samples, words: set[str], first: bool, hinted: bool, even: bool) -> bool:
+    """The less its heading says, the more its steps must: a lone T may as well be a temperature."""
+    step = np.nanmedian(steps)
+    if words & TIME_WORDS - {"t"} and np.nanmax(steps) > 0 and np.mean(steps < 0) < 1 - MOSTLY:
+        return True
+    if first and (hinted or "t" in words) and np.mean(steps <= 0) < 1 - MOSTLY:
+        return True
+    steady = first and np.mean(np.abs(steps - step) < step / 10) > MOSTLY
+    if len(steps) >= 10:
+        return bool(steady or even)
+    return bool(even and len(steps) > 1 and np.ptp(steps) < step / 100)  # a few rise by chance
+
+
+def _worst_step(times: Samples) -> str:
+    if np.isnan(times).any():
+        return f"sample {np.argmax(np.isnan(times)):,} has none"
+    row = np.argmax(np.abs(np.diff(times) - np.median(np.diff(times))))
+    return f"it steps unevenly, from {times[row]:.12g} to {times[row + 1]:.12g}"
+
+
+def _rate_of(times: Samples, slots: Samples, scales: Sequence[float]) -> tuple[float, float, str]:
+    """The roundest rate that fits, the share by which it may be off, and the unit if that had to be guessed."""
     period = np.polyfit(slots, elapsed := times - times[0], 1)[0]
+    unit = _UNITS[np.searchsorted([1e11, 1e14, 1e17], times[0])].split()[0]  # as a time since 1970 shows it
     unit = "days" if 2e4 < times[0] < 1e5 and period < 1 / 80_000 else unit  # as a spreadsheet counts dates
     slack = np.ptp(elapsed - period * slots) / elapsed[-1]
     rate = roundest(1 / period / (scales[0] if scales else SECONDS[unit]), min(slack, 1e-3))
-    told = f"{which} is time{f', taken to be in {unit}' * (not scales)}, and gives a rate of {rate:,.10g} Hz"
-    if source.rate is None:
-        return replace(source, rate=rate).noting(Note("time-column", f"{told}."))
-    if all(
-        abs(rate / scale / source.rate - 1) > 0.01 + slack for scale in ([1] if scales else SECONDS.values())
-    ):
-        raise ValueError(f"{told}, but {source.rate:,.10g} Hz is stated too. Choose with `fs=`")
-    return source.noting(Note("time-column", f"{which} is time, so it is not a channel."))
+    return rate, slack, "" if scales else unit
 
 
 def _slots(times: Samples) -> Samples | None:
