@@ -115,11 +115,15 @@ def test_an_interferer_that_moves_is_followed(band):
 @pytest.mark.parametrize("method", METHODS)
 def test_neither_the_split_nor_the_scale_changes_the_beam(method):
     recording = ap.scene("shrimp", duration=2.2, rng=3).recording
-    kept, whole = recording.copy(), listen(recording, 10, method=method).signal
-    former = Beamformer(PAPER_FS, PAPER_ARRAY, 10, PAPER_BAND, method=method)
+    options = {
+        "method": method,
+        "filter": ap.NLMS(5, regularization=1e-3) if method == "differencing" else None,
+    }
+    kept, whole = recording.copy(), listen(recording, 10, **options).signal
+    former = Beamformer(PAPER_FS, PAPER_ARRAY, 10, PAPER_BAND, **options)
     pieces = former.stream(np.split(recording, [0, 1, 4, 9000, 9000, 30_001]))
     np.testing.assert_array_equal(np.concatenate(list(pieces)), whole)
-    assert db(listen(recording * 1e-9, 10, method=method).signal * 1e9 - whole) < db(whole) - 80
+    assert db(listen(recording * 1e-9, 10, **options).signal * 1e9 - whole) < db(whole) - 80
     np.testing.assert_array_equal(recording, kept)
 
 
@@ -272,7 +276,7 @@ def test_memory_does_not_grow_with_length():
         return most
 
     chunk = hiss(10_000, 6)
-    assert peak(80) < 1.5 * peak(8)
+    assert peak(30) < 1.2 * peak(6)
 
 
 @pytest.mark.parametrize(

@@ -51,15 +51,15 @@ def test_a_pulse_on_the_border_of_two_stretches_is_found_once():
     assert hits.times == pytest.approx(np.divide(starts, FS), abs=1e-4)
 
 
-@pytest.mark.parametrize(
-    ("name", "template", "trials"), [("ship", TONE, 150), ("shrimp", SWEEP, 150)], ids=["ship", "shrimp"]
-)
-def test_the_false_alarm_rate_is_the_one_asked_for(name, template, trials):
-    rate, alarms = 0.1, 0
-    for seed in range(trials):
-        sea = ap.scene(name, duration=0.25, rng=1000 + seed)
-        beam = ap.beamform(sea.noise, FS, sea.array, 0, sea.band, method="sum").signal
-        alarms += len(ap.detect(beam, template, FS, rate)) > 0
+@pytest.mark.parametrize(("name", "waveform"), [("ship", "cw"), ("shrimp", "lfm")])
+def test_the_false_alarm_rate_is_the_one_asked_for(name, waveform):
+    rate, trials, alarms = 0.1, 150, 0
+    for seed in range(1000, 1015):
+        sea = ap.scene(
+            name, waveform, duration=2.5, fs=4000, band=(500, 1500), array=ap.Array.line(6, 0.5), rng=seed
+        )
+        beam = ap.beamform(sea.noise, sea.fs, sea.array, 0, sea.band, method="sum").signal
+        alarms += sum(len(ap.detect(piece, sea.template, sea.fs, rate)) > 0 for piece in np.split(beam, 10))
     assert stats.binomtest(alarms, trials, rate, alternative="greater").pvalue > 0.01
     assert alarms >= trials * rate / 3
 
@@ -117,7 +117,7 @@ def test_a_loud_tone_off_its_frequency_is_listed_once():
 
 
 def test_a_rate_for_each_second():
-    hits = ap.detect(in_noise({}, 100 * FS), SWEEP, FS, 0.3, per=1)
+    hits = ap.detect(in_noise({}, 200_000), ap.lfm(300, 550, 0.1, 2000), 2000, 0.3, per=1)
     assert 20 <= len(np.unique(hits.times.astype(int))) <= 42
 
 
@@ -152,9 +152,7 @@ def ringing(seed):
 
 def test_noise_that_rings_raises_the_threshold_but_hides_no_loud_pulse():
     tone = ap.cw(1000, 0.1, 4000)
-    assert (
-        sum(len(ap.detect(ringing(seed), tone, 4000, 0.01)) > 0 for seed in range(30)) <= 5
-    )  # a Gaussian model: 20
+    assert sum(len(ap.detect(ringing(seed), tone, 4000, 0.01)) > 0 for seed in range(30)) <= 2  # Gaussian: 20
     hits = ap.detect(ringing(0) + np.pad(5 * tone, 3800), tone, 4000, 0.01)
     assert hits.times == pytest.approx([0.95], abs=0.02)
     assert hits.threshold > 1.5 * ap.detect(in_noise({}, 8000), tone, 4000, 0.01).threshold

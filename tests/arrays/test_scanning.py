@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import soundfile
+from scipy import signal
 from textbook import arrays as textbook
 
 import antiphase as ap
@@ -24,6 +25,15 @@ def test_a_source_is_tracked_at_its_own_level():
     assert found.bearings[found.power_db.argmax(axis=1)] == pytest.approx([-40, 25], abs=1)
     assert found.power_db.max(axis=1) == pytest.approx([0, -6], abs=0.5)
     assert found.peaks[:2] == pytest.approx([-40, 25], abs=3)  # each lies on the other's sidelobes
+
+
+def test_the_profile_peaks_at_a_quiet_source_beside_loud_rumble():
+    line = ap.Array.line(8, 0.04, 343)
+    rumble = 30 * signal.sosfilt(signal.butter(6, 200, fs=FS, output="sos"), source(line, -60, 1), axis=0)
+    found = ap.scan(source(line, 35) + rumble, FS, line)
+    bearings, levels = found.profile
+    assert bearings[levels.argmax()] == pytest.approx(35, abs=1) and np.median(levels) == 0
+    assert found.bearings[found.mean_db.argmax()] < 0
 
 
 def test_a_ring_with_a_dead_sensor_hears_all_round():

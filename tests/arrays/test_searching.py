@@ -49,10 +49,9 @@ def test_with_no_template_a_burst_is_found_by_its_energy(snr_db):
 
 @pytest.mark.parametrize("template", [ap.lfm(500, 1000, 0.1, 2500), None], ids=["sweep", "energy"])
 def test_one_budget_covers_every_beam(template):
-    line, noises = ap.Array.line(4, 0.75), np.random.default_rng(0).normal(size=(60, 1500, 4))
-    assert (
-        3 <= sum(len(search(noise, 2500, line, template, 0.2, band=(500, 1000))) > 0 for noise in noises) <= 18
-    )
+    line, noise = ap.Array.line(4, 0.75), np.random.default_rng(0).normal(size=(30_000, 4))
+    hits = search(noise, 2500, line, template, 0.2, band=(500, 1000), per=0.2)
+    assert 3 <= len(np.unique(hits.times // 0.2)) <= 18  # of 60
     assert not search(np.zeros((1500, 4)), 2500, line, template)
 
 

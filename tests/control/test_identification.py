@@ -9,10 +9,10 @@ from antiphase.signals.convolution import through
 from antiphase.signals.noise import alpha_stable
 from antiphase.signals.probes import probe
 
-FS, LENGTH = 8000, 30_000
+FS, LENGTH = 8000, 15_000
 SHAPE = np.random.default_rng(0).normal(size=60) * 0.9 ** np.arange(60)
 PATH = np.r_[np.zeros(300), 2, SHAPE] / np.hypot(2, np.linalg.norm(SHAPE))
-NOISE, IMPULSES = probe(LENGTH, level=3**0.5, rng=1), alpha_stable(LENGTH, 1.3, rng=2)
+NOISE, IMPULSES = probe(LENGTH, level=3**0.5, rng=1), 0.7 * alpha_stable(LENGTH, 1.3, rng=2)
 
 
 def error_db(found, true):
@@ -82,7 +82,7 @@ def test_the_fit_is_the_share_of_the_background():
 
 def test_units_lengths_and_taps():
     played = NOISE[:6000]
-    recording = np.pad(np.convolve(PATH, played), (0, 20_000))
+    recording = np.pad(np.convolve(PATH, played), (0, 8000))
     assert error_db(ap.identify(1e-9 * recording, 1e6 * played, FS).response * 1e15, PATH) < -100
     assert error_db(ap.identify(recording[:3000], played, FS).response, PATH) < -100
     brief = np.pad(np.convolve(PATH, played[:100]), (0, 2000))
@@ -123,7 +123,7 @@ def test_several_loudspeakers_at_once(kind):
         (NOISE, np.c_[NOISE, NOISE], "copies"),
         (NOISE, np.sin(np.arange(LENGTH)), "pure tone"),
         (np.pad(PATH, (0, 999)), np.arange(3000) % 500 == 0, "clicks"),
-        (np.r_[NOISE, np.nan], NOISE, "index 30000"),
+        (np.r_[NOISE, np.nan], NOISE, "index 15000"),
     ],
 )
 def test_what_cannot_be_identified_says_why(recording, played, message):

@@ -17,7 +17,6 @@ SETTLED = 1 << 17  # samples for which a verdict that is unlikely to change is k
 _NEIGHBOURS = 4
 _BLOCK = 32  # bins to an estimate of coherence, which chance then puts at 0.03
 _FEWEST_BLOCKS = 3
-_AROUND = 1.5  # a sensor is judged this far beyond the band, since an echo can null a narrower one
 _WEAK = 10 ** (-15 / 10)  # sensors that work differ by a few dB
 _NOISY = 4.0  # times the usual power; a sensor with half as much noise of its own already adds nothing to a sum
 _LASTING = 0.9  # the quantile of its envelope that such noise must raise
@@ -27,7 +26,7 @@ _WAVELENGTHS = 2.0  # between the pairs that so many directions resolve
 _LAGS_A_CYCLE = 16
 _LEAKAGE = 0.02  # of a tone's power lies in the next block at most, and less by the square of the distance
 _FARTHEST_LEAK = 256  # blocks
-_EVIDENCE = 30.0  # coherent blocks, over all pairs, of which one frequency may give a quarter
+_EVIDENCE = 30.0  # coherent blocks, over all pairs
 _PLANE = 0.7  # of the cross-spectra must fit one plane wave to change a polarity, and 0.9 with three sensors
 
 
@@ -66,7 +65,7 @@ class SensorCheck:
         self._apart, self._nearest = apart[first, second], apart[np.arange(count), nearest[:, 0]]
         self._member = (first == np.arange(count)[:, None]) | (second == np.arange(count)[:, None])
         self._lags = (places[second] - places[first]) @ _SPIRAL.T
-        self._band = Band(band.low / _AROUND, min(0.5, band.high * _AROUND))
+        self._band = band
         self._signs, self._signs_until = np.ones(count, np.float32), 0
         self._fs, self._samples, self._faulty = fs, 0, np.zeros((len(Health._fields), count), int)
 
@@ -87,8 +86,8 @@ class SensorCheck:
             cross = np.array([np.vecdot(blocks[a], blocks[b]) for a, b in zip(*self._pairs, strict=True)])
             width = _BLOCK / (2 * spectra.shape[1] - 2)  # cycles a sample
             low, high = self._band.widened(2 * _FEWEST_BLOCKS * width)
-            around = slice(int(low / width), int(high / width) + 1)
-            dead, noisy = self._faults(blocks[:, around], powers[:, around], cross[:, around], width)
+            inside = slice(int(low / width), int(high / width) + 1)
+            dead, noisy = self._faults(blocks[:, inside], powers[:, inside], cross[:, inside], width)
             self._update_polarity(powers, cross, ~(dead | noisy), width)
         elif spectra.any():
             dead = np.count_nonzero(spectra, axis=1) == 0
@@ -165,7 +164,7 @@ class SensorCheck:
         shared = cross[:, :count] * (np.outer(live[first] & live[second], (usual > leakage)[:count]) / means)
         shared *= np.maximum(abs(shared) ** 2 - 2 * _INCOHERENT, 0)
         masses = abs(shared).sum(axis=1)
-        if np.minimum(abs(shared).sum(axis=0), _EVIDENCE / 4).sum() < _EVIDENCE:
+        if masses.sum() < _EVIDENCE:
             return
         # Each pair's cross-correlation (GCC), at the lag of a wave from each direction.
         step = 1 / (_LAGS_A_CYCLE * count * width)

@@ -130,9 +130,8 @@ class _Sea:
         for start in rng.integers(self.size, size=rng.poisson(_SNAPS_A_SECOND * self.size / self.fs)):
             delays = self.array.delays(rng.uniform(-180, 180)) * self.fs + window / 2 + rng.random()
             amplitude = rng.choice([-1, 1]) * (1 + rng.pareto(_SNAP_TAIL))
-            field[:, start : start + window] += amplitude * fft.irfft(
-                spectrum * advances(-delays, window), window
-            )
+            snap = fft.irfft(spectrum * advances(-delays, window), window)
+            field[:, start : start + window] += amplitude * snap
         return field[:, window:]
 
 
@@ -187,10 +186,8 @@ def scene(
     if isinstance(noise, str):
         field, level = _NOISES[one_of("noise", noise, SCENES)](sea)[:, :samples].T * gains, 1.0
     else:
-        field = _stretch(noise, array, samples, rng)
-        level = sea.power((field - field.mean(axis=0)).T * np.hanning(samples)) / np.mean(
-            np.hanning(samples) ** 2
-        )
+        field, window = _stretch(noise, array, samples, rng), np.hanning(samples)
+        level = sea.power((field - field.mean(axis=0)).T * window) / np.mean(window**2)
 
     def sent(phase: float) -> Samples:
         if one_of("waveform", waveform, WAVEFORMS) == "cw":

@@ -121,12 +121,12 @@ def link(contacts: Contacts, times: Samples, gate: float) -> tuple[Track, ...]:
 
 
 def _course(contacts: Contacts, recent: list[int], time: float) -> tuple[float, float]:
-    """Where a line through some contacts leads by `time`, within their own span of time; and their mean."""
+    """Where a line through some contacts leads by `time`, and their mean."""
     times, bearings = contacts.times[recent], contacts.bearings[recent]
     turns, ages = (bearings - bearings[-1] + 180) % 360 - 180, times - times.mean()
     rate = (ages @ turns) / (ages @ ages) if len(recent) > 1 else 0.0
     mean = bearings[-1] + turns.mean()
-    return mean + rate * min(time - times.mean(), 2 * (times[-1] - times[0])), mean
+    return mean + rate * (time - times.mean()), mean
 
 
 def apart(bearings: Samples, others: Samples | float) -> Samples:

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -40,18 +41,11 @@ class Aim:
 
     def beamformer(self, method: str | None = None, start: float = 0.0) -> Beamformer:
         """A fresh one, by this aim's method or another, for the recording from `start` seconds on."""
-        method = method or self.method
-        look = self.track and Track(self.track.times - start, self.track.bearings)
-        return Beamformer(
-            self.fs,
-            self.array,
-            look or self.bearing,
-            self.band,
-            elevation=self.elevation,
-            method=method,
-            differences=self.differences if method == self.method else "others",
-            gains=self.gains,
-        )
+        look = Track(self.track.times - start, self.track.bearings) if self.track else self.bearing
+        options: dict[str, Any] = {"elevation": self.elevation, "gains": self.gains, "method": method}
+        if method in (None, self.method):
+            options |= {"method": self.method, "differences": self.differences}
+        return Beamformer(self.fs, self.array, look, self.band, **options)
 
 
 @dataclass(frozen=True)
@@ -142,9 +136,8 @@ def survey(
 def _toward_peak(seen: Scan, aim: Aim, steer: bool, measured: bool, notes: dict[str, Note]) -> Aim:
     """The aim at the strongest source if it is to `steer`, and with the speed if that was `measured`."""
     if steer and len(seen.peaks):
-        aim = replace(
-            aim, bearing=round(float(seen.peaks[0]), 2), elevation=round(float(seen.elevations[0]), 2)
-        )
+        bearing, elevation = round(float(seen.peaks[0]), 2), round(float(seen.elevations[0]), 2)
+        aim = replace(aim, bearing=bearing, elevation=elevation)
         notes["bearing"] = _steered("source", aim.bearing, len(seen.peaks))
     elif steer:
         text = f"No source stands out of the noise, so the beam points at {aim.bearing:g} deg. See `bearing=`."
@@ -152,9 +145,8 @@ def _toward_peak(seen: Scan, aim: Aim, steer: bool, measured: bool, notes: dict[
     if measured and len(seen.peaks):
         speed = round(seen.speeds[np.argmin(apart(seen.peaks, aim.bearing))])
         aim = replace(aim, array=Array(aim.array.positions, speed))
-        notes["speed"] = Note(
-            "speed-found", f"The sound crosses the array at {speed:,} m/s, by the scan. See `speed=`."
-        )
+        text = f"The sound crosses the array at {speed:,} m/s, by the scan. See `speed=`."
+        notes["speed"] = Note("speed-found", text)
     return aim
 
 

@@ -57,9 +57,8 @@ class Baseband:
     def gains(self, count: int) -> Samples:
         """The band-pass in each bin of a `count`-point FFT of the baseband."""
         size = count * self.step
-        return self.passed(size).take(
-            np.rint(self.centre * size + fft.fftfreq(count, 1 / count)).astype(int), mode="clip"
-        )
+        bins = np.rint(self.centre * size + fft.fftfreq(count, 1 / count)).astype(int)
+        return self.passed(size).take(bins, mode="clip")
 
     def carrier(self, times: Samples) -> Samples:
         return np.exp(2j * np.pi * self.centre * self.step * times)
@@ -83,12 +82,8 @@ class Template:
         self.baseband = Baseband(Band(max(own.low, band.low), min(own.high, band.high)) if band else own)
         self.length = -(-self.samples // self.baseband.step)
         steps = math.ceil(doppler * high * self.samples / _DOPPLER_STEP)
-        whole(
-            "the number of Doppler steps times the template's length",
-            (2 * steps + 1) * self.length,
-            high=MAX_BANK_VALUES if steps else math.inf,
-            instead="Lower doppler, or shorten the template",
-        )
+        values, instead = 2 * steps * self.length, "Lower doppler, or shorten the template"
+        whole("the Doppler steps times the template's length", values, 0, MAX_BANK_VALUES, instead)
         self.dopplers = np.linspace(-doppler, doppler, 2 * steps + 1)
         self._bank = self._stretched(pulse)
 
