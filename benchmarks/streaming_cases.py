@@ -14,7 +14,7 @@ SECONDS = 6
 RATES = (1000, 8000, 8000, 16_000, 16_000, 16_000, 16_000, 22_050, 44_100, 48_000)
 SOURCES = ("speech", "speech", "music", "music", "tones", "noise", "beats")
 EFFECTS = ("still", "delay", "drift", "gain", "path change", "delay change", "stereo", "unrelated")
-STEADY_SECONDS = 16
+STEADY_SECONDS, NOTES_SECONDS = 16, 12
 STEADY_USES = (  # the noise, the wanted signal, and the rates
     ("hum", "beats", (250, 500, 1000)),
     ("hum", "beats", (8000,)),
@@ -123,7 +123,7 @@ def mains(fs, size, rng):
 
 
 def draw_steady(seed):
-    """Noise that never stops, at an SNR of -20 to 20 dB."""
+    """Noise that never stops once it has begun, at an SNR of -20 to 20 dB."""
     rng, (kind, under, rates) = np.random.default_rng(seed), STEADY_USES[seed % len(STEADY_USES)]
     fs = int(rng.choice(rates))
     wanted, delay = source(under, fs, rng, 0, STEADY_SECONDS), round(fs * rng.uniform(0, 0.01))
@@ -135,5 +135,30 @@ def draw_steady(seed):
         if kind == "fan":
             reference += rng.uniform(1, 3) * source("noise", fs, rng, 1, STEADY_SECONDS)
         noise = heard(reference, fs, delay, rng)
+    if rng.random() < 1 / 4:  # it is switched on late
+        gate = np.clip((np.arange(len(wanted)) / fs - rng.uniform(1, 4)) / rng.uniform(0.01, 0.5), 0, 1)
+        noise, reference = gate * noise, gate * reference + 1e-4 * rng.normal(size=len(wanted))
     noise *= 10 ** rng.uniform(-1, 1) / noise.std()
     return Case("still", (under, kind), fs, wanted, noise, reference, delay * (kind != "hum"))
+
+
+def long_notes(fs, rng, pitches, seconds=NOTES_SECONDS):
+    """Notes of 0.5 to 4 s from one scale, exactly in tune. Some are held, as on an organ, and some die away."""
+    time, played = np.arange(seconds * fs) / fs, 10 ** rng.uniform(-4, -2) * rng.normal(size=seconds * fs)
+    for start in rng.uniform(-2, seconds, rng.integers(8, 20)):
+        since, length = time - start, rng.uniform(0.5, 4)
+        envelope = np.clip(np.minimum(since, length - since) / 0.02, 0, 1)
+        envelope *= np.exp(-rng.choice([0, 2]) * np.abs(since) / length)
+        pitch = rng.choice(pitches)
+        for k in (1, 2, 3):
+            played += envelope / k * np.sin(2 * np.pi * k * pitch * time + rng.uniform(0, 7))
+    return played / played.std()
+
+
+def draw_notes(seed):
+    """Two tunes that share their notes, with an echo that is 10 to 40 dB below the wanted one."""
+    rng = np.random.default_rng(seed)
+    fs, pitches = int(rng.choice([8000, 16_000])), rng.uniform(150, 500) * 2 ** (np.array([0, 4, 7, 12]) / 12)
+    wanted, reference = long_notes(fs, rng, pitches), long_notes(fs, rng, pitches)
+    echo = heard(reference, fs, 0, rng)
+    return Case("still", ("notes", "notes"), fs, wanted, echo * 10 ** rng.uniform(-2, -0.5) / echo.std(), reference, 0)

@@ -25,6 +25,8 @@ from antiphase.compiled.jit import inline, routine
 from antiphase.compiled.simd import Register, conj, lane_count, load, splat, store, total
 from antiphase.compiled.state import Scalars, zeros
 from antiphase.compiled.tables import line
+from antiphase.filters.subband.kalman import Kalman
+from antiphase.filters.subband.lines import Lines, line_gain, new_lines
 from antiphase.filters.subband.per_bin import TINY, Subbands, add, along, around, cosine, per_bin, ramp, ratio
 from antiphase.filters.subband.prior import Loudness
 
@@ -41,14 +43,14 @@ _BIAS, _PRESENT = 2.5, 3.0  # the same notes in both signals stay below this bia
 _DOUBTFUL, _TRUSTING = (5.0, 3.0), (2.1, 8.0)
 
 _FRESH_FRAMES = 50  # after the reference is louder than ever, over which the bound is looser by up to
-_LENIENCE = 0.35
+_LENIENCE = 0.45
 _CLEAR = 0.22  # a novelty or a rise, which run from 0 to 1, counts in full from here
 _RISES = (4.0, 8.0)  # of the primary and the reference over their usual powers, which make an onset
 _BROAD = 0.07  # the share of the bins from which an onset counts,
 _ONSET_WEIGHT = 15.0  # and what it then adds to the weight of a frame's agreement, if it is in all of them
 _ONSET_FRAMES = 125  # for which it lifts the ceiling, and then again over which that fades
 
-_PROOF_MEMORY, _PROOF_FRAMES = 0.97, 100
+_PROOF_MEMORY = 0.97
 _PREDICTED = 0.2  # of the primary's power is left, at most
 _HEADROOM = 4.0  # times a proven gain
 
@@ -77,9 +79,7 @@ class Evidence(NamedTuple):
     onset: Samples
     primary_sum: Samples
     error_sum: Samples
-    streak: Samples  # frames on end for which the primary has been predicted
-    proven: Samples  # the gain at which it last was for long enough
-    line_gain: Samples  # and that at which it last was locked to a line
+    lines: Lines
     allowed: Samples
 
 
@@ -146,7 +146,7 @@ def collect(evidence: Evidence, now: Subbands, loudness: Loudness, oversampling:
 
 
 @routine
-def allow(evidence: Evidence, now: Subbands, onset: float) -> None:
+def allow(evidence: Evidence, kalman: Kalman, now: Subbands, onset: float) -> None:
     """Fill in the share of each bin's estimate that may be subtracted."""
     verdict, broad = evidence.verdict, ramp(splat(now.noise, onset / _BROAD - 1))
     deviations, slack = _TRUSTING if verdict.present else _DOUBTFUL
@@ -156,16 +156,11 @@ def allow(evidence: Evidence, now: Subbands, onset: float) -> None:
         bound = scale * maximum(cross - deviations * sqrt(around(evidence.variance, k)), 0)
         store(evidence.fitted, k, (scale * cross) * (scale * cross))
 
-        primary, claimed, proven = bins(now.primary, k), load(evidence.claimed, k), load(evidence.proven, k)
+        primary, claimed = bins(now.primary, k), load(evidence.claimed, k)
         left = ratio(
             add(evidence.error_sum, k, _PROOF_MEMORY, squared(primary - bins(now.estimate, k))),
             add(evidence.primary_sum, k, _PROOF_MEMORY, squared(primary)),
         )
-        streak = ramp(_PROOF_FRAMES * (_PREDICTED - left)) * (load(evidence.streak, k) + 1)
-        long = ramp(streak - _PROOF_FRAMES)
-        proven = (1 - long) * proven + long * claimed
-        store(evidence.streak, k, streak)
-        store(evidence.proven, k, proven)
 
         lifted = maximum(
             load(evidence.onset, k) - 1 / _ONSET_FRAMES, 2 * broad * ramp(load(evidence.rise, k) * (1 / _CLEAR))
@@ -174,10 +169,16 @@ def allow(evidence: Evidence, now: Subbands, onset: float) -> None:
         # A real device is partly nonlinear, so the regression finds far less than its gain. The less of the
         # primary is left, the less there is to harm, and the more is allowed for that.
         left = maximum(ramp(left), _PREDICTED if verdict.present else 1.0)
-        proven = maximum(proven, load(evidence.line_gain, k))
+        proven = line_gain(evidence.lines, kalman, now, k, claimed, verdict.frames)
         ceiling = maximum(ratio(slack * bound * bound, left * left), _HEADROOM * proven)
         store(evidence.allowed, k, ramp(maximum(ratio(ceiling, claimed), lifted * (1.0 * verdict.present))))
 
 
-def new_evidence(count: int) -> Evidence:
-    return per_bin(Evidence, count, verdict=Presence(), past=zeros((3 * _ORDER, 2 * count), np.float32))
+def new_evidence(channels: int, count: int) -> Evidence:
+    return per_bin(
+        Evidence,
+        count,
+        verdict=Presence(),
+        lines=new_lines(channels, count),
+        past=zeros((3 * _ORDER, 2 * count), np.float32),
+    )

@@ -16,7 +16,6 @@ from antiphase.filters.subband.echo import Shrinkage, Suppressor, estimate_echo,
 from antiphase.filters.subband.evidence import Evidence, allow, collect, new_evidence
 from antiphase.filters.subband.filterbank import TAPS_A_FRAME, Filterbank, analyse, filterbank, synthesise
 from antiphase.filters.subband.kalman import NEW_LAGS, Kalman, correct, new_kalman, predict, push
-from antiphase.filters.subband.lines import STRIDE, LockedLines, new_lines, prove_lines
 from antiphase.filters.subband.per_bin import Subbands, per_bin
 from antiphase.filters.subband.pooling import Pool, apply, innovate, new_pool, weigh
 from antiphase.filters.subband.prior import SubbandPrior, bound_path, new_prior
@@ -36,7 +35,6 @@ class Estimator(NamedTuple):
     prior: SubbandPrior
     pool: Pool
     evidence: Evidence
-    lines: LockedLines
     shrinkage: Shrinkage
     suppressor: Suppressor
 
@@ -94,12 +92,10 @@ def _frame(state: SubbandState) -> bool:
     if heard:
         analyse(state.bank, now.primary, view(state.signals, frame // 2, frame), 1 / state.units[0])
         innovate(pool, now)
-        if evidence.verdict.frames % STRIDE == STRIDE - 1:
-            prove_lines(parts.lines, evidence, kalman, now)
         bound_path(parts.prior, kalman, now)
         weigh(pool, now, parts.prior.loudness.novelty)
         apply(pool, now)
-        allow(evidence, now, collect(evidence, now, parts.prior.loudness, pool.oversampling))
+        allow(evidence, kalman, now, collect(evidence, now, parts.prior.loudness, pool.oversampling))
         estimate_echo(parts.shrinkage, now, evidence, state.corrects)
         if state.suppresses:
             suppress(parts.suppressor, now, evidence.verdict)
@@ -139,8 +135,7 @@ def new_estimator(taps: int, bank: Filterbank, channels: int) -> Estimator:
         new_kalman(max(-(-taps * TAPS_A_FRAME // frame), _FEWEST_LAGS), channels, count),
         new_prior(channels, count),
         new_pool(frame, count),
-        new_evidence(count),
-        new_lines(channels, count),
+        new_evidence(channels, count),
         per_bin(Shrinkage, count),
         per_bin(Suppressor, count),
     )
