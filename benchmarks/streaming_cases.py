@@ -161,4 +161,6 @@ def draw_notes(seed):
     fs, pitches = int(rng.choice([8000, 16_000])), rng.uniform(150, 500) * 2 ** (np.array([0, 4, 7, 12]) / 12)
     wanted, reference = long_notes(fs, rng, pitches), long_notes(fs, rng, pitches)
     echo = heard(reference, fs, 0, rng)
-    return Case("still", ("notes", "notes"), fs, wanted, echo * 10 ** rng.uniform(-2, -0.5) / echo.std(), reference, 0)
+    return Case(
+        "still", ("notes", "notes"), fs, wanted, echo * 10 ** rng.uniform(-2, -0.5) / echo.std(), reference, 0
+    )

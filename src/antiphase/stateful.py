@@ -19,7 +19,7 @@ class Stateful:
     """Threads take turns, every kind of copy is independent, and no change of a setting is ignored.
 
     A subclass marks each method that touches its state as `exclusive`, or holds `self._lock` itself where a
-    tenth of a microsecond counts. Its `__getstate__` leaves out whatever points into that state.
+    tenth of a microsecond counts. Its `__getstate__` leaves out whatever cannot be copied.
     """
 
     __slots__ = ("__dict__", "__weakref__", "_lock")

@@ -149,6 +149,21 @@ def test_the_baselines_of_two_heartbeats_are_no_line():
     assert snr(stream(wanted, heartbeats(0.61, 4 * N))[:-200], wanted[:-200]) > 50
 
 
+def test_one_long_note_in_common_does_not_cost_the_later_ones():
+    time = np.arange(12 * FS) / FS
+    wanted, other = (
+        np.sin(2 * np.pi * 440 * time + seed) * (time % period < 1.6) + 0.001 * noise(len(time), seed)
+        for seed, period in ((1, 2.0), (2, 2.3))
+    )
+    assert snr(stream(wanted, other)[:-200], wanted[:-200]) > 30
+
+
+def test_hum_that_is_switched_on_late_is_removed():
+    wanted, time = heartbeats(0.7, 2 * N), np.arange(2 * N) / FS
+    hum, mains = (np.sin(2 * np.pi * 50 * time + phase) * np.clip(time - 2, 0, 1) for phase in (1, 0))
+    assert decibels(hum[-N // 2 : -200], (stream(wanted + hum, mains) - wanted)[-N // 2 : -200]) > 22
+
+
 def test_offsets_stay_and_types_are_kept():
     primary, reference = (1900 + 40 * heard(SOURCE)).astype(np.int16), (2048 + 40 * SOURCE).astype(np.int16)
     assert np.abs(stream(primary, reference)[LATE] - 1899.5).mean() < 2

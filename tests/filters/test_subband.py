@@ -20,7 +20,7 @@ ECHO = signal.fftconvolve(SOURCE, PATH)[:N]
 def test_each_bin_follows_its_recursion(k, block):
     """The filter's own pooled quantities are given to the textbook, which must then find the same weights."""
     runner, lags, hop = SubbandRunner(28 * 64, 256, 1, False), 28, 128
-    state = runner._pointer.state.estimator
+    state = runner.state.estimator
     now, own = state.now, state.kalman
     band, lane = divmod(k, 128 // len(own.weights))
     lanes = 128 // len(own.weights)

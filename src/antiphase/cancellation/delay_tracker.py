@@ -134,20 +134,9 @@ def delay_tracker(reach: int, channels: int) -> DelayTracker:
     size = fft.spare.size
     count = max(math.ceil(2 * reach / size + 0.5), 2 * _FEWEST) * channels
     window = aligned(np.sin(np.pi * (np.arange(size) + 0.5) / size) ** 2)
-    primary, references, cross, scratch = (
-        zeros(shape, fft.spare.dtype) for shape in (size, (count, size), (count, size), size)
-    )
-    sounding, chance, peaks = (zeros(count) for _ in range(3))
+    primary, scratch = (zeros(size, fft.spare.dtype) for _ in range(2))
+    references, cross = (zeros((count, size), fft.spare.dtype) for _ in range(2))
+    frames, (sounding, chance, peaks) = zeros((1 + channels, size)), (zeros(count) for _ in range(3))
     return DelayTracker(
-        zeros((1 + channels, size)),
-        window,
-        fft,
-        primary,
-        references,
-        sounding,
-        cross,
-        chance,
-        peaks,
-        scratch,
-        Found(),
+        frames, window, fft, primary, references, sounding, cross, chance, peaks, scratch, Found()
     )

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from antiphase.cancellation.delay_tracker import HOPS_A_SEARCH, DelayTracker, delay_tracker, track
 from antiphase.checks import Samples
 from antiphase.compiled.fft import power_of_two_above
@@ -55,10 +57,8 @@ def _centre(buffer: StreamBuffer, signal: int, samples: Samples, step: int, coun
     ring, seen, slowest = line(buffer.ring, 1 + signal), buffer.meters.seen, buffer.offset_rate
     offset, peak = buffer.offsets[signal], buffer.peaks[signal]
     for n in range(count):
-        value, rate = (
-            element(samples, n * step),
-            slowest if seen * slowest > 1 else max(1 / (seen + n + 1), slowest),
-        )
+        value = element(samples, n * step)
+        rate = slowest if seen * slowest > 1 else max(1 / (seen + n + 1), slowest)
         if abs(value - offset) > peak and seen + n:
             peak = min(abs(value - offset), _SPIKE * peak) if peak else abs(value - offset)
             value = min(max(value, offset - peak), offset + peak)
@@ -70,12 +70,8 @@ def _centre(buffer: StreamBuffer, signal: int, samples: Samples, step: int, coun
 @routine
 def _keep_mute(buffer: StreamBuffer, count: int) -> None:
     """Undo the centring of a primary that is exactly silent, so that the filter can tell and keep its path."""
-    raw, centred, seen, run = (
-        line(buffer.ring, 0),
-        line(buffer.ring, 1),
-        buffer.meters.seen,
-        buffer.meters.zeros,
-    )
+    raw, centred = line(buffer.ring, 0), line(buffer.ring, 1)
+    seen, run = buffer.meters.seen, buffer.meters.zeros
     for n in range(seen, seen + count):
         run = 0 if element(raw, n & (raw.size - 1)) else run + 1
         if run > _MUTE:
@@ -158,12 +154,7 @@ def stream_buffer(fs: float, channels: int, latency: int, reach: int, taps: int)
     tracker = delay_tracker((latency + reach) // decimation, channels)
     period = HOPS_A_SEARCH * decimation * tracker.window.size // 2
     ring = zeros((2 + channels, power_of_two_above(latency + 2 * (reach + period))))
-    return StreamBuffer._make(
-        (
-            ring,
-            *(zeros(size) for size in (period, period * channels, period, 1 + channels, 1 + channels)),
-            *(tracker, decimation, latency),
-            *(1 / max(seconds * fs, samples) for seconds, samples in (_OFFSET_MEMORY, _ERLE_MEMORY)),
-            Meters(),
-        )
-    )
+    pieces = (np.zeros(size) for size in (period, period * channels, period))  # plain arrays are passed sooner
+    rates = (1 / max(seconds * fs, samples) for seconds, samples in (_OFFSET_MEMORY, _ERLE_MEMORY))
+    offsets, peaks = zeros(1 + channels), zeros(1 + channels)
+    return StreamBuffer._make((ring, *pieces, offsets, peaks, tracker, decimation, latency, *rates, Meters()))

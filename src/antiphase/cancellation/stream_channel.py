@@ -1,8 +1,7 @@
 """One primary of a stream: a filter, kept over the delays at which the reference is heard."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 
 import numpy as np
 
@@ -55,6 +54,9 @@ class StreamChannel:
     def __init__(self, plan: StreamPlan, references: int) -> None:
         self.plan, self.references = plan, references
         self.buffer = stream_buffer(plan.fs, references, plan.latency, plan.reach, plan.taps)
+        state, signal = StatePointer(self.buffer), np.empty(0)
+        self._record = record.on(state, signal, signal, 0, 0)
+        self._read, self._subtract = read.on(state, 0, 0, 0), subtract.on(state, signal, 0, 0, 0)
         self._period = self.buffer.primary.size
         self._seen = 0
         self.start_from(plan.first)
@@ -72,44 +74,22 @@ class StreamChannel:
 
     def process(self, cleaned: Samples, primaries: Samples, references: Samples, column: int) -> bool:
         """Fill in one column of flat tables. False, with nothing changed, if the input cannot be squared."""
-        state, record, _, subtract, _ = self._compiled
         start, length = 0, len(references) // self.references
         while start < length:
-            if (count := record(state, primaries, references, column, start)) == REFUSED:
+            if (count := self._record(primaries, references, column, start)) == REFUSED:
                 return False
             step = len(primaries) // length
             self._estimate(count, count)
-            subtract(state, cleaned, count, start * step + column, step)
+            self._subtract(cleaned, count, start * step + column, step)
             start, self._seen = start + count, self._seen + count
             if self._seen % self._period == 0:
                 self._follow()
         return True
 
-    def __getstate__(self) -> dict[str, object]:
-        return {name: value for name, value in vars(self).items() if name != "_compiled"}
-
-    @cached_property
-    def _compiled(
-        self,
-    ) -> tuple[object, Callable[..., int], Callable[..., None], Callable[..., None], list[Samples]]:
-        """The buffer, its loops, and its tables as plain arrays, which compiled code takes sooner."""
-        state, flat = StatePointer(self.buffer), np.empty(0)
-        return (
-            state,
-            record.bind(state, flat, flat, 0, 0),
-            read.bind(state, 0, 0, 0),
-            subtract.bind(state, flat, 0, 0, 0),
-            [
-                np.asarray(table)
-                for table in (self.buffer.primary, self.buffer.references, self.buffer.estimate)
-            ],
-        )
-
     def _estimate(self, count: int, back: int) -> None:
         """Give the filter `count` samples, from `back` ago."""
-        state, _, read, _, (primary, references, estimate) = self._compiled
-        read(state, count, back + self.plan.latency - self.filter.frame, self.first)
-        self.filter.step(primary, references, estimate, count)
+        self._read(count, back + self.plan.latency - self.filter.frame, self.first)
+        self.filter.step(self.buffer.primary, self.buffer.references, self.buffer.estimate, count)
 
     def _follow(self) -> None:
         plan, delay = self.plan, self.delay

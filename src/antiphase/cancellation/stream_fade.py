@@ -106,7 +106,8 @@ class FadedFilter:
         quick, slow = (1 / max(seconds * fs, samples) for seconds, samples in (_MOMENT, _MEMORY))
         self._filter, self._channels = filter, channels
         levels = FadeLevels(deviation=5 * _STEADY)
-        self._fade = StatePointer(Fade(levels, zeros((2, _ORDER)), zeros(_ORDER), quick, slow))
+        state = Fade(levels, zeros((2, _ORDER)), zeros(_ORDER), quick, slow)
+        self._fade = _fade.on(StatePointer(state), np.empty(0), np.empty(0))
 
     @property
     def weights(self) -> Samples:
@@ -115,4 +116,4 @@ class FadedFilter:
     def step(self, primary: Samples, reference: Samples, estimate: Samples, count: int) -> None:
         played = reference.reshape(-1, self._channels)[:count]
         estimate[:count] = self._filter.process(primary[:count], played).estimate
-        _fade.bind(self._fade, primary, estimate)(self._fade, primary, estimate[:count])
+        self._fade(primary, estimate[:count])

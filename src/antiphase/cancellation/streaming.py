@@ -4,7 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from antiphase.cancellation.stream_channel import StreamChannel, StreamPlan, compile_default, rehearse
-from antiphase.checks import Samples, finite, floats, positive, real_signal, whole
+from antiphase.checks import Samples, floats, positive, real_signal, whole
+from antiphase.filters.arguments import refuse_unsquarable
 from antiphase.filters.base import MAX_WEIGHTS, Filter
 from antiphase.filters.subband.filter import SHORTEST_FRAME
 from antiphase.filters.subband.filterbank import TAPS_A_FRAME
@@ -116,9 +117,7 @@ class StreamingCanceller(Stateful):
             cleaned = np.empty(primaries.size)
             for column, channel in enumerate(self._channels):
                 if not channel.process(cleaned, primaries, references, column):
-                    finite("primary", given)
-                    finite("reference", played)
-                    raise ValueError("the input is too large to square. Scale it down")
+                    refuse_unsquarable(given, played)
         return (cleaned.astype(np.float32) if given.dtype.char == "f" else cleaned).reshape(given.shape)
 
     def _prepare(self, primary: Samples, reference: Samples) -> None:
@@ -127,12 +126,7 @@ class StreamingCanceller(Stateful):
         references = real_signal("reference", reference, length).shape[1]
         if not self._channels:
             size = max(self.taps, self._plan.frame) * count * references
-            whole(
-                "taps x primaries x references",
-                size,
-                high=4 * MAX_WEIGHTS,
-                instead="Use fewer taps or channels",
-            )
+            whole("taps x primaries x references", size, high=4 * MAX_WEIGHTS, instead="Use fewer of them")
             self._channels = [StreamChannel(self._plan, references) for _ in range(count)]
         known = len(self._channels), self._channels[0].references
         if (count, references) != known:

@@ -1,6 +1,7 @@
 """One loop in the source, compiled once for each combination of parts that runs through it."""
 
 import contextlib
+import functools
 import gc
 import hashlib
 import pickle
@@ -33,7 +34,7 @@ class Loop(Generic[P, R]):
     def __init__(self, function: Callable[P, R]) -> None:
         self._function = function
         self._entries: dict[tuple[Any, ...], Callable[P, R]] = {}
-        self.__doc__ = function.__doc__
+        self.__doc__, self.__module__ = function.__doc__, function.__module__
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.bind(*args)(*args, **kwargs)
@@ -45,6 +46,15 @@ class Loop(Generic[P, R]):
             with _compiling, _ready_to_compile():
                 self._entries[signature] = self._compile(signature, set(_modules(examples)))
         return self._entries[signature]
+
+    def on(self, state: StatePointer[Any], *examples: object) -> Callable[..., R]:
+        """`bind`, with the first argument given. A copy or a pickle of the result has its own state."""
+        bound = _Bound(self.bind(state, *examples), state)
+        bound.recipe = self.on, (state, *examples)
+        return bound
+
+    def __reduce__(self) -> str:
+        return self._function.__name__
 
     def _compile(self, signature: tuple[Any, ...], modules: set[str]) -> Callable[P, R]:
         # A clone with a cache file of its own: Numba notices only edits to the loop's own file.
@@ -66,6 +76,13 @@ class Loop(Generic[P, R]):
                 dispatcher.recompile()  # empties the index
                 dispatcher.compile(signature)
             return cast(Callable[P, R], dispatcher.compile(signature))
+
+
+class _Bound(functools.partial[Any]):
+    recipe: tuple[Any, ...]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.recipe
 
 
 class CompactLoop(Loop[P, R]):

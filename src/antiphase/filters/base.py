@@ -8,10 +8,17 @@ from typing import Any, ClassVar, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
-from antiphase.checks import Samples, columns, finite, floats, whole
+from antiphase.checks import Samples, floats, whole
 from antiphase.compiled.loop import WORK_BETWEEN_SIGNALS
 from antiphase.compiled.state import rounded_up
 from antiphase.compiled.state_pointer import StatePointer
+from antiphase.filters.arguments import (
+    checked_weights,
+    load_weights,
+    reference_channels,
+    refuse_unsquarable,
+    same_channels,
+)
 from antiphase.filters.delay_line import delay_line
 from antiphase.filters.losses import Squared, loss_state
 from antiphase.filters.normalisers import Level, Unscaled
@@ -29,7 +36,6 @@ from antiphase.filters.parts import (
     Rule,
     Unchanged,
 )
-from antiphase.filters.weights import checked_weights, load_weights
 from antiphase.stateful import Stateful, exclusive
 
 MAX_WEIGHTS = 1 << 20
@@ -137,14 +143,10 @@ class Filter(Stateful):
         """Go back to zero weights and an empty history."""
         self._state = None
         self._loop: Callable[..., int] | None = None
-        self._pointer: StatePointer[FilterState] | None = None
         self._preloaded: Samples | None = None  # weights that wait for the first call
         self._dtype: np.dtype[Any] = np.dtype(float)
         self._frame_shape = ()
         self._chunk = 0
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_loop": None, "_pointer": None}
 
     def __repr__(self) -> str:
         parameters = inspect.signature(self.__init__).parameters.values()  # type: ignore[misc]
@@ -166,28 +168,18 @@ class Filter(Stateful):
         )
 
     def _check_and_run(self, primary: Samples, reference: Samples, adapt: bool) -> Output:
-        if primary.ndim == 0 or primary.shape[1:] not in ((), (1,)):
-            raise ValueError(
-                f"primary has shape {primary.shape}; expected (samples,). Use one filter a channel"
-            )
-        inputs = columns("reference", reference, len(primary)).shape[1]
+        inputs = reference_channels(primary, reference)
         dtype = np.result_type(primary, reference)
-        finite("primary", primary)
-        finite("reference", reference)
         if not primary.size:
             return Output(np.empty(primary.shape, dtype), np.empty(primary.shape, dtype))
         if dtype.kind == "c" and not self.handles_complex:
             raise ValueError(f"the input is complex, and {type(self).__name__} is real only. Use NLMS or RLS")
         state = self._state or self._start(inputs, dtype)
-        if inputs != state.inputs:
-            raise ValueError(
-                f"reference has {inputs} channels, after {state.inputs} before. Call reset() first"
-            )
+        same_channels(inputs, state.inputs)
         if dtype.kind == "c" and self._dtype.kind != "c":
             raise ValueError("the input is complex, after real input before. Call reset() first")
         if self._loop is None:
-            self._pointer = StatePointer(state)
-            self._loop = open_loop.bind(self._pointer, *[np.empty(0, self._dtype)] * 4, 0, 0, True)
+            self._loop = open_loop.on(StatePointer(state), *[np.empty(0, self._dtype)] * 4, 0, 0, True)
         self._frame_shape = reference.shape[1:]
         signals = [np.ascontiguousarray(x, self._dtype) for x in (primary.ravel(), reference)]
         out = self._run(signals[0], signals[1], adapt)
@@ -212,20 +204,18 @@ class Filter(Stateful):
         return self._state
 
     def _run(self, primary: Samples, reference: Samples, adapt: bool) -> Output:
-        loop, state, size = self._loop, self._pointer, len(primary)
+        loop, state, size = self._loop, self._state, len(primary)
         assert loop is not None and state is not None
         error, estimate, flat = np.empty(size, self._dtype), np.empty(size, self._dtype), reference.ravel()
         start, stop = 0, size
         if size > self._chunk:  # chunks end where the rule's blocks do, since it can leap only over whole ones
-            stop = self._chunk - int(state.state.guard.meter.samples) % self.stride()
-        while (status := loop(state, primary, flat, error, estimate, start, stop, adapt)) == FINISHED:
+            stop = self._chunk - int(state.guard.meter.samples) % self.stride()
+        while (status := loop(primary, flat, error, estimate, start, stop, adapt)) == FINISHED:
             if stop == size:
                 return Output(error, estimate)
             start, stop = stop, min(stop + self._chunk, size)
         if status == NOT_FINITE:
-            finite("primary", primary)
-            finite("reference", reference)
-            raise ValueError(f"the input is too large to square in {self._dtype}. Scale it down")
+            refuse_unsquarable(primary, reference)
         advice = self.advice(reference.reshape(size, -1)[: status + 1])
         raise DivergenceError(f"{self!r} diverged at sample {status}. {advice}, and call reset()")
 

@@ -69,7 +69,7 @@ class Volterra:
 
     >>> import numpy as np, antiphase as ap
     >>> x = np.random.default_rng(0).normal(size=2000)
-    >>> f = ap.RLS(1, expansion=ap.Volterra(3, scale=1))
+    >>> f = ap.NLMS(1, expansion=ap.Volterra(3, scale=1))
     >>> _ = f.process(x - 0.2 * x**3, x)
     >>> f.weights.round(2) + 0
     array([[ 1. ,  0. , -0.2]])

@@ -71,10 +71,8 @@ class Projection(NamedTuple):
         slot = ring.newest = (ring.newest + 1) % self.desired.size if ring.filled else 0
         ring.filled = max(ring.filled, slot + 1)
         copy(self.regressor(slot, span), view(sample.regressor, 0, span))
-        self.desired[slot], self.loading[slot] = (
-            sample.desired,
-            regularization + self.shared_ridge * sample.energy,
-        )
+        self.desired[slot] = sample.desired
+        self.loading[slot] = regularization + self.shared_ridge * sample.energy
         self.trust[slot] = sample.weight if sample.gain > 0 else 0.0
         return slot
 

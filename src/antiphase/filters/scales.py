@@ -94,11 +94,6 @@ class Deviation(NamedTuple):
         smoothed = self.window.tracked.smoothed
         return self.factor * MINIMUM_TO_DEVIATION * smoothed if smoothed > 0 else math.inf
 
-    def restart(self) -> None:
-        self.window.tracked.seen = 0
-        for slot in range(self.window.errors.size):
-            self.window.errors[slot] = math.inf
-
 
 def window(size: int = WINDOW, smoothed: float = 0.0) -> Window:
     return Window(np.full(size, math.inf), _Tracked(smoothed=smoothed))

@@ -30,7 +30,6 @@ _HARMFUL = 2.0  # times the primary's energy, in the error
 _DROWNED = 16.0  # times the usual ratio of the primary to the reference
 _DOUBTFUL = 0.6  # what the correlation of a faint, drowned reference counts for
 _POOR_FIT = 0.5  # the share of the primary that is left
-_EXACT = 1e-20  # of the primary's energy: an error this small is rounding, and no news
 _PRIOR = 0.03  # of the ridge that a flat response with the primary's power would justify
 _CAUTION = 0.05  # a ridge that lasts: where a controller's model is weak and wrong, the weights would drift
 _LEAST_REACH, _SAMPLES_A_TAP = 64.0, 10.0  # a tap that rests on fewer samples holds mostly noise
@@ -84,25 +83,22 @@ class Memory(NamedTuple):
             verdict.rate = self.given if present.window > 0 else 0.0
             verdict.keep = math.exp(-verdict.rate * self.length)
             return
-        if present.error < _EXACT * present.primary:  # as when a controller holds its filter still
-            present.window = 0.0
         boost, activity, noisier = 1.0, 1.0 * (present.window > 0), False
         if past.reference > 0:
             blocks = tracking.memory / self.length
             loud, held = present.reference * blocks / past.reference, present.window * blocks / past.reference
             wrong = present.error * blocks / past.error if past.error > 0 else 1.0
-            harmful = present.error > _HARMFUL * present.primary
-            # A loud reference excuses a large error, unless the primary did not hear it. So does a late path.
-            if harmful or tracking.memory > self.one_pass:
-                boost = max(1.0, wrong / (1.0 if harmful else max(1.0, loud)) / _SWAMPING)
+            if tracking.memory > self.one_pass:  # a late path excuses a large error, as a loud reference does
+                boost = max(1.0, wrong / max(1.0, loud) / _SWAMPING)
             activity = min(1.0, held / boost / _ACTIVE)
             # An error that has only fallen with the reference is no better, unless both have fallen far.
             noisier = held > 0 and wrong * _NOISIER < min(1.0, max(loud, _ACTIVE))
             relevance = self._relevance(blocks)
             tracking.lag += self.smoothing() * (correlation * relevance - tracking.lag)
             is_lost = tracking.lag > _LOST and held / boost < _SUPPRESSED and relevance >= _DOUBTFUL
-            verdict.discard = harmful and loud > _AWAKENING and past.error > _POOR_FIT * past.primary
-            verdict.renew = verdict.discard or (is_lost and (boost > 1 or self._fits_worse()))
+            is_harmful = present.error > _HARMFUL * present.primary
+            verdict.discard = is_harmful and loud > _AWAKENING and past.error > _POOR_FIT * past.primary
+            verdict.renew = verdict.discard or is_lost
         if verdict.renew:
             self.restart()
             boost, activity, noisier = 1.0, 1.0, False
@@ -118,11 +114,6 @@ class Memory(NamedTuple):
         is_drowned = present.primary / present.window > _DROWNED * past.primary / past.reference
         is_doubtful = is_faint and is_drowned and past.error < _POOR_FIT * past.primary
         return min(_DOUBTFUL if is_doubtful else 1.0, 2 * present.reference / present.window)
-
-    def _fits_worse(self) -> bool:
-        present, past = self.present, self.past
-        usual = min(_SWAMPING * past.error / past.primary, _POOR_FIT) if past.primary > 0 else 0.0
-        return present.error > usual * present.primary
 
     def _age(self, boost: float, activity: float, noisier: bool) -> None:
         present, past, verdict, tracking = self.present, self.past, self.verdict, self.tracking

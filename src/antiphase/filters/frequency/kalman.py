@@ -80,14 +80,7 @@ class KalmanControl(NamedTuple):
         prior, cross = self.prior, self.cross
         for table in (self.variances, self.noise, cross.correlation, cross.chance, cross.exposure):
             clear(flat(table))
-        for sums in (
-            prior.variance,
-            prior.heard,
-            prior.played,
-            prior.fitted,
-            prior.uncertain,
-            prior.last_heard,
-        ):
+        for sums in prior.variance, prior.heard, prior.played, prior.fitted, prior.uncertain, prior.last_heard:
             clear(sums)
 
 
@@ -140,11 +133,8 @@ def _correct(kalman: KalmanControl, block: BlockSpectra) -> None:
             reference, variances = block.reference(row, piece), line(kalman.variances, piece)
             floor = block.damping.floor(reference)
             for k in range(0, block.bins, lane_count(misalignment)):
-                store(
-                    misalignment,
-                    k,
-                    load(misalignment, k) + load(variances, k) * (squared(bins(reference, k)) + floor),
-                )
+                power = squared(bins(reference, k)) + floor
+                store(misalignment, k, load(misalignment, k) + load(variances, k) * power)
     for row in range(block.rows):
         errors, noise, precision = line(block.errors, row), line(kalman.noise, row), line(kalman.precision, row)
         for k in range(block.bins):
@@ -167,13 +157,12 @@ def _observe(kalman: KalmanControl, block: BlockSpectra, row: int, piece: int) -
     exposure = line(cross.exposure, piece)
     for k in range(0, block.bins, lane_count(moves)):
         reference, variance = bins(references, k), load(variances, k)
-        move, so_far = bins(moves, k), bins(correlation, k)
         product, power = conj(reference) * bins(errors, k), squared(reference)
         step = variance * load(precision, k)
-        put(moves, k, move + step * product)
+        put(moves, k, bins(moves, k) + step * product)
         left = variance * (1 - kalman.certainty * step * power)
         store(variances, k, left + kalman.wander * squared(bins(response, k)))
-        put(correlation, k, product + keep * so_far)
+        put(correlation, k, product + keep * bins(correlation, k))
         store(chance, k, keep * keep * load(chance, k) + squared(product) + _TINY**2)
         store(exposure, k, keep * load(exposure, k) + power + _TINY)
 

@@ -48,6 +48,10 @@ class BlockSpectra(NamedTuple):
             self.references, row * self.pieces + (place if place < self.pieces else place - self.pieces)
         )
 
+    def begin(self) -> None:
+        """Start the next block."""
+        self.tally.filled, self.tally.heard, self.tally.explained = 0, 0.0, 0.0
+
     def drop(self, piece: int) -> None:
         """Make the correction one that takes this piece's weights back to zero."""
         blend(line(self.moves, piece), 0.0, -1.0, line(self.responses, piece))
@@ -87,11 +91,8 @@ class Partitioned(NamedTuple):
         return tail + dot(self.weights, view(regressor, 0, head))
 
     def adapt(self, sample: Sample) -> None:
-        tally, weighted, estimate = (
-            self.block.tally,
-            sample.weight * sample.error,
-            sample.desired - sample.error,
-        )
+        tally = self.block.tally
+        weighted, estimate = sample.weight * sample.error, sample.desired - sample.error
         tally.heard += (estimate + weighted) ** 2
         tally.explained += estimate**2
         if _collect(self, sample.regressor, weighted, sample.row):
@@ -123,8 +124,7 @@ class Partitioned(NamedTuple):
 
     def hold(self, regressor: Samples, estimate: float, row: int) -> None:
         if _collect(self, regressor, 0.0, row):
-            tally = self.block.tally
-            tally.filled, tally.heard, tally.explained = 0, 0.0, 0.0
+            self.block.begin()
 
     def reload(self) -> None:
         block, channels = self.block, self.block.channels
@@ -209,7 +209,7 @@ def _learn(rule: Partitioned) -> None:
     rule.step_control.correct(block)
     if block.damping.is_due():
         clear(flat(block.damping.changes))
-        _add_outputs(rule, -1.0)
+        _add_outputs(block, -1.0)
     for piece in range(block.pieces):
         first, padded = piece // channels * rule.length, line(rule.pieces, piece)
         count = min(rule.length, rule.weights.size // channels - first)
@@ -218,23 +218,18 @@ def _learn(rule: Partitioned) -> None:
         scatter(view(rule.weights, first * channels + piece % channels, 0), channels, view(padded, 0, count))
         rule.fft.forward(line(block.responses, piece), padded)
     if block.damping.is_due():
-        _add_outputs(rule, 1.0)
+        _add_outputs(block, 1.0)
         measure_overshoot(block.damping, flat(block.errors), rule.length / (2 * block.bins))
     block.damping.pass_block()
-    block.tally.filled, block.tally.heard, block.tally.explained = 0, 0.0, 0.0
+    block.begin()
 
 
 @routine
-def _add_outputs(rule: Partitioned, sign: float) -> None:
-    block = rule.block
+def _add_outputs(block: BlockSpectra, sign: float) -> None:
     for row in range(block.rows):
+        changes = line(block.damping.changes, row)
         for piece in range(block.pieces):
-            add_product(
-                line(block.damping.changes, row),
-                sign,
-                block.reference(row, piece),
-                line(block.responses, piece),
-            )
+            add_product(changes, sign, block.reference(row, piece), line(block.responses, piece))
 
 
 def partitioned(
@@ -246,20 +241,8 @@ def partitioned(
     whole(
         "the size of the spectra", rows * pieces * size, high=_MOST_NUMBERS, instead="Use a block near taps / 4"
     )
-    references, errors, responses, moves = (
-        zeros((count, size)) for count in (rows * pieces, rows, pieces, pieces)
-    )
-    block = BlockSpectra(
-        references,
-        errors,
-        responses,
-        moves,
-        rows,
-        pieces,
-        layout.channels,
-        size // 2,
-        _Tally(),
-        new_damping(damped, rows, size),
-    )
+    spectra = (zeros((count, size)) for count in (rows * pieces, rows, pieces, pieces))
+    damping = new_damping(damped, rows, size)
+    block = BlockSpectra._make((*spectra, rows, pieces, layout.channels, size // 2, _Tally(), damping))
     signals = (zeros((count, size)) for count in (rows * layout.channels, rows, pieces, rows, 1))
     return Partitioned(layout.zeros(), control(block), block, length, fft, *signals)

@@ -3,7 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from antiphase.checks import Samples, floats, real_signal, whole
+from antiphase.checks import Samples, floats, whole
+from antiphase.filters.arguments import reference_channels, refuse_unsquarable, same_channels
 from antiphase.filters.base import MAX_WEIGHTS, Output
 from antiphase.filters.subband.filterbank import TAPS_A_FRAME
 from antiphase.filters.subband.runner import SubbandRunner
@@ -77,25 +78,20 @@ class SubbandKalman(Stateful):
         The outputs are `latency` samples late. Any split of the signals into blocks gives the same ones.
         """
         given, references = floats("primary", primary), floats("reference", reference)
-        if given.ndim == 0 or given.shape[1:] not in ((), (1,)):
-            raise ValueError(f"primary has shape {given.shape}; expected (samples,). Use one filter a channel")
-        real_signal("primary", given, len(given))
-        inputs = real_signal("reference", references, len(given)).shape[1]
+        inputs, dtype = reference_channels(given, references), np.result_type(given, references)
+        if dtype.kind == "c":
+            raise ValueError("the input is complex, and SubbandKalman is real only. Use NLMS or RLS")
         primaries, played = np.asarray(given, float).ravel(), np.asarray(references, float).ravel()
         if not np.isfinite(np.vdot(primaries, primaries) + np.vdot(played, played)):
-            raise ValueError("the input is too large to square. Scale it down")
+            refuse_unsquarable(primaries, played)
         with self._lock:
             runner = self._runner = self._runner or SubbandRunner(
                 self.taps, self.frame, inputs, self.suppress, self.predicted
             )
-            if inputs != runner.channels:
-                raise ValueError(
-                    f"reference has {inputs} channels, after {runner.channels} before. Call reset() first"
-                )
+            same_channels(inputs, runner.channels)
             late, estimate = np.concatenate([runner.waiting, primaries])[: len(given)], np.empty(len(given))
             runner.step(primaries, played, estimate, len(given))
             self._frame_shape = references.shape[1:]
-        dtype = np.result_type(given, references)
         return Output(
             *(part.astype(dtype, copy=False).reshape(given.shape) for part in (late - estimate, estimate))
         )

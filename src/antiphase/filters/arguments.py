@@ -1,10 +1,34 @@
-"""Checks on the weights that a user gives to a filter."""
+"""Checks on the signals and the weights that a user gives to a filter."""
+
+from typing import NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from antiphase.checks import Samples, finite, floats
+from antiphase.checks import Samples, columns, finite, floats
 from antiphase.filters.parts import Rule, preload
+
+
+def reference_channels(primary: Samples, reference: Samples) -> int:
+    """How many channels the reference has, if both signals are finite and suit one filter."""
+    if primary.ndim == 0 or primary.shape[1:] not in ((), (1,)):
+        raise ValueError(f"primary has shape {primary.shape}; expected (samples,). Use one filter a channel")
+    channels: int = columns("reference", reference, len(primary)).shape[1]
+    finite("primary", primary)
+    finite("reference", reference)
+    return channels
+
+
+def same_channels(channels: int, before: int) -> None:
+    if channels != before:
+        raise ValueError(f"reference has {channels} channels, after {before} before. Call reset() first")
+
+
+def refuse_unsquarable(primary: Samples, reference: Samples) -> NoReturn:
+    """Say why the energy of these signals is not finite."""
+    finite("primary", primary)
+    finite("reference", reference)
+    raise ValueError(f"the input is too large to square in {np.result_type(primary, reference)}. Scale it down")
 
 
 def checked_weights(values: ArrayLike, taps: int, may_be_complex: bool) -> Samples:
