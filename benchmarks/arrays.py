@@ -11,14 +11,14 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import soundfile
+from tables import table
+from timing import timed
 
 import antiphase as ap
-from antiphase.cli.common import print_table
 
 SPACING, ARRIVAL, SNR_DB = 0.1875, 1.0, -12
 CASES = [("ship", 6, 6), ("shrimp", 6, 6), ("pickup", 6, 6), ("ship", 128, 2)]  # scene, sensors, seconds
@@ -41,13 +41,10 @@ def check(times, expected):
 
 
 def times_real_time(sea, band, bearing=0, method="guarded"):
-    recording, spent = sea.recording, []
-    for _ in range(ROUNDS):
-        start = time.process_time()
-        beam = ap.beamform(recording, sea.fs, sea.array, bearing, band, method=method)
-        spent.append(time.process_time() - start)
+    recording = sea.recording
+    beam, spent = timed(lambda: ap.beamform(recording, sea.fs, sea.array, bearing, band, method=method), ROUNDS)
     check(ap.detect(beam.signal, sea.template, sea.fs).times, [ARRIVAL])
-    return f"{len(recording) / sea.fs / min(spent):.1f}"
+    return f"{len(recording) / sea.fs / spent:.1f}"
 
 
 def command(sea, minutes, folder):
@@ -72,7 +69,7 @@ def main():
     # First, because a child's peak memory counts what this process held when it started.
     with tempfile.TemporaryDirectory() as folder:
         rows = [command(make("ship", 6, PIECE_SECONDS), minutes, Path(folder)) for minutes in lengths]
-    print_table(["minutes", "seconds", "peak MB"], rows, "antiphase array on six channels")
+    table(["minutes", "seconds", "peak MB"], rows, "antiphase array on six channels")
     rows = []
     for name, sensors, seconds in CASES:
         sea = make(name, sensors, seconds)
@@ -82,8 +79,7 @@ def main():
         rows.append(
             [name, len(sea.array), *(times_real_time(sea, band, **options) for band in (sea.band, None))]
         )
-    print()
-    print_table(["scene", "sensors", "with a band", "with none"], rows, "Times real time (target 100 for six)")
+    table(["scene", "sensors", "with a band", "with none"], rows, "Times real time")
 
 
 if __name__ == "__main__":

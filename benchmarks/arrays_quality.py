@@ -10,15 +10,15 @@ import argparse
 import functools
 import os
 import sys
-from pathlib import Path
 
 import numpy as np
+from measured import folder
+from tables import table
 
 import antiphase as ap
 from antiphase.arrays.numerics import advances
 from antiphase.arrays.scenes import SCENES, WAVEFORMS
 from antiphase.arrays.trials import Trial, detection_curve, detection_trial
-from antiphase.cli.common import print_table
 from antiphase.files.positions import read_positions
 from antiphase.files.reading import open_signals
 from antiphase.metrics.decibels import change_db, decibels
@@ -29,17 +29,22 @@ AROUND = np.array([-3, -1, 1, 3])  # dB about the pilot's answer
 NULLS_A_TRIAL, WIDENINGS = 3, 6
 
 
+@functools.cache
+def hydrophones():
+    place = folder() / "arrays" / "hydrophones"
+    source = open_signals(sorted(place.glob("*.wav")))
+    return source.read(), source.fs, ap.Array(read_positions(next(place.glob("*.csv"))))
+
+
 def settings(names):
     """The keywords of `scene` for each name. Real noise is searched about its loudest band, at 1.3 kHz."""
     for name in names:
         if name != "real":
             yield name, {"noise": name}
         elif "ANTIPHASE_DATA" in os.environ:
-            folder = Path(os.environ["ANTIPHASE_DATA"], "arrays", "hydrophones")
-            source = open_signals(sorted(folder.glob("*.wav")))
-            array = ap.Array(read_positions(next(folder.glob("*.csv"))))
+            noise, fs, array = hydrophones()
             pulse = {"band": (1000, 1600), "duration": 0.25, "pulse": 1 / 6}
-            yield name, {"noise": source.read(), "fs": source.fs, "array": array, **pulse}
+            yield name, {"noise": noise, "fs": fs, "array": array, **pulse}
 
 
 def needed(setting, waveform, method, trials):
@@ -79,7 +84,7 @@ def detection(options):
             found = [needed(setting, waveform, method, options.trials) for method in options.methods]
             rows.append([name, waveform, *(f"{x.estimate:.2f} ({x.low:.1f}, {x.high:.1f})" for x in found)])
             print(*rows[-1], file=sys.stderr)
-    print_table(["scene", "pulse", *options.methods], rows, "SNR in dB for 90% detection at 5% false alarms")
+    table(["scene", "pulse", *options.methods], rows, "SNR in dB for 90% detection at 5% false alarms")
 
 
 def harm(sea, bearing, method):
@@ -120,14 +125,14 @@ def target(options):
         ]
         cells = [f"{np.mean(loss):.2f} ({max(loss):.2f})" for loss in losses]
         rows.append([name, *cells, *(f"{np.mean(lead):+.1f} ({min(lead):+.1f})" for lead in leads)])
-    print_table(["scene", *cases, "SINR lead", "ping's SINR lead"], rows, target.__doc__)
+    table(["scene", *cases, "SINR lead", "ping's SINR lead"], rows, target.__doc__)
 
 
 def talkers(options):
     """Signal to distortion in dB on a circle of radius 5 cm, for two talkers 90 degrees apart."""
     if "ANTIPHASE_DATA" not in os.environ:
         return
-    source = open_signals([Path(os.environ["ANTIPHASE_DATA"], "arrays", "circle.wav")])
+    source = open_signals([folder() / "arrays" / "circle.wav"])
     speech, fs, methods, rows = source.read()[:, 0], source.fs, ("sum", "guarded", "superdirective"), []
     for sensors in (4, 8, 16):
         angles = 2 * np.pi * np.arange(sensors) / sensors
@@ -140,7 +145,7 @@ def talkers(options):
         recording += 0.01 * speech.std() * np.random.default_rng(0).normal(size=recording.shape)
         beams = [ap.beamform(recording, fs, array, 31, method=method).signal for method in methods]
         rows.append([sensors, *(f"{change_db(speech, beam - speech):.1f}" for beam in beams)])
-    print_table(["sensors", *methods], rows, talkers.__doc__)
+    table(["sensors", *methods], rows, talkers.__doc__)
 
 
 if __name__ == "__main__":
@@ -153,4 +158,3 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     for study in arguments.studies:
         studies[study](arguments)
-        print()

@@ -12,12 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import fft
+from tables import table
 
 import antiphase as ap
 from antiphase.arrays.bands import Band
 from antiphase.arrays.geometry import toward
 from antiphase.arrays.numerics import advances
-from antiphase.cli.common import print_table
 from antiphase.metrics.decibels import change_db, decibels
 
 FS, SPEED, ALLOWED_DB = 8000, 1500, 3.5
@@ -200,7 +200,7 @@ def main():
     groups["sum loses over 3 dB"] = [each for each in results if each["sum_db"] < -3]
     groups["over 32 sensors"] = [each for each in results if each["sensors"] > 32]
     header = ["cases", "count", f"over {ALLOWED_DB}", "median lost", "99%", "worst", "mean removed", "least"]
-    print_table(header, [summary(*group) for group in groups.items() if group[1]], "dB beside delay-and-sum")
+    table(header, [summary(*group) for group in groups.items() if group[1]], "dB beside delay-and-sum")
     for each in sorted(results, key=lambda each: -each["lost"])[: options.show]:
         print(f"{each['lost']:.2f} dB lost:", *(f"{key}={each[key]}" for key in list(each)[:9]))
     print(f"With no fault, a sensor was named in {sum(each['accused'] for each in results)} cases.")
@@ -214,7 +214,7 @@ def main():
         [fault, len(group), *(sum(each[key] for each in group) for key in ("named", "misnamed"))]
         for fault, group in tried.items()
     ]
-    print_table(["fault", "cases", "named", "another named"], rows, "One faulty sensor of three or more")
+    table(["fault", "cases", "named", "another named"], rows, "One faulty sensor of three or more")
 
 
 if __name__ == "__main__":

@@ -16,7 +16,9 @@ import measured
 import numpy as np
 import soundfile
 from firmware import through_firmware
+from measured import FITS
 from scipy import signal
+from tables import heading, row
 
 import antiphase as ap
 from antiphase.cli import main
@@ -26,7 +28,6 @@ from antiphase.metrics.decibels import change_db, decibels
 from antiphase.signals.convolution import through
 
 CASES, SAMPLES, FS = 100, 16_000, 8000
-FITS = ("001_person", "101_handling", "103_handling")
 
 
 def earphone_fits(taps=2048):
@@ -97,18 +98,26 @@ def advice(rng):
             again.append(change_db(sound - through(unsqueezed(paths.secondary), drive), sound))
         gains = -np.diff(np.maximum([[before.energy_db, after.energy_db], again], PERFECT_DB))[:, 0]
         misses[told.cause].append([told.gain_db, *np.abs(gains - told.gain_db)])
-    print("| advice | cases | median promise | same noise: worst miss | new noise: within 2 dB | worst miss |")
+    heading(
+        "advice", "cases", "median promise", "same noise: worst miss", "new noise: within 2 dB", "worst miss"
+    )
     for cause, rows in misses.items():
         promise, same, new = np.transpose(rows)
-        figures = f"{np.median(promise):.1f} | {same.max():.2f} | {np.sum(new <= 2)} | {new.max():.2f}"
-        print(f"| {cause} | {len(rows)} | {figures} |")
+        row(
+            cause,
+            len(rows),
+            f"{np.median(promise):.1f}",
+            f"{same.max():.2f}",
+            np.sum(new <= 2),
+            f"{new.max():.2f}",
+        )
 
 
 def chain(rng):
     """`identify --primary` and then `control`, beside the limit on the recording itself."""
     plants, samples = {"modelled": ap.Plant.duct(), "measured": measured.duct()}, 5 * FS
-    print(
-        "| duct | noise | the rest, and where | share | recording allows | `control` promises | and ends at |"
+    heading(
+        "duct", "noise", "the rest, and where", "share", "recording allows", "`control` promises", "and ends at"
     )
     for name, heard, unheard, place, share in (
         ("modelled", "white", "white", "error", 0.1),
@@ -134,31 +143,18 @@ def chain(rng):
         command(
             "identify", "take.wav", "probe.wav", "--primary", "noise.wav:1", "noise.wav:2", "-o", "plant.npz"
         )
-        result = command(
-            "control",
-            "--plant",
-            "plant.npz",
-            "--algorithm",
-            "default",
-            "--seed",
-            rng.integers(999),
-            "--seconds",
-            2,
-        )
+        options = "--plant plant.npz --algorithm default --seconds 2 --seed"
+        result = command("control", *options.split(), rng.integers(999))
         allowed = ap.limit(duct, noise, result["taps"], sound).energy_db
         figures = allowed, result["limit"]["energy_db"], result["algorithms"]["default"]["final_db"]
-        print(
-            f"| {name} | {heard} | {unheard}, {place} | {share:.0%} |",
-            " | ".join(f"{db:.1f}" for db in figures),
-            "|",
-        )
+        row(name, heard, f"{unheard}, {place}", f"{share:.0%}", *(f"{db:.1f}" for db in figures))
 
 
 def designs(rng):
     """The boost is measured apart from the design, by Welch's method in base-two third octaves."""
     fits, noise = earphone_fits(), measured.recording("helicopter", 48_000)
     edges = 1000 * 2 ** ((np.arange(-17, 15) - 0.5) / 3)
-    print("| filter | fits | change, dB | worst boost, dB | gain, dB | peak sensitivity, dB |")
+    heading("filter", "fits", "change, dB", "worst boost, dB", "gain, dB", "peak sensitivity, dB")
     for name, count, options in (
         ("6 biquads", 1, {}),
         ("6 biquads", 2, {}),
@@ -178,9 +174,7 @@ def designs(rng):
             f"{outcome.margins.sensitivity_db:.1f}" for outcome in made.outcomes if outcome.margins
         )
         which = ", ".join(fit[:3] for fit in FITS[:count])
-        print(
-            f"| {name} | {which} | {changes} | {max(boosts):+.1f} | {made.gain_db:.1f} | {peaks} |", flush=True
-        )
+        row(name, which, changes, f"{max(boosts):+.1f}", f"{made.gain_db:.1f}", peaks)
 
 
 def exports(rng):
@@ -189,7 +183,7 @@ def exports(rng):
     white, helicopter = 0.05 * rng.normal(size=len(time)), measured.recording("helicopter", 48_000)[:96_000] / 4
     hum = 0.1 * np.sin(2 * np.pi * np.outer(time, [300, 700])).sum(axis=1) + white / 20
     room, learn = measured.four_by_four(), "control --algorithm default --taps"
-    print("| export | float: reported | compiled | fixed point: reported | compiled |")
+    heading("export", "float: reported", "compiled", "fixed point: reported", "compiled")
     for name, plant, noise, options in (
         ("feedforward", duct, white, f"{learn} 192"),
         ("with neutralisation", ap.Plant.duct(feedback=True), white, f"{learn} 192"),
@@ -211,7 +205,7 @@ def exports(rng):
         pairs = [
             (db, through_firmware(".", plant, noise, sound, kind != "float32")) for kind, db in reported.items()
         ]
-        print(f"| {name} |", " | ".join(f"{db:.2f}" for db in np.ravel(pairs)), "|", flush=True)
+        row(name, *(f"{db:.2f}" for db in np.ravel(pairs)))
 
 
 def remote(rng):
@@ -219,7 +213,7 @@ def remote(rng):
     room, taps = measured.four_by_four(), 256
     training, noise = rng.normal(size=(30_000, 1)), rng.normal(size=(60_000, 1))
     recorded, sound = through(room.primary, training), through(room.primary, noise)
-    print("| ear | control at the monitors | remote microphone | control at the ear | observation error |")
+    heading("ear", "control at the monitors", "remote microphone", "control at the ear", "observation error")
     for ear in range(4):
         monitors, to_ear = np.arange(4) != ear, room.secondary[:, [ear]]
         fitted = ap.RemoteMicrophone.fit(recorded[:, monitors], recorded[:, ear], secondary=to_ear)
@@ -229,7 +223,7 @@ def remote(rng):
             run = ap.simulate(plant, ap.Controller(plant.secondary, taps, **options), noise)
             left = sound[:, [ear]] - through(to_ear, run.drive)
             levels.append(change_db(left[40_000:], sound[40_000:, ear]))
-        print(f"| {ear + 1} |", " | ".join(f"{db:.1f}" for db in (*levels, fitted.error_db)), "|", flush=True)
+        row(ear + 1, *(f"{db:.1f}" for db in (*levels, fitted.error_db)))
 
 
 if __name__ == "__main__":

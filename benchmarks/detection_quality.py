@@ -1,6 +1,6 @@
 """False alarms, the sensitivity of `search`, the resolution of scans, and bearings beside ObsPy's.
 
-    python benchmarks/detection_quality.py [alarms] [search] [resolution] [sources] [ghosts] [infrasound]
+    python benchmarks/detection_quality.py [alarms search bursts resolution sources ghosts infrasound]
 
 The real recordings need ANTIPHASE_DATA.
 """
@@ -10,9 +10,11 @@ import functools
 import os
 
 import numpy as np
+from arrays_quality import hydrophones
 from beams_drawn import FS, SHAPES, SPEED, Field, positions
 from measured import NOISES, folder, recording
 from scipy import fft, special, stats
+from tables import table
 
 import antiphase as ap
 from antiphase.arrays.directions import beamwidth
@@ -20,8 +22,6 @@ from antiphase.arrays.numerics import advances
 from antiphase.arrays.scanning import METHODS
 from antiphase.arrays.scenes import PAPER_BAND, PAPER_FS, SCENES
 from antiphase.arrays.sources import apart
-from antiphase.cli.common import print_table
-from antiphase.files.positions import read_positions
 from antiphase.files.reading import open_signals
 from antiphase.metrics.intervals import proportion_interval
 
@@ -65,13 +65,6 @@ def simulated(name, rng):
     sea = ap.scene(name, duration=RECORD, rng=rng)
     method = rng.choice(["guarded", "sum"])
     return ap.beamform(sea.noise, sea.fs, sea.array, 0, sea.band, method=method).signal, sea.fs, sea.band
-
-
-@functools.cache
-def hydrophones():
-    place = folder() / "arrays" / "hydrophones"
-    source = open_signals(sorted(place.glob("*.wav")))
-    return source.read(), source.fs, ap.Array(read_positions(next(place.glob("*.csv"))))
 
 
 def excerpt(samples, fs, rng):
@@ -128,7 +121,7 @@ def alarms(trials, rng, names):
                 count[1] += len(np.unique(ap.detect(signal, pulse, fs, 0.001, per=PULSE).times // PULSE))
         totals = trials * len(CUTS), trials * round(RECORD / PULSE - 1)
         rows.append([name, *map(percent, counts.T.ravel(), np.repeat(totals, 2))])
-    print_table(["noise", "CW, 5%", "LFM, 5%", "CW, 0.1%", "LFM, 0.1%"], rows, alarms.__doc__)
+    table(["noise", "CW, 5%", "LFM, 5%", "CW, 0.1%", "LFM, 0.1%"], rows, alarms.__doc__)
 
 
 def crossing(found, low=-45.0, high=-5.0):
@@ -169,12 +162,10 @@ def search_trial(name, waveform, rng):
         return abs(sines - np.sin(np.radians(sea.bearing))) / width
 
     needed = crossing(lambda snr: any(errors(snr) < 1))
-    alarms = [
-        len(ap.search(sea.noise, sea.fs, sea.array, each, band=sea.band)) > 0 for each in (sea.template, None)
-    ]
+    alarm = len(ap.search(sea.noise, sea.fs, sea.array, sea.template, band=sea.band)) > 0
     noise = ap.scene("endfire", **setting).noise if name == "shrimp" else sea.noise  # the same, less the snaps
     bound = bearing_bound(sea.at_snr(needed + 3), noise) / width
-    return crossing(known), needed, errors(needed + 3).min(initial=1), bound, *alarms
+    return crossing(known), needed, errors(needed + 3).min(initial=1), bound, alarm
 
 
 def search(trials, rng, names):
@@ -182,17 +173,25 @@ def search(trials, rng, names):
     rows = []
     for name in names or SCENES:
         waveforms = ["lfm", "cw"] * (trials // 10)
-        known, needed, errors, bounds, *alarms = np.array(
+        known, needed, errors, bounds, alarms = np.array(
             [search_trial(name, each, rng) for each in waveforms]
         ).T
         levels = [f"{np.median(each):.1f}, {np.quantile(each, 0.9):.1f}" for each in (known, needed)]
         cost = f"{np.mean(needed - known):.2f} +- {2 * stats.sem(needed - known):.2f}"
         allowed = special.erf(0.25 / bounds / np.sqrt(2))
-        counts = [f"{each.sum():.3g}" for each in (errors <= 0.25, allowed, *alarms)]
+        counts = [f"{each.sum():.3g}" for each in (errors <= 0.25, allowed, alarms)]
         rows.append([name, *levels, cost, f"{np.sqrt(np.mean((errors / bounds) ** 2)):.2f}", *counts])
     header = ["scene", "detect", "search", "mean cost", "error over bound", "within 1/4 beam", "bound allows"]
-    header += ["false alarms", "by energy"]
-    print_table(header, rows, search.__doc__)
+    table([*header, "false alarms"], rows, search.__doc__)
+
+
+def bursts(trials, rng, names):
+    """False alarms of `search` by energy in 1 s, in percent (95% interval). 5% is asked."""
+    counts = dict.fromkeys(names or SCENES, 0)
+    for name in counts:
+        for sea in (ap.scene(name, duration=1, rng=rng) for _ in range(trials)):
+            counts[name] += len(ap.search(sea.noise, sea.fs, sea.array, band=sea.band)) > 0
+    table(counts, [[percent(count, trials) for count in counts.values()]], bursts.__doc__)
 
 
 def resolution(trials, rng, names):
@@ -213,7 +212,7 @@ def resolution(trials, rng, names):
                 found = np.sort(np.sin(np.radians(ap.scan(heard, fs, array, band, method=method).peaks)))
                 counts[index] += len(found) == 2 and all(abs(found - sines) < gap * beam / 3)
         rows.append([gap, *(f"{100 * count / (trials // 10):.0f}" for count in counts)])
-    print_table(["beamwidths apart", *METHODS], rows, resolution.__doc__)
+    table(["beamwidths apart", *METHODS], rows, resolution.__doc__)
 
 
 def source_trial(rng):
@@ -243,7 +242,7 @@ def source_trial(rng):
 def sources(trials, rng, names):
     """One to three sources on drawn arrays of 4 to 32 sensors, with errors, and half in a diffuse field."""
     counts = np.sum([source_trial(rng) for _ in range(trials)], axis=0)
-    print_table(["sources", "listed", "other peaks"], [counts.tolist()], sources.__doc__)
+    table(["sources", "listed", "other peaks"], [counts.tolist()], sources.__doc__)
 
 
 def ghosts(trials, rng, names):
@@ -257,7 +256,7 @@ def ghosts(trials, rng, names):
             found.append(ap.scan(noise, 2000, array, (low, 1000), method=method, interval=0.5))
         peaks, contacts = (sum(len(getattr(each, field)) for each in found) for field in ("peaks", "contacts"))
         rows.append([method or "default", f"{peaks} in {len(found)}", f"{contacts} in {8 * len(found)}"])
-    print_table(["method", "peaks in scans", "contacts in stretches"], rows, ghosts.__doc__)
+    table(["method", "peaks in scans", "contacts in stretches"], rows, ghosts.__doc__)
 
 
 def infrasound(trials, rng, names):
@@ -286,7 +285,7 @@ def infrasound(trials, rng, names):
             )
     differences = np.quantile(np.abs(rows), [0.5, 1], axis=0).round(2)
     title = f"{infrasound.__doc__} The scan has a contact in {len(rows)} of {len(theirs)}."
-    print_table(
+    table(
         ["difference", "degrees", "percent", "semblance"],
         zip(("median", "largest"), *differences.T, strict=True),
         title,
@@ -294,7 +293,9 @@ def infrasound(trials, rng, names):
 
 
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (alarms, search, resolution, sources, ghosts, infrasound)}
+    studies = {
+        study.__name__: study for study in (alarms, search, bursts, resolution, sources, ghosts, infrasound)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("studies", nargs="*", default=list(studies))
     parser.add_argument("--trials", type=int, default=200)
@@ -303,4 +304,3 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     for study in arguments.studies:
         studies[study](arguments.trials, np.random.default_rng(arguments.seed), arguments.noises)
-        print()

@@ -9,3 +9,10 @@ def heading(*names):
     print()
     row(*names)
     print("|" + "---|" * len(names))
+
+
+def table(names, rows, title):
+    print(f"\n{title}")
+    heading(*names)
+    for cells in rows:
+        row(*cells)
