@@ -25,7 +25,7 @@ _NEARBY, _GUARD = 20, 2  # cells along the output, and those about the peak that
 _FALL = 0.22
 _AVERAGED = 48  # cells in the mean that each is compared with
 _TAIL = 5  # times that mean, which one Gaussian cell in 150 exceeds
-_DOUBT = 3  # standard errors that are taken off the tail's scale, so that Gaussian noise pays nothing
+_EVIDENT = 1  # deviations by which the tail must outweigh Gaussian noise's, which so pays almost nothing
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,10 +107,10 @@ def tail_threshold(ratios: Samples, nats: float, cells: float) -> float:
 
     In Gaussian noise `-cells log(1 - ratio / cells)` is exponential with a scale of 1. Here that is fitted.
     """
-    cells = max(cells, 2 * _TAIL)
-    tail = np.append(_TAIL, ratios[ratios > _TAIL])
-    if not (count := len(tail) - 1):
+    tail, usual = np.append(_TAIL, ratios[ratios > _TAIL]), ratios.size * math.exp(-_TAIL)
+    if np.sum(tail - _TAIL) <= usual + _EVIDENT * math.sqrt(2 * usual):
         return 0.0
-    surprises = -cells * np.log1p(-np.minimum(tail / cells, 0.9))
-    scale = surprises[1:].mean() - surprises[0] - _DOUBT / math.sqrt(count)
-    return threshold(surprises[0] + scale * max(0, nats + math.log(count / ratios.size)), cells)
+    cells = max(cells, 2 * _TAIL)
+    start, *surprises = -cells * np.log1p(-np.minimum(tail / cells, 0.9))
+    beyond = max(0, nats + math.log(len(surprises) / ratios.size))
+    return threshold(start + (np.mean(surprises) - start) * beyond, cells)
