@@ -151,3 +151,8 @@ def test_two_real_talkers_are_separated(band, data):
 def test_bad_input_is_named(options, words):
     with pytest.raises(ValueError, match=words):
         ap.scan(np.ones((999, 3)), FS, ap.Array.line(3, 0.1), **options)
+
+
+def test_too_large_a_scan_is_refused_before_any_work():
+    with pytest.raises(ValueError, match="Narrow the band"):
+        ap.scan(Chunks((10**7, 1000), []), FS, ap.Array.line(1000, 0.04, 343))

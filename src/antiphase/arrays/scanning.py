@@ -112,6 +112,8 @@ def scan(
             found = grid.at(places := significant(heard, grid, power[-1]))
             rows.append([np.full(len(places), times[len(maps)]), *found, *_levels(heard, grid.delays(found))])
             maps.append(power.reshape(-1, *grid.shape).max(axis=1))
+
+    # The whole recording is now one stretch, whose peaks are sought on the fine grid.
     if count > 1:
         spectra = _spectra(method, total, grid)
         power = spectra.toward(grid.everywhere)[0]

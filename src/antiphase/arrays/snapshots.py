@@ -13,10 +13,11 @@ from antiphase.arrays.bands import Band, support
 from antiphase.arrays.geometry import Array, crossing_samples
 from antiphase.arrays.health import SETTLED, SensorCheck
 from antiphase.arrays.numerics import TINY
-from antiphase.checks import Samples
+from antiphase.checks import Samples, whole
 from antiphase.signals.segments import rise
 from antiphase.signals.stft import half_overlapping, squared
 
+MAX_VALUES = 1 << 26  # in the covariances, or in the frames if those are fewer
 MODEL_ERROR = 0.02  # of a wave's power may seem to come from elsewhere, through errors of gain and position
 FRAMES_A_STRETCH = 8  # at least, if there is a choice
 _CROSSINGS_A_FRAME = (4, 8, 16)  # so that every sensor hears nearly the same part of a wave
@@ -117,6 +118,8 @@ class Framing:
         gains = band.gains(2 * hop, (max(band.skirts[0], 1 / hop), max(band.skirts[1], 1 / hop)))
         self._kept, self.frames = support(gains), length // hop - 1
         hertz, gains = fft.rfftfreq(2 * hop, 1 / fs)[self._kept], gains[self._kept]
+        values = len(hertz) * len(array) * min(len(array), self.frames)
+        whole("bins x sensors x sensors", values, 0, MAX_VALUES, "Narrow the band, or take fewer sensors")
         inside = (gains > 0.5) & (hertz > 0) & (hertz < fs / 2)
         self.bins = Bins(hertz, inside, inside / max(1, inside.sum()) if phat else gains**2 / hop)
         self._check, self._phat = SensorCheck(array, fs, band), phat

@@ -17,6 +17,7 @@ from antiphase.cli.common import (
     Seed,
     check_outputs,
     note,
+    print_facts,
     print_json,
     print_table,
     progress,
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
 _SCENE: dict[str, Any] = {"snr_db": -18.0, "duration": 3.0, "arrival": 1.2}
 _PULSE = re.compile(r"(cw|lfm):(.*)", re.IGNORECASE)
 _WHERE = "say where the sensors are, with either --spacing METRES or --positions FILE"
+_STATED = Note("stated-positions", "The positions are the files' own. Bearings are from north.")
 _WATER = Note("speed-assumed", "The speed of sound is taken as 1500 m/s, for water. In air, add --speed 343.")
 
 
@@ -167,10 +169,8 @@ def array(
         def read() -> Chunks:
             return Chunks((source.length, source.channels), blocks())
 
-        write = writer.write if writer else len
-        found = survey(
-            read, aim, quarry, unknown, write, source.names, follow=follow, method=scan, interval=interval
-        )
+        options: dict[str, Any] = {"follow": follow, "method": scan, "interval": interval}
+        found = survey(read, aim, quarry, unknown, writer.write if writer else len, source.names, **options)
     assumed = [_WATER] if speed is None and found.aim.array is sensors else []
     found = replace(found, notes=(*assumed, *(Note(each.code, with_flags(each)) for each in found.notes)))
     if detections:
@@ -205,9 +205,7 @@ def _recording(
     if places is None:
         raise ValueError(_WHERE)
     if not positions:
-        source = source.noting(
-            Note("stated-positions", "The positions are the files' own. Bearings are from north.")
-        )
+        source = source.noting(_STATED)
     sensors = Array(places, speed)
     check_channels(sensors, source.channels)
     return source, sensors
@@ -246,9 +244,7 @@ def _template(text: str, fs: float) -> "Samples":
 def _print_text(found: "Survey") -> None:
     from antiphase.reports.array_tables import detection_table, source_table, summary
 
-    facts = summary(found)
-    width = max(map(len, facts))
-    say(*(f"{label:{width}}  {value}" for label, value in facts.items()))
+    print_facts(summary(found))
     for header, rows in (source_table(found), detection_table(found)):
         if rows:
             say("")
