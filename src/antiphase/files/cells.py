@@ -12,7 +12,7 @@ from collections.abc import Iterable, Sequence
 from antiphase.files.atomic import PathLike, whole_file
 
 MISSING = "-"
-QUANTITY = re.compile(r"[-+<>]?\s?\d[\d,.]*(e[-+]?\d+)?\s?(%|x|[a-zA-Z]{1,3})?")
+QUANTITY = re.compile(r"[-+<>]?\s?\d[\d,.]*(e[-+]?\d+)?\s?(%|x|[a-zA-Z]{1,3})?|never")
 PLAIN_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
 RULED = "    \n" * 2 + " -- \n" + "    \n" * 5  # rich's drawing of a box: only a line under the header
 FORMULA_STARTS = ("=", "+", "-", "@")

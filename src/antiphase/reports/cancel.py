@@ -68,7 +68,7 @@ def cancellation_report(
         caption = f"The first {MOST_PRIMARIES} are drawn below." if len(outcomes) > MOST_PRIMARIES else ""
         page.table(["Primary", "Removed, dB", "Method"], rows, caption)
     for (name, outcome), before, after in zip(outcomes, excerpt.before.T, excerpt.after.T, strict=False):
-        suffix = f": {name}" if len(outcomes) > 1 else ""
+        suffix = f", primary {name}" if len(outcomes) > 1 else ""
         page.section(f"Before and after{suffix}", f"Method: {outcome.method}.")
         page.facts(summary(outcome, fs))
         if primary.audio:

@@ -126,7 +126,8 @@ def _radius(study: Study) -> Any:
     for alpha, colour in zip(ALPHAS, COLOURS, strict=False):
         curves([study[ADAPTIVE, alpha]], "radius", ax, {ADAPTIVE: {"color": colour}}).lines[-1].set_label(alpha)
     ax.axhline(0.5, color=BEFORE, ls="--", label="The fixed radius")
-    ax.set_yscale("log")
+    ax.set_yscale("log", subs=(2, 5))
+    ax.yaxis.set(major_formatter="{x:g}", minor_formatter="{x:g}")
     ax.autoscale(axis="y")
     ax.legend()
     return made

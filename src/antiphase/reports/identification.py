@@ -86,7 +86,7 @@ def identification_page(measurements: Mapping[str, Measurement], notes: Sequence
     for role, measured in measurements.items():
         page.section(f"The {role} path")
         page.figure(_responses(measured.path), "The impulse response from just before its delay, and its gain.")
-        page.figure(_remainder(measured), "Microphone 1, before and after the path's sound is taken out.")
+        page.figure(_remainder(measured), "Microphone 1, and what the path leaves of it. Impulses are cut.")
     return page
 
 

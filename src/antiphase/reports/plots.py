@@ -94,7 +94,8 @@ def before_and_after(
 ) -> "Axes":
     """Two signals, each drawn by `waveform` or `spectrum`."""
     plot(before, fs, ax, label="Before", color=BEFORE, **options)
-    plot(after, fs, ax, label="After", color=AFTER, **options).legend(loc="upper right", ncols=2)
+    plot(after, fs, ax, label="After", color=AFTER, **options)
+    ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, borderaxespad=0)  # beside the title
     return ax
 
 
