@@ -5,6 +5,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from scipy import stats
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import antiphase as ap
 from antiphase.experiments import store
@@ -68,6 +69,15 @@ def test_each_trial_gets_a_fresh_algorithm():
     items = [1, 2, 3]
     assert set(ap.compare({"a": items}, {"x": consume}, 5, jobs=1)["a", "x"].values["last"]) == {3}
     assert items == [1, 2, 3]
+
+
+def test_a_trial_uses_one_thread_and_the_caller_keeps_its_own():
+    def threads(*_):
+        return {"most": max(library["num_threads"] for library in threadpool_info())}
+
+    with threadpool_limits(2):
+        assert ap.compare({"a": 0}, {"x": threads}, 2, jobs=1)["a", "x"].mean["most"].estimate == 1
+        assert threads() == {"most": 2}
 
 
 def test_memory_does_not_hold_the_curves(monkeypatch):

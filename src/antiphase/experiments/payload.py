@@ -16,7 +16,7 @@ import numpy as np
 
 from antiphase.checks import Samples
 from antiphase.compiled.source import PACKAGE, source_digest
-from antiphase.experiments.plan import Outcomes, StudyPlan, Unit
+from antiphase.experiments.plan import Outcomes, StudyPlan, Unit, one_thread
 
 Finishing: TypeAlias = Generator[tuple[Unit, Outcomes], None, None]
 
@@ -50,6 +50,7 @@ def work(payload: Payload, unit: Unit) -> tuple[Unit, Outcomes]:
     if (plan := _unpacked.get(payload.digest)) is None:
         _unpacked.clear()
         plan = _unpacked[payload.digest] = pickle.loads(payload.plan.tobytes())
+        one_thread()  # for good, as a Dask worker's threads share the limit
     return unit, plan.run(unit)
 
 

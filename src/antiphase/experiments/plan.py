@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+import scipy.linalg  # noqa: F401  # SciPy has a BLAS of its own, which can be limited only once it is loaded
+from threadpoolctl import threadpool_limits
 
 from antiphase.checks import Samples
 from antiphase.experiments.tasks import DIVERGED, Outcome, Task
-from antiphase.experiments.threads import one_thread
 
 Outcomes: TypeAlias = list[dict[str, Samples]]
 
@@ -37,14 +38,18 @@ class StudyPlan:
         """The noise depends on the trial's number alone, so neither order nor place can change a result."""
         task, algorithms = self.conditions[unit.condition]
         task, outcomes = task.rehearsal() if rehearsing else task, []
-        with one_thread:
-            for name, algorithm in algorithms.items():
-                rng = np.random.default_rng(np.random.SeedSequence(self.entropy, spawn_key=(unit.trial,)))
-                try:
-                    outcomes.append(_numbers(task.measure(copy.deepcopy(algorithm), rng)))
-                except ValueError as error:
-                    raise ValueError(f"{name!r} in {unit.condition!r}, trial {unit.trial}: {error}") from error
+        for name, algorithm in algorithms.items():
+            rng = np.random.default_rng(np.random.SeedSequence(self.entropy, spawn_key=(unit.trial,)))
+            try:
+                outcomes.append(_numbers(task.measure(copy.deepcopy(algorithm), rng)))
+            except ValueError as error:
+                raise ValueError(f"{name!r} in {unit.condition!r}, trial {unit.trial}: {error}") from error
         return outcomes
+
+
+def one_thread() -> Any:
+    """More would change the order of sums, and so the last bits. In a `with`, the limit ends with the block."""
+    return threadpool_limits(1)
 
 
 def _numbers(outcome: Outcome) -> dict[str, Samples]:

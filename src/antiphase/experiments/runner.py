@@ -12,7 +12,7 @@ import numpy as np
 
 from antiphase.checks import Seed, whole
 from antiphase.experiments.fingerprint import fingerprint
-from antiphase.experiments.plan import Condition, StudyPlan, Unit
+from antiphase.experiments.plan import Condition, StudyPlan, Unit, one_thread
 from antiphase.experiments.store import TrialStore, cache_folder
 from antiphase.experiments.study import Study
 from antiphase.experiments.summary import summarise
@@ -88,7 +88,8 @@ def run_study(
         stores = {
             name: TrialStore(trials, Path(scratch, str(n)), kept.get(name)) for n, name in enumerate(conditions)
         }
-        resumed = _complete(stores, trials, run, progress or (lambda _: None))
+        with one_thread():  # anew, as a rehearsal may have loaded another library
+            resumed = _complete(stores, trials, run, progress or (lambda _: None))
         results = tuple(result for name, store in stores.items() for result in summarise(name, plan, store))
     for folder in kept.values() if resume in (None, True) else ():
         shutil.rmtree(folder, ignore_errors=True)
@@ -106,7 +107,8 @@ def _folders(plan: StudyPlan, resume: bool | PathLike | None) -> dict[str, Path]
         home.mkdir(parents=True, exist_ok=True)
     # Before any rehearsal, which may leave caches in what the conditions share.
     names = {name: home and fingerprint(each, resume is not None) for name, each in plan.conditions.items()}
-    rehearsed = {name: plan.run(Unit(name, 0), rehearsing=True) for name in names}
+    with one_thread():
+        rehearsed = {name: plan.run(Unit(name, 0), rehearsing=True) for name in names}
     return {
         name: home / joblib.hash((code, plan.entropy, rehearsed[name]))
         for name, code in names.items()
