@@ -65,6 +65,15 @@ def test_each_option_works_and_is_reported(control, undrawn, tmp_path, options, 
     assert words in (tmp_path / "r.html").read_text()
 
 
+def test_a_schedule_of_tones_needs_the_unit_of_its_whole_times(control, tmp_path, capsys):
+    (tmp_path / "rpm.csv").write_text("time,hz\n0,100\n1,200\n2,150\n")
+    with pytest.raises(SystemExit, match="2"):
+        control("--frequencies", "rpm.csv")
+    assert '"time (s)"' in capsys.readouterr().err
+    (tmp_path / "rpm.csv").write_text("time (s),hz\n0,400\n1,410\n2,405\n")
+    assert control("--frequencies", "rpm.csv", "--seconds", 2)["final_db"] < -20
+
+
 def test_a_late_reference_is_put_down_to_causality(control):
     ap.save_plant("plant.npz", ap.Plant([1, 0.5], np.r_[np.zeros(20), 1]))
     assert control("--plant", "plant.npz", "--taps", 32, "--seconds", 1)["limit"]["cause"] == "causality"

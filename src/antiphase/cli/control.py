@@ -82,7 +82,7 @@ def control(
         return
     common.print_table(HEADER, rows(result), title=f"{subject} ({describe(scenario)})")
     common.say("", *LEGEND, "", *conclusions(result))
-    common.say(*(f"Exported as {kind}, the fixed filter leaves {db:.1f} dB." for kind, db in exported.items()))
+    common.say(*(f"Exported as {kind}, the fixed filter leaves {db:z.1f} dB." for kind, db in exported.items()))
     for score in result.scores.values():
         common.say(*(f"{score.title}, {event}." for event in score.events[:_EVENTS_SHOWN]))
         if (more := len(score.events) - _EVENTS_SHOWN) > 0:

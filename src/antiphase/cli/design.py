@@ -71,7 +71,7 @@ def design(
         common.print_json({**own, "plants": described, "export_db": exported, "notes": notes})
         return
     common.print_table(*table(outcomes), title=f"{noise.name}: {describe(made)}")
-    common.say(*(f"As {kind}, it leaves {db:.1f} dB on the worst plant." for kind, db in exported.items()))
+    common.say(*(f"As {kind}, it leaves {db:z.1f} dB on the worst plant." for kind, db in exported.items()))
 
 
 def _export(

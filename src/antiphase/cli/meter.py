@@ -54,7 +54,7 @@ def _print_result(card: Card, late: list[Reading], seconds: float, json: bool, m
         figures = {"seconds": seconds, "removed_db": removed, "dropouts": card.dropouts}
         common.print_json({**figures, "slowest_callback": card.slowest, **more})
     else:
-        row = [seconds, f"{removed:.1f}", card.dropouts, f"{card.slowest:.0%}"]
+        row = [seconds, f"{removed:z.1f}", card.dropouts, f"{card.slowest:.0%}"]
         common.print_table(["Seconds", "Removed, dB", "Dropouts", "Slowest callback, of its deadline"], [row])
 
 

@@ -120,6 +120,8 @@ def _frequencies(choice: str, fs: float, notes: Notes) -> Samples:
         return np.array([float(tone) for tone in choice.split(",")])
     except ValueError:
         table = open_signal(choice)
+    if table.rate is None and any(note.code == "time-column" for note in table.notes):
+        raise ValueError(f'{table.label} may count seconds or samples. Name its first column "time (s)"')
     notes.add(*table.notes, "No fixed filter follows tones that change, so a controller can pass the limit.")
     return schedule(table.read(), table.rate or fs, fs, MAX_VALUES // table.channels)
 

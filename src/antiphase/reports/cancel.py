@@ -38,9 +38,9 @@ class Excerpt:
 
 def summary(outcome: ChannelOutcome, fs: float) -> dict[str, str]:
     """The figures of one primary that apply to it, as people read them."""
-    facts = {"Removed": f"{outcome.reduction_db:.1f} dB"}
+    facts = {"Removed": f"{outcome.reduction_db:z.1f} dB"}
     if outcome.taps:
-        facts["A fixed path allows"] = f"{outcome.coherence_limit_db:.1f} dB"
+        facts["A fixed path allows"] = f"{outcome.coherence_limit_db:z.1f} dB"
         facts["Delay"] = f"{1000 * outcome.delay / fs:,.2f} ms"
         facts["Drift"] = f"{outcome.drift_ppm:.1f} ppm"
         facts["Taps"] = f"{outcome.taps:,}"
@@ -64,7 +64,7 @@ def cancellation_report(
         notes = [*notes, f"The figures are of the whole recording. Plots and sound are of {span}."]
     page.notes(notes)
     if len(outcomes) > 1:
-        rows = [(name, f"{outcome.reduction_db:.1f}", outcome.method) for name, outcome in outcomes]
+        rows = [(name, f"{outcome.reduction_db:z.1f}", outcome.method) for name, outcome in outcomes]
         caption = f"The first {MOST_PRIMARIES} are drawn below." if len(outcomes) > MOST_PRIMARIES else ""
         page.table(["Primary", "Removed, dB", "Method"], rows, caption)
     for (name, outcome), before, after in zip(outcomes, excerpt.before.T, excerpt.after.T, strict=False):

@@ -49,7 +49,7 @@ def control_page(result: Comparison, subject: str, notes: Sequence[str], exporte
     _paths(page, result)
     if exported:
         page.section("Exported filter", "The last weights, rounded and frozen in the closed loop.")
-        page.table(["Precision", "Whole run, dB"], [(kind, f"{db:.2f}") for kind, db in exported.items()])
+        page.table(["Precision", "Whole run, dB"], [(kind, f"{db:z.2f}") for kind, db in exported.items()])
     page.section("Settings")
     page.table(["Setting", "Value"], settings(scenario).items())
     return page
@@ -61,12 +61,12 @@ def _tiles(result: Comparison) -> dict[str, str]:
     tiles = {"Change in noise": result.first.remark()}
     if bands:
         tiles = {
-            "Change in noise": f"{bands.change_db:+.1f} dB",
-            "In dB(A)": f"{bands.a_weighted_db:+.1f}",
+            "Change in noise": f"{bands.change_db:+z.1f} dB",
+            "In dB(A)": f"{bands.a_weighted_db:+z.1f}",
             "Worst boost": boost(bands, _AUDIBLE_DB),
         }
     if best:
-        tiles["Best fixed filter"] = f"{best.change_db:+.1f} dB"
+        tiles["Best fixed filter"] = f"{best.change_db:+z.1f} dB"
     return tiles | {"Held back by": result.limit.cause}
 
 

@@ -67,5 +67,5 @@ def _row(score: Score) -> list[str]:
     if score.diverged_at is not None:
         return [score.title, "", "", "", "", score.remark()]
     reached = "never" if score.samples_to_10_db is None else f"{score.samples_to_10_db:,}"
-    figures = f"{score.final_db:.1f}", reached, f"{score.energy_db:.1f}", f"{score.peak:,.2f}"
+    figures = f"{score.final_db:z.1f}", reached, f"{score.energy_db:z.1f}", f"{score.peak:,.2f}"
     return [score.title, *figures, score.remark() or ("" if score.step is None else f"step {score.step:.2g}")]

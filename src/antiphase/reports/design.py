@@ -20,8 +20,9 @@ _POINTS = 1 << 17
 
 
 def describe(made: Design) -> str:
-    size = f"{len(np.asarray(made.weights)):,} FIR taps" if made.sos is None else f"{len(made.sos)} biquads"
-    return f"{size}, {made.arrangement}, at {made.fs:,.10g} Hz, with a gain of up to {made.gain_db:.1f} dB"
+    count, part = (len(np.asarray(made.weights)), "FIR tap") if made.sos is None else (len(made.sos), "biquad")
+    size = f"{count:,} {part}{'s' * (count > 1)}"
+    return f"{size}, {made.arrangement}, at {made.fs:,.10g} Hz, with a gain of up to {made.gain_db:z.1f} dB"
 
 
 def table(outcomes: Mapping[str, Outcome]) -> tuple[tuple[str, ...], list[list[str]]]:
@@ -31,7 +32,7 @@ def table(outcomes: Mapping[str, Outcome]) -> tuple[tuple[str, ...], list[list[s
     for name, outcome in outcomes.items():
         row, bands, margins = [name, "unstable"], outcome.bands, outcome.margins
         if bands:
-            row = [name, f"{outcome.energy_db:.1f}", f"{outcome.a_weighted_db:.1f}", boost(bands)]
+            row = [name, f"{outcome.energy_db:z.1f}", f"{outcome.a_weighted_db:z.1f}", boost(bands)]
         if bands and margins:
             figures = margins.gain_db, margins.phase_degrees, margins.sensitivity_db
             row += [f"{value:.1f}" if math.isfinite(value) else "any" for value in figures]
@@ -52,7 +53,7 @@ def design_page(
     tiles = {"Unstable on": f"{len(outcomes) - len(stable)} of {len(outcomes)} plants"}
     if len(stable) == len(outcomes):
         tiles = {
-            "Change in noise": f"{ranked[0][1].energy_db:+.1f} dB",
+            "Change in noise": f"{ranked[0][1].energy_db:+z.1f} dB",
             "A-weighted": f"{max(bands.a_weighted_db for bands in stable.values()):+.1f} dB(A)",
             "Worst boost": boost(max(stable.values(), key=lambda bands: bands.worst_boost())),
         }
@@ -78,6 +79,6 @@ def design_page(
     logarithmic(phase).set(xlabel="Frequency, Hz", ylabel="Phase, degrees", yticks=range(-180, 181, 90))
     page.figure(fig)
     if exported:
-        rows = [(kind, f"{db:.2f}") for kind, db in exported.items()]
+        rows = [(kind, f"{db:z.2f}") for kind, db in exported.items()]
         page.table(["Exported as", "Change on the worst plant, dB"], rows)
     return page
