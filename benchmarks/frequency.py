@@ -1,20 +1,16 @@
-"""Samples a second of the block filters, beside speexdsp's echo canceller with the same taps and block.
+"""Samples a second of the block filters, beside speexdsp's echo canceller with the same taps and block."""
 
-A contender must converge for its timing to count.
-Run it on one thread: OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 python benchmarks/frequency.py
-"""
-
-import time
+from functools import partial
 
 import numpy as np
 import speex
 from scipy import signal
+from timing import race
 
 import antiphase as ap
-from antiphase.metrics.decibels import change_db
 
 SIZES = ((1024, 256), (256, 64), (8192, 1024))  # taps and block
-FS, SAMPLES, ROUNDS = 16_000, 1 << 19, 5
+FS, SAMPLES = 16_000, 1 << 19
 CONVERGED_DB = -20
 
 
@@ -26,34 +22,23 @@ def echo(taps):
     return primary + 0.01 * primary.std() * rng.normal(size=SAMPLES), reference
 
 
-def timed(example, primary, reference, piece):
-    subject, start = example.copy(), time.process_time()
-    pieces = [
-        subject.process(primary[n : n + piece], reference[n : n + piece]) for n in range(0, SAMPLES, piece)
-    ]
-    seconds = time.process_time() - start
-    return np.concatenate([each.error for each in pieces]), seconds
-
-
-def rate(primary, run, *arguments):
-    """The best of several rounds, in millions of samples a second. The first may compile."""
-    results = [run(*arguments) for _ in range(ROUNDS)]
-    left = change_db(results[-1][0][-FS:], primary[-FS:])
-    if not left < CONVERGED_DB:
-        raise SystemExit(f"it did not converge: {left:.1f} dB")
-    return SAMPLES / min(seconds for _, seconds in results) / 1e6
+def in_calls(example, primary, reference, size):
+    subject, starts = example.copy(), range(0, SAMPLES, size)
+    errors = [subject.process(primary[n : n + size], reference[n : n + size]).error for n in starts]
+    return np.concatenate(errors), primary
 
 
 def main():
     for taps, block in SIZES:
         primary, reference = echo(taps)
-        peer = rate(primary, speex.timed_cancel, primary, reference, FS, taps, block)
-        print(f"{taps} taps, block {block}: speexdsp {peer:.1f} M samples/s")
+        peer_job = speex.prepared(primary, reference, FS, taps, block)
+        print(f"{taps} taps, block {block}")
         for example in (ap.FrequencyNLMS(taps, block), ap.FrequencyKalman(taps, block), ap.BlockLS(taps)):
-            whole, streamed = (rate(primary, timed, example, primary, reference, n) for n in (SAMPLES, block))
+            jobs = (partial(in_calls, example, primary, reference, size) for size in (SAMPLES, block))
+            whole, streamed, peer = race(*jobs, peer_job, converged_db=CONVERGED_DB) / 1e6
             print(
                 f"  {type(example).__name__:<16} one call {whole:5.1f} M ({whole / peer:.1f}x)"
-                f"   a call a block {streamed:5.1f} M ({streamed / peer:.1f}x)"
+                f"   a call a block {streamed:5.1f} M ({streamed / peer:.1f}x)   speexdsp {peer:.1f} M"
             )
 
 

@@ -1,9 +1,10 @@
-"""Every default, for hours of signal that is hard on it. Run `python benchmarks/soak.py [NAME]...`.
+"""Every default, for hours of signal that is hard on it. Run `python benchmarks/soak.py [--short] [NAME]...`.
 
 A cycle goes through noise, silence, tones, impulses and steps of 60 dB in level. A run fails on a NaN, on an
 output above twice the input's peak in any stretch, if it has stopped cancelling, or if its memory grows.
 """
 
+import argparse
 import resource
 import sys
 
@@ -15,6 +16,7 @@ from antiphase.metrics.decibels import decibels
 STRETCH, FS = 125_000, 8000
 SETTLING = 16_384  # samples after a fall in level, in which the peak before it still counts
 LONG, SHORT = 10**8, 10**7  # the second is for those that cost the square of their size
+FEWEST = 4 * 8 * STRETCH  # with --short: memory is compared from the third cycle on
 BURST, CANCELLING_DB, GROWTH_MB = 2.0, -10, 20
 DUCT = ap.Plant.duct()
 
@@ -42,11 +44,12 @@ def cancelling(process, latency=0):
 
 
 def filtering(subject):
-    return cancelling(lambda primary, reference: subject.process(primary, reference).error)
+    latency = getattr(subject, "latency", 0)
+    return cancelling(lambda primary, reference: subject.process(primary, reference).error, latency)
 
 
-def controlling(taps):
-    controller = ap.Controller(DUCT.secondary, taps)
+def controlling(model, taps, **options):
+    controller = ap.Controller(model, taps, **options)
 
     def step(reference):
         run = ap.simulate(DUCT, controller, reference, sensor_noise=1e-5, rng=len(controller.events))
@@ -55,8 +58,8 @@ def controlling(taps):
     return step
 
 
-def streaming():
-    subject = ap.StreamingCanceller(FS)
+def streaming(**options):
+    subject = ap.StreamingCanceller(FS, **options)
     return cancelling(subject.process, subject.latency)
 
 
@@ -70,11 +73,15 @@ SUBJECTS = {
         for kind in (ap.BlockLS, ap.FrequencyNLMS, ap.FrequencyKalman)
     },
     **{kind.__name__: (lambda kind=kind: filtering(kind(3)), LONG) for kind in (ap.KNLMS, ap.MKNLMS)},
+    "SubbandKalman": (lambda: filtering(ap.SubbandKalman(512)), LONG),
     "RLS": (lambda: filtering(ap.RLS(32)), LONG),
     "KRLS": (lambda: filtering(ap.KRLS(3)), SHORT),
-    "Controller": (lambda: controlling(192), SHORT),
-    "LongController": (lambda: controlling(1024), LONG),
+    "Controller": (lambda: controlling(DUCT.secondary, 192), SHORT),
+    "NoModel": (lambda: controlling(None, 192, model_taps=256), SHORT),
+    "LongController": (lambda: controlling(DUCT.secondary, 1024), LONG),
     "StreamingCanceller": (streaming, LONG),
+    "Suppressing": (lambda: streaming(suppress=True), LONG),
+    "NoFrame": (lambda: streaming(latency=16), LONG),
 }
 
 
@@ -104,5 +111,11 @@ def soak(name, step, samples):
 
 
 if __name__ == "__main__":
-    chosen = sys.argv[1:] or SUBJECTS
-    sys.exit(not all([soak(name, SUBJECTS[name][0](), SUBJECTS[name][1]) for name in chosen]))  # noqa: C419
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("names", nargs="*", help=", ".join(SUBJECTS))
+    parser.add_argument("--short", action="store_true", help=f"{FEWEST:,} samples each")
+    options, passed = parser.parse_args(), True
+    for name in options.names or SUBJECTS:
+        make, samples = SUBJECTS[name]
+        passed &= soak(name, make(), FEWEST if options.short else samples)
+    sys.exit(not passed)

@@ -2,7 +2,6 @@
 
 import ctypes
 import ctypes.util
-import time
 
 import numpy as np
 
@@ -21,25 +20,28 @@ def _library():
 
 def _as_integers(signal, block):
     gain = _PEAK / np.abs(signal).max()
-    return np.pad(np.round(gain * signal), (0, -len(signal) % block)).astype(np.int16), gain
+    return np.pad(np.round(gain * signal), (0, -len(signal) % block)).astype(np.int16)
 
 
-def timed_cancel(primary, reference, fs, taps=1024, block=256):
-    """The cleaned primary, in its own units, and the seconds spent in speexdsp's loop alone."""
+def prepared(primary, reference, fs, taps=1024, block=256):
+    """A job that runs speexdsp's loop alone, and returns the cleaned primary and the primary, as integers."""
     library = _library()
-    (heard, gain), (played, _) = _as_integers(primary, block), _as_integers(reference, block)
+    heard, played = _as_integers(primary, block), _as_integers(reference, block)
     cleaned = np.empty_like(heard)
-    state = library.speex_echo_state_init(block, taps)
-    library.speex_echo_ctl(state, _SET_SAMPLING_RATE, ctypes.byref(ctypes.c_int(int(fs))))
-    first, second, third = (each.ctypes.data for each in (heard, played, cleaned))
-    start = time.process_time()
-    for offset in range(0, heard.nbytes, block * heard.itemsize):
-        library.speex_echo_cancellation(state, first + offset, second + offset, third + offset)
-    seconds = time.process_time() - start
-    library.speex_echo_state_destroy(state)
-    return cleaned[: len(primary)] / gain, seconds
+
+    def job():
+        state = library.speex_echo_state_init(block, taps)
+        library.speex_echo_ctl(state, _SET_SAMPLING_RATE, ctypes.byref(ctypes.c_int(int(fs))))
+        first, second, third = (each.ctypes.data for each in (heard, played, cleaned))
+        for offset in range(0, heard.nbytes, block * heard.itemsize):
+            library.speex_echo_cancellation(state, first + offset, second + offset, third + offset)
+        library.speex_echo_state_destroy(state)
+        return cleaned, heard
+
+    return job
 
 
 def cancel(primary, reference, fs, taps=1024, block=256):
     """The cleaned primary. speexdsp also passes it through a notch at 0 Hz, which changes low frequencies."""
-    return timed_cancel(primary, reference, fs, taps, block)[0]
+    cleaned, _ = prepared(primary, reference, fs, taps, block)()
+    return cleaned[: len(primary)] * (np.abs(primary).max() / _PEAK)

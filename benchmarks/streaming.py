@@ -1,9 +1,12 @@
 """`StreamingCanceller` beside WebRTC's AEC3, in calls of 10 ms. Run `python benchmarks/streaming.py`."""
 
+import pickle
+
 import aec3
 import numpy as np
 from scipy import signal
-from timing import race, verdict
+from tables import heading, row
+from timing import race, timed, verdict
 
 import antiphase as ap
 
@@ -38,6 +41,27 @@ def compare(fs, rounds=5):
     verdict("  with suppress=True", suppressed, "WebRTC AEC3", peer, TARGET)
 
 
+def growth(fs=16_000, seconds=4):
+    """Each size at ten times the usual. The state's size is that of its pickle."""
+    heading("size", "times real time", "the slowest call, ms", "state, MB")
+    sizes = {
+        "usual": (fs, None, 1, 1),
+        "160 kHz": (10 * fs, None, 1, 1),
+        "0.96 s of taps": (fs, round(0.96 * fs), 1, 1),
+        "10 primaries": (fs, None, 10, 1),
+        "10 references": (fs, None, 1, 10),
+    }
+    for name, (rate, taps, primaries, references) in sizes.items():
+        played = np.random.default_rng(0).normal(size=(seconds * rate, references))
+        heard = np.roll(played.sum(axis=1), rate // 5)[:, None] * np.ones(primaries)
+        canceller = ap.StreamingCanceller(rate, taps)
+        blocks = zip(np.split(heard, 100 * seconds), np.split(played, 100 * seconds), strict=True)
+        calls = [timed(lambda block=block, process=canceller.process: process(*block))[1] for block in blocks]
+        megabytes = len(pickle.dumps(canceller)) / 1e6
+        row(name, f"{seconds / sum(calls):.0f}", f"{1e3 * max(calls):.1f}", f"{megabytes:.1f}")
+
+
 if __name__ == "__main__":
     for fs in (16_000, 48_000):
         compare(fs)
+    growth()

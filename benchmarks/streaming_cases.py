@@ -1,15 +1,13 @@
 """Drawn cases for streaming, each with a known wanted signal. Speech and music come from ANTIPHASE_DATA."""
 
 import functools
-import os
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import soundfile
+from measured import folder
 from scipy import ndimage, signal
 
-DATA = Path(os.environ["ANTIPHASE_DATA"])
 SECONDS = 6
 RATES = (1000, 8000, 8000, 16_000, 16_000, 16_000, 16_000, 22_050, 44_100, 48_000)
 SOURCES = ("speech", "speech", "music", "music", "tones", "noise", "beats")
@@ -44,7 +42,7 @@ class Case:
 
 @functools.cache
 def recording(name, fs):
-    samples, rate = soundfile.read(DATA / name, always_2d=True, frames=1_300_000)
+    samples, rate = soundfile.read(folder() / name, always_2d=True, frames=1_300_000)
     return signal.resample_poly(samples[:, 0], fs, rate)
 
 

@@ -1,7 +1,7 @@
 """How well `StreamingCanceller` does with no setting given. It needs ANTIPHASE_DATA.
 
-Run `python benchmarks/streaming_quality.py [devices] [steady] [drawn [FIRST_SEED [COUNT]]]`. Figures are dB,
-but STOI.
+Run `python benchmarks/streaming_quality.py [devices] [steady] [notes] [drawn [FIRST_SEED [COUNT]]]`. Figures
+are dB, but STOI.
 """
 
 import csv
@@ -11,9 +11,10 @@ from collections import defaultdict
 import aec3
 import numpy as np
 import soundfile
+from measured import folder
 from pystoi import stoi
 from scipy import signal
-from streaming_cases import DATA, STEADY_USES, draw, draw_steady
+from streaming_cases import STEADY_USES, draw, draw_notes, draw_steady
 from tables import heading, row
 
 import antiphase as ap
@@ -37,13 +38,13 @@ def upsampled(*pair):
 
 
 def read(clip, *ends):
-    signals = [soundfile.read(DATA / "pairs" / f"{clip}_{end}.wav")[0] for end in ends]
+    signals = [soundfile.read(folder() / "pairs" / f"{clip}_{end}.wav")[0] for end in ends]
     return [each[: min(map(len, signals))] for each in signals]
 
 
 def devices():
     spans = defaultdict(list)
-    with (DATA / "pairs/devices/echo_only.csv").open() as table:
+    with (folder() / "pairs/devices/echo_only.csv").open() as table:
         for span in csv.DictReader(table):
             spans[span["clip"]] += range(int(span["start"]), int(span["stop"]))
     methods = {
@@ -90,6 +91,15 @@ def steady(first=80_000, count=160):
         )
 
 
+def notes(first=70_000, count=60):
+    gains = []
+    for case in map(draw_notes, range(first, first + count)):
+        output, _ = streamed(case.wanted + case.echo, case.reference, case.fs)
+        gains.append(-change_db(output - case.wanted, case.echo))
+    heading("long notes in common: cases", "median gain in SNR, dB", "least", f"more than {HARM} dB worse")
+    row(count, f"{np.median(gains):.1f}", f"{min(gains):.1f}", np.sum(np.less(gains, -HARM)))
+
+
 def drawn(first=10_000, count=400):
     removed, gains, unrelated = defaultdict(list), [], []
     for seed in range(first, first + count):
@@ -117,10 +127,12 @@ def drawn(first=10_000, count=400):
 
 
 if __name__ == "__main__":
-    words = sys.argv[1:] or ["devices", "steady", "drawn"]
+    words = sys.argv[1:] or ["devices", "steady", "notes", "drawn"]
     if "devices" in words:
         devices()
     if "steady" in words:
         steady()
+    if "notes" in words:
+        notes()
     if "drawn" in words:
         drawn(*map(int, words[words.index("drawn") + 1 :]))

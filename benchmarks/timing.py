@@ -1,5 +1,6 @@
 """How jobs are timed: in turns, on one thread, by the best of several rounds of processor time."""
 
+import os
 import subprocess
 import sys
 import time
@@ -11,6 +12,7 @@ from antiphase.metrics.decibels import decibels
 ROUNDS = 5
 CONVERGED_DB = -5
 WALL = time.perf_counter  # for other processes, and for deadlines
+ANTIPHASE = sys.executable, "-m", "antiphase"
 
 
 def timed(job, rounds=1, clock=time.process_time):
@@ -27,7 +29,7 @@ def seconds(job, rounds=1, clock=time.process_time):
     return timed(job, rounds, clock)[1]
 
 
-def race(*jobs, rounds=ROUNDS):
+def race(*jobs, rounds=ROUNDS, converged_db=CONVERGED_DB):
     """Samples a second for each job. A job returns its errors and the primary, and must have converged."""
     best = np.zeros(len(jobs))
     for _ in range(rounds):
@@ -36,15 +38,14 @@ def race(*jobs, rounds=ROUNDS):
             best[place] = max(best[place], len(errors) / spent)
             last = slice(3 * len(errors) // 4, len(errors))
             left = 2 * decibels(np.abs(errors[last]).mean() / np.abs(primary[last]).mean())
-            if not left < CONVERGED_DB:
+            if not left < converged_db:
                 raise SystemExit(f"job {place} only reached {left:.1f} dB, so its timing does not count")
     return best
 
 
 def command(*arguments, **options):
     """What `antiphase ARGUMENTS` prints. `options` are those of `subprocess.run`."""
-    line = [sys.executable, "-m", "antiphase", *map(str, arguments)]
-    done = subprocess.run(line, capture_output=True, text=True, **options)
+    done = subprocess.run([*ANTIPHASE, *map(str, arguments)], capture_output=True, text=True, **options)
     if done.returncode:
         raise SystemExit(done.stderr)
     return done.stdout
@@ -53,6 +54,19 @@ def command(*arguments, **options):
 def command_seconds(*arguments, rounds=3, **options):
     """The wall-clock time of a command, start-up included."""
     return seconds(lambda: command(*arguments, **options), rounds, WALL)
+
+
+def command_usage(*arguments):
+    """What a command prints, its seconds on the clock and on the processor, and its peak megabytes."""
+    start, process = (
+        WALL(),
+        subprocess.Popen([*ANTIPHASE, *map(str, arguments)], stdout=subprocess.PIPE, text=True),
+    )
+    printed = process.stdout.read()
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"antiphase {arguments[0]} failed")
+    return printed, WALL() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6
 
 
 def rate(samples_a_second):
