@@ -55,7 +55,7 @@ class AlphaTask(ControlTask):
         scores = super().score(algorithm, residual, disturbance, anr)
         if isinstance(algorithm, PaperReading) and algorithm.loss.radius == "adaptive":
             radii = np.abs(residual).ravel()
-            _follow(algorithm.loss.start().radius, radii)
+            _follow(algorithm.loss.start().scale, radii)
             radii, settled = radii.reshape(len(anr), -1)[:, -1], min(_SETTLED, len(anr) // 2)
             drift = np.median(radii[settled : 2 * settled]) / np.median(radii[-settled:])
             scores |= {"radius": radii[self.times], "radius_drift": drift}

@@ -27,9 +27,8 @@ from antiphase.filters.delay_line import DelayLine
 from antiphase.filters.normalisers import Unscaled, by_energy, level
 from antiphase.filters.parts import (
     Expansion,
-    FullLoss,
-    FullNormaliser,
     Layout,
+    Learner,
     LossLike,
     Normaliser,
     Rule,
@@ -55,7 +54,7 @@ class Gradient(NamedTuple):
 
 
 class LookAheadGradient(NamedTuple):
-    """The same recursion on one real channel, with one sample in each lane of a register.
+    """The same recursion on real signals. One channel can leap, with a sample in each lane of a register.
 
     Sample by sample, each output waits for the update before it. Here all outputs are formed from frozen
     weights, and each is corrected by the products of its regressor with those that came before.
@@ -63,20 +62,17 @@ class LookAheadGradient(NamedTuple):
 
     weights: Samples
     step: float
+    leakage: float
     moves: Samples  # one for each lane
 
     def adapt(self, sample: Sample) -> None:
-        Gradient(self.weights, self.step, 0.0).adapt(sample)
+        Gradient(self.weights, self.step, self.leakage).adapt(sample)
 
-    def leap(
-        self,
-        loss: FullLoss,
-        normaliser: FullNormaliser,
-        delay_line: DelayLine,
-        desired: Samples,
-        errors: Samples,
-    ) -> int:
+    def leap(self, learner: Learner, delay_line: DelayLine, desired: Samples, errors: Samples) -> int:
+        if delay_line.channels > 1 or self.leakage:
+            return 0
         weights, taps, lanes = self.weights, self.weights.size, lane_count(self.weights)
+        loss, normaliser = learner.loss, learner.normaliser
         # The last lane is the present, and the first is furthest ahead.
         present, history = delay_line.regressor(0, 0), delay_line.regressor(0, lanes - 1)
         products, moves = _ahead(present, history), view(self.moves, 0, lanes)
@@ -129,9 +125,9 @@ def _apply_moves(weights: Samples, moves: Register, newest: Samples) -> None:
 
 
 def gradient_rule(layout: Layout, step: float, leakage: float) -> Gradient | LookAheadGradient:
-    if layout.channels > 1 or layout.dtype.kind == "c" or leakage:
+    if layout.dtype.kind == "c":
         return Gradient(layout.zeros(), step, leakage)
-    return LookAheadGradient(layout.zeros(), step, zeros(_MOST_LANES, layout.dtype))
+    return LookAheadGradient(layout.zeros(), step, leakage, zeros(_MOST_LANES, layout.dtype))
 
 
 class LMS(Filter):

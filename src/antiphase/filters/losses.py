@@ -12,6 +12,8 @@ from antiphase.checks import one_of, positive, whole, within
 from antiphase.filters.parts import FullLoss, LossLike
 from antiphase.filters.scales import WINDOW, Scale, WindowMinimum, given_or_measured, window
 
+_HUBER, _CAUCHY, _VERSORIA_TABLE, _VERSORIA_GRADIENT, _CORRENTROPY, _LOG_COSH, _POWER = range(7)
+
 # In deviations of the error. Each keeps about 95% of the squared loss's efficiency in Gaussian noise.
 _CAUCHY_SCALE = 2.4
 _CORRENTROPY_WIDTH = 3.0
@@ -57,19 +59,35 @@ class Squared:
         return _Equal()
 
 
-class _Bell(NamedTuple):
-    """`1 / (1 + (error / 2r)^2)`, or its square."""
+class _Robust(NamedTuple):
+    """The weights that depend on z, the error over a scale. As one part, they share their compiled loops."""
 
-    radius: Scale
-    squared: bool
+    shape: int
+    scale: Scale
+    exponent: float = 0.0  # these two are for a power
+    most: float = 1.0
 
     def weight(self, error: float, energy: float) -> float:
-        bell = 1 / (1 + (error / (2 * self.radius.follow(error))) ** 2)
-        return bell * bell if self.squared else bell
+        z = error / self.scale.follow(error)
+        if self.shape == _HUBER:
+            return 1.0 if z <= 1 else 1 / z
+        if self.shape == _CAUCHY:
+            return 1 / (1 + z**2)
+        if self.shape == _VERSORIA_TABLE:
+            return 1 / (1 + z**2 / 4)
+        if self.shape == _VERSORIA_GRADIENT:
+            return 1 / (1 + z**2 / 4) ** 2
+        if self.shape == _CORRENTROPY:
+            return math.exp(-(z**2))
+        if self.shape == _LOG_COSH:
+            return math.tanh(z) / z if z > 0 else 1.0
+        return min(math.pow(max(z, _LEAST_RATIO), self.exponent), self.most)
 
     def height(self) -> float:
-        diameter = 2 * self.radius.current()
-        return 1.0 if math.isinf(diameter) else 1 / diameter if self.squared else diameter
+        diameter = 2 * self.scale.current()
+        if self.shape == _VERSORIA_TABLE and math.isfinite(diameter):
+            return diameter
+        return 1 / diameter if self.shape == _VERSORIA_GRADIENT and math.isfinite(diameter) else 1.0
 
 
 @dataclass(frozen=True)
@@ -101,20 +119,13 @@ class Versoria:
         within("smoothing", self.smoothing, 0, 1)
         positive("initial_radius", self.initial_radius)
 
-    def start(self) -> _Bell:
+    def start(self) -> _Robust:
+        form = self.form or ("gradient" if self.radius == "adaptive" else "table")
+        shape = _VERSORIA_TABLE if form == "table" else _VERSORIA_GRADIENT
         if self.radius == "adaptive":
             errors = window(self.window, self.initial_radius / self.factor)
-            return _Bell(WindowMinimum(errors, float(self.factor), float(self.smoothing)), self.form != "table")
-        form = self.form or "table"
-        return _Bell(given_or_measured(self.radius, _VERSORIA_RADIUS[form]), form == "gradient")
-
-
-class _Lorentzian(NamedTuple):
-    scale: Scale
-
-    def weight(self, error: float, energy: float) -> float:
-        ratio = error / self.scale.follow(error)
-        return 1 / (1 + ratio * ratio)
+            return _Robust(shape, WindowMinimum(errors, float(self.factor), float(self.smoothing)))
+        return _Robust(shape, given_or_measured(self.radius, _VERSORIA_RADIUS[form]))
 
 
 @dataclass(frozen=True)
@@ -126,15 +137,8 @@ class Cauchy:
     def __post_init__(self) -> None:
         check_scale("scale", self.scale)
 
-    def start(self) -> _Lorentzian:
-        return _Lorentzian(given_or_measured(self.scale, _CAUCHY_SCALE))
-
-
-class _Gaussian(NamedTuple):
-    sigma: Scale
-
-    def weight(self, error: float, energy: float) -> float:
-        return math.exp(-((error / self.sigma.follow(error)) ** 2))
+    def start(self) -> _Robust:
+        return _Robust(_CAUCHY, given_or_measured(self.scale, _CAUCHY_SCALE))
 
 
 @dataclass(frozen=True)
@@ -146,8 +150,8 @@ class Correntropy:
     def __post_init__(self) -> None:
         check_scale("sigma", self.sigma)
 
-    def start(self) -> _Gaussian:
-        return _Gaussian(given_or_measured(self.sigma, _CORRENTROPY_WIDTH))
+    def start(self) -> _Robust:
+        return _Robust(_CORRENTROPY, given_or_measured(self.sigma, _CORRENTROPY_WIDTH))
 
 
 class _Quartic(NamedTuple):
@@ -177,14 +181,6 @@ class Arctangent:
         return _Quartic(given_or_measured(self.scale, _CORRENTROPY_WIDTH))
 
 
-class _Clipped(NamedTuple):
-    threshold: Scale
-
-    def weight(self, error: float, energy: float) -> float:
-        threshold = self.threshold.follow(error)
-        return 1.0 if error <= threshold else threshold / error
-
-
 @dataclass(frozen=True)
 class Huber:
     """Squared up to `threshold` and linear beyond it: the weight is `min(1, threshold / |e|)`."""
@@ -194,16 +190,8 @@ class Huber:
     def __post_init__(self) -> None:
         check_scale("threshold", self.threshold)
 
-    def start(self) -> _Clipped:
-        return _Clipped(given_or_measured(self.threshold, _HUBER_THRESHOLD))
-
-
-class _Saturating(NamedTuple):
-    scale: Scale
-
-    def weight(self, error: float, energy: float) -> float:
-        ratio = error / self.scale.follow(error)
-        return math.tanh(ratio) / ratio if ratio > 0 else 1.0
+    def start(self) -> _Robust:
+        return _Robust(_HUBER, given_or_measured(self.threshold, _HUBER_THRESHOLD))
 
 
 @dataclass(frozen=True)
@@ -215,18 +203,8 @@ class LogCosh:
     def __post_init__(self) -> None:
         check_scale("scale", self.scale)
 
-    def start(self) -> _Saturating:
-        return _Saturating(given_or_measured(self.scale, _LOG_COSH_SCALE))
-
-
-class _Power(NamedTuple):
-    scale: Scale
-    exponent: float
-    most: float
-
-    def weight(self, error: float, energy: float) -> float:
-        ratio = max(error / self.scale.follow(error), _LEAST_RATIO)
-        return min(math.pow(ratio, self.exponent), self.most)
+    def start(self) -> _Robust:
+        return _Robust(_LOG_COSH, given_or_measured(self.scale, _LOG_COSH_SCALE))
 
 
 @dataclass(frozen=True)
@@ -245,6 +223,6 @@ class PNorm:
         positive("p", self.p, high=_HIGHEST_POWER)
         check_scale("scale", self.scale)
 
-    def start(self) -> _Power:
+    def start(self) -> _Robust:
         scale = given_or_measured(self.scale, _ROBUST_POWER_SCALE if self.p < 2 else _STEEP_POWER_SCALE)
-        return _Power(scale, self.p - 2.0, 1.0 if self.scale is None else math.inf)
+        return _Robust(_POWER, scale, self.p - 2.0, 1.0 if self.scale is None else math.inf)

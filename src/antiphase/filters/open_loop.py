@@ -86,9 +86,7 @@ class FilterState(NamedTuple):
         while done < desired.size:
             due = min(desired.size - done, learner.normaliser.until_review())
             ahead = view(desired, done, due)
-            count = learner.rule.leap(
-                learner.loss, learner.normaliser, delay_line, ahead, view(errors, done, due)
-            )
+            count = learner.rule.leap(learner, delay_line, ahead, view(errors, done, due))
             if count:
                 if learner.normaliser.until_review() <= 0:
                     learner.settle(energy(delay_line.regressor(0, count - 1)))

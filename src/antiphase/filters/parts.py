@@ -110,14 +110,7 @@ class FullRule(Rule, Protocol):
         """Look at the regressors to come, just before `adapt` is called with this row's."""
 
     @optional
-    def leap(
-        self,
-        loss: FullLoss,
-        normaliser: FullNormaliser,
-        delay_line: DelayLine,
-        desired: Samples,
-        errors: Samples,
-    ) -> int:
+    def leap(self, learner: "Learner", delay_line: DelayLine, desired: Samples, errors: Samples) -> int:
         """Filter and adapt over the first few of these samples at once, and return how many; 0 declines.
 
         It is a shortcut for the open loop, with the result that sample after sample would have given.

@@ -24,16 +24,6 @@ class Scale(Protocol):
     def current(self) -> float: ...
 
 
-class Fixed(NamedTuple):
-    value: float
-
-    def follow(self, error: float) -> float:
-        return self.value
-
-    def current(self) -> float:
-        return self.value
-
-
 class _Tracked(Scalars):
     smoothed: float
     largest: float
@@ -79,10 +69,11 @@ class Deviation(NamedTuple):
 
     window: Window
     factor: float
+    given: float  # unless it is 0, the scale stays at this
 
     def follow(self, error: float) -> float:
         tracked = self.window.tracked
-        if error > 0:
+        if error > 0 and not self.given:
             least = self.window.least(error)
             if tracked.seen > _SETTLING:
                 least = min(least, _GROWTH * tracked.smoothed + _DEEPEST * tracked.largest)
@@ -91,6 +82,8 @@ class Deviation(NamedTuple):
         return self.current()
 
     def current(self) -> float:
+        if self.given:
+            return self.given
         smoothed = self.window.tracked.smoothed
         return self.factor * MINIMUM_TO_DEVIATION * smoothed if smoothed > 0 else math.inf
 
@@ -99,6 +92,6 @@ def window(size: int = WINDOW, smoothed: float = 0.0) -> Window:
     return Window(np.full(size, math.inf), _Tracked(smoothed=smoothed))
 
 
-def given_or_measured(value: float | None, deviations: float) -> Fixed | Deviation:
+def given_or_measured(value: float | None, deviations: float) -> Deviation:
     """The scale that the user gave, or else so many deviations of the error."""
-    return Deviation(window(), deviations) if value is None else Fixed(float(value))
+    return Deviation(window(), deviations, float(value or 0))

@@ -18,7 +18,7 @@ from antiphase.filters.block_ls.memory import Memory
 from antiphase.filters.block_ls.toeplitz import Equations, correlate, equations, favour, prepare, step, whiten
 from antiphase.filters.delay_line import DelayLine
 from antiphase.filters.frequency.partitioned import take_ahead, weight_ahead
-from antiphase.filters.parts import FullLoss, FullNormaliser, Layout, Sample
+from antiphase.filters.parts import Layout, Learner, Sample
 
 _LEAST_RIDGE = 1e-7  # of a channel's energy: enough to solve for tones
 _SILENT = 1e-250  # the ridge of a channel that has been zero so far
@@ -70,14 +70,7 @@ class BlockSquares(NamedTuple):
                 slide(line(self.buffer.inputs, index), self.buffer.length)
             self.progress.filled, self.progress.gap = 0, True
 
-    def leap(
-        self,
-        loss: FullLoss,
-        normaliser: FullNormaliser,
-        delay_line: DelayLine,
-        desired: Samples,
-        errors: Samples,
-    ) -> int:
+    def leap(self, learner: Learner, delay_line: DelayLine, desired: Samples, errors: Samples) -> int:
         buffer, length = self.buffer, self.buffer.length
         if self.progress.filled or self.spacing or desired.size < length:
             return 0
@@ -86,7 +79,7 @@ class BlockSquares(NamedTuple):
         estimates, targets = ending(buffer.errors, 0, length), flat(buffer.targets)
         for n in range(length):
             errors[n] = error = desired[n] - estimates[n]
-            targets[n] = desired[n] - (1 - weight_ahead(loss, delay_line, n, error)) * error
+            targets[n] = desired[n] - (1 - weight_ahead(learner.loss, delay_line, n, error)) * error
         _absorb(self)
         _work(self)
         self.convolver.expire()

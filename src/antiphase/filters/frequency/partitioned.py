@@ -16,7 +16,7 @@ from antiphase.compiled.tables import ending, flat, gather, line, scatter, slide
 from antiphase.compiled.vectors import blend, clear, descend, dot, energy
 from antiphase.filters.delay_line import DelayLine
 from antiphase.filters.frequency.damping import Damping, measure_leakage, measure_overshoot, new_damping
-from antiphase.filters.parts import FullLoss, FullNormaliser, Layout, Sample
+from antiphase.filters.parts import FullLoss, Layout, Learner, Sample
 
 _MOST_NUMBERS = 1 << 23  # in the reference's spectra; the whole state then takes half a gigabyte
 
@@ -98,14 +98,7 @@ class Partitioned(NamedTuple):
         if _collect(self, sample.regressor, weighted, sample.row):
             _learn(self)
 
-    def leap(
-        self,
-        loss: FullLoss,
-        normaliser: FullNormaliser,
-        delay_line: DelayLine,
-        desired: Samples,
-        errors: Samples,
-    ) -> int:
+    def leap(self, learner: Learner, delay_line: DelayLine, desired: Samples, errors: Samples) -> int:
         tally, length = self.block.tally, self.length
         if tally.filled or desired.size < length:
             return 0
@@ -115,7 +108,7 @@ class Partitioned(NamedTuple):
         estimates, weighted = ending(self.scratch, 0, length), ending(self.errors, 0, length)
         for n in range(length):
             errors[n] = error = desired[n] - estimates[n]
-            weighted[n] = error * weight_ahead(loss, delay_line, n, error)
+            weighted[n] = error * weight_ahead(learner.loss, delay_line, n, error)
         tally.explained = energy(estimates)
         descend(estimates, 1.0, weighted)
         tally.heard = energy(estimates)

@@ -10,7 +10,14 @@ from antiphase.filters.delay_line import DelayLine
 from antiphase.filters.kernel.base import KernelFilter
 from antiphase.filters.kernel.dictionary import Dictionary, dictionary_of
 from antiphase.filters.normalisers import by_energy
-from antiphase.filters.parts import FullLoss, FullNormaliser, Layout, LossLike, Normaliser, Rule, Sample
+from antiphase.filters.parts import (
+    Layout,
+    Learner,
+    LossLike,
+    Normaliser,
+    Rule,
+    Sample,
+)
 from antiphase.filters.projection import Projection, checked_order, projection, regularization_of
 
 _LEAST_REGULARIZATION = 0.01  # of one Gaussian's peak energy, for regressors that are far from every centre
@@ -52,16 +59,9 @@ class KernelGradient(NamedTuple):
         history.correlate(slot, span)
         history.project(self.weights, self.step, self.keep, span, sample.row)
 
-    def leap(
-        self,
-        loss: FullLoss,
-        normaliser: FullNormaliser,
-        delay_line: DelayLine,
-        desired: Samples,
-        errors: Samples,
-    ) -> int:
+    def leap(self, learner: Learner, delay_line: DelayLine, desired: Samples, errors: Samples) -> int:
         """One sample as usual, but without a pass over the unused part of the budget."""
-        self.extent.open_loop = True
+        loss, normaliser, self.extent.open_loop = learner.loss, learner.normaliser, True
         features, target = view(delay_line.regressor(0, 0), 0, self.extent.span), element(desired, 0)
         estimate, norm = dot(self.weights, features), energy(features)
         errors[0] = error = target - estimate
