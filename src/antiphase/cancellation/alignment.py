@@ -46,6 +46,8 @@ class References:
 
     rows: Samples
     frame: int
+    missing: Samples
+    """Whether any of them lacks each sample, which is then a guess."""
     tied: bool = False
     """Whether the rows are mixtures of the given references, which must then keep one delay."""
 
@@ -111,4 +113,4 @@ def stepping(white: Samples, references: References, steady: Alignment) -> Align
     """The alignment with the steps that the strongest reference shows, if it shows any."""
     rows = _warped(references.white, steady, len(white))
     steps = find_steps(white, rows[np.argmax(np.abs(rows @ white))])
-    return replace(steady, steps=steps) if steps else None
+    return replace(steady, steps=steps) if any(sample for sample, _ in steps) else None

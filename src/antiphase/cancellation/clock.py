@@ -13,6 +13,8 @@ from antiphase.signals.convolution import filtered
 from antiphase.signals.delay import MAX_DRIFT, find_steps, whitened
 from antiphase.signals.segments import excerpt
 
+_MATERIAL = 2e-3  # of the weighted residual's power
+
 
 def refine_drift(current: FixedFit) -> Iterator[Alignment]:
     """A Gauss-Newton step: a small slip leaves the estimate's slope in the residual."""
@@ -26,7 +28,8 @@ def refine_drift(current: FixedFit) -> Iterator[Alignment]:
     times = np.arange(frames.count) * frames.hop
     middle = float(np.average(times, weights=information))
     along, curvature = float(evidence @ (times - middle)), float(information @ (times - middle) ** 2)
-    if along**2 > CLEARLY**2 * curvature > 0 and abs(alignment.drift + along / curvature) < 2 * MAX_DRIFT:
+    least = max(CLEARLY**2, _MATERIAL * len(section))
+    if along**2 > least * curvature > 0 and abs(alignment.drift + along / curvature) < 2 * MAX_DRIFT:
         yield replace(alignment.shifted(-along / curvature * middle), drift=alignment.drift + along / curvature)
 
 

@@ -5,14 +5,22 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from antiphase.cancellation.alignment import Alignment, stepping
-from antiphase.cancellation.clock import refine_drift
 from antiphase.cancellation.crosstalk import without_boost, without_crosstalk
 from antiphase.cancellation.fixed import FixedFit, lagged
-from antiphase.cancellation.model_selection import beats, nats
+from antiphase.cancellation.model_selection import beats
 from antiphase.cancellation.nonlinear import is_tonal
 from antiphase.cancellation.posterior import MOST_DENSE
 from antiphase.cancellation.problem import LONG, Problem, loudest
-from antiphase.cancellation.search import bent, elaborated, fixed_path, helps, linear, retimed, uncancelled
+from antiphase.cancellation.search import (
+    bent,
+    elaborated,
+    extended,
+    fixed_path,
+    helps,
+    linear,
+    retimed,
+    uncancelled,
+)
 from antiphase.cancellation.tracking import find_change, forward, mixed, place_jump, tracked
 from antiphase.cancellation.window import strongest, trimmed, whitened_taps
 from antiphase.checks import Samples
@@ -21,12 +29,11 @@ from antiphase.metrics.coherence import Coherence, coherence
 from antiphase.signals.convolution import Response
 from antiphase.signals.stft import power_of_two_below
 
-_LINEAR = (("weighted least squares",), ("plain least squares",))
 _TRACKED = "a Kalman filter in both directions"
 _MARKED, _MOSTLY = 0.05, 0.4  # of the nats of one filter, and of what tracking adds: a split must add as much
 _SPARE = 8  # taps to either side of those that another channel or section needed
 _DEPTH = 3  # times that a section may be split, so into 8 parts at most
-_CERTAIN = 10.0  # nats for each weight, where chance gives a half
+_CERTAIN = 5.0  # nats for each weight, where chance gives a half
 _ASKEW = 0.1  # the share of an estimate by which plain least squares would scale it
 _PASSES = 2  # of cancelling crosstalk: a rough estimate of the wanted signal leaves some of it
 _PREVIEW = 1 << 16  # samples
@@ -89,15 +96,19 @@ def _methods(final: FixedFit) -> list[str]:
     return [name for name, used in parts.items() if used]
 
 
-def _previewed(problem: Problem) -> tuple[FixedFit | None, bool]:
-    """The steady path that an excerpt of a long section shows, and whether a linear filter is all of it."""
+def _resumed(problem: Problem, like: Finding | None) -> FixedFit | None:
+    """One fit to all of the section, at the lags that another section or channel needed, or an excerpt."""
+    if like:
+        window = like.response.over(like.response.first - _SPARE, like.response.taps + 2 * _SPARE)
+        return retimed(problem, problem.given(window, like.alignment).refit())
+    if len(problem.primary) <= LONG:
+        return None
     cut = loudest(problem.primary, _PREVIEW)
-    best = linear(part := problem.part(cut))
-    if not helps(best) or best.model.alignment.steps or find_change(best.final):
-        return None, False
+    if not helps(best := linear(problem.part(cut))) or best.model.alignment.steps or find_change(best.final):
+        return None
     alignment = replace(best.model.alignment.after(-cut.start), silent=(False, False))
     window = best.final.response.over(best.first, best.response.taps * 9 // 8)  # more of its tail will show
-    return problem.given(window, alignment), bent(part, best) is best
+    return retimed(problem, problem.given(window, alignment).refit())
 
 
 def _is_settled(problem: Problem, final: FixedFit) -> bool:
@@ -106,35 +117,27 @@ def _is_settled(problem: Problem, final: FixedFit) -> bool:
     return bool(
         final.nats > _CERTAIN * final.weights.size
         and abs((problem.primary - noise) @ noise) < _ASKEW * (noise @ noise)
-        and (problem.known_clock or not any(refine_drift(final)))
         and find_change(final) is None
+        and bent(problem, final) is final
         and not uncancelled(problem, final)
     )
 
 
 def _changing(problem: Problem, best: FixedFit, change: int, depth: int) -> Estimate | None:
     """The two sides of a jump as recordings of their own, or else the path that a Kalman filter follows."""
-    section = best.section
-    followed = tracked(best.final, is_tonal(problem.references.rows)) if helps(best) else None
+    section, steady = best.section, best.left if helps(best) else best.section.untouched
+    followed = tracked(best.final, is_tonal(problem.references.rows))
     if depth < _DEPTH:
         cut, paired = place_jump(best, change)
-        gliding = min(nats(section, followed) - best.final.nats, best.nats / 2) if followed else 0.0
-        needed = best.weights.size + max(_MOSTLY * gliding, _MARKED * best.nats)
-        if nats(section, paired) > best.final.nats + needed:
+        gliding = min(followed.nats - best.final.nats, best.nats / 2) if followed else 0.0
+        if paired.nats > best.final.nats + best.weights.size / 2 + max(_MOSTLY * gliding, _MARKED * best.nats):
             early, late = (
                 _estimate(problem.part(slice(*span)), None, depth + 1) for span in ((0, cut), (cut, None))
             )
             noise, held_out = np.r_[early.noise, late.noise], np.r_[early.held_out, late.held_out]
             # The folds of a part hold too little to match a tracker, so there the final fits stand in.
-            # A tracker that leaves less power, but is far less likely, has eaten the wanted signal.
-            split = section.less(noise)
-            glides = (
-                followed
-                and not beats(section, split, followed, 0)
-                and nats(section, split) < nats(section, followed) + 2 * best.weights.size + _MARKED * best.nats
-            )
-            if not glides and beats(
-                section, section.less(held_out), best.left if helps(best) else section.untouched
+            if beats(section.less(held_out), steady) and not (
+                followed and beats(followed, section.less(noise))
             ):
                 moved = (replace(each, start=each.start + cut, stop=each.stop + cut) for each in late.findings)
                 return Estimate(noise, held_out, (*early.findings, *moved))
@@ -142,27 +145,19 @@ def _changing(problem: Problem, best: FixedFit, change: int, depth: int) -> Esti
 
 
 def _estimate(problem: Problem, like: Finding | None = None, depth: int = 0) -> Estimate:
-    """The search is spared if the lags do that another channel or section needed, or those of an excerpt."""
-    if like is None:
-        best, simple = _previewed(problem) if len(problem.primary) > LONG else (None, False)
-    else:
-        zeros = np.zeros((len(like.response.weights), like.response.taps + 2 * _SPARE))
-        best = problem.given(Response(zeros, like.response.first - _SPARE), like.alignment)
-        simple = like.methods in _LINEAR
-    if best and simple and _is_settled(problem, best := best.refit(folds=best.section.whole)):
+    best = _resumed(problem, like)
+    if best and _is_settled(problem, best):
         return Estimate(best.left.noise, best.left.noise, (_finding(best),), settled=True)
-    best = best and retimed(problem, best.refit())
-    steps = best and stepping(problem.white, problem.references, best.model.alignment)
-    if best is None or steps or not helps(best) or uncancelled(problem, best):
+    if best and helps(best) and not stepping(problem.white, problem.references, best.model.alignment):
+        best = extended(problem, best.refit(folds=best.section.folds))
+    else:
         best = linear(problem)
     best = elaborated(problem, best)
     if (change := find_change(best)) and (found := _changing(problem, best, change, depth)):
         return found
     if (final := fixed_path(problem, best)) is None:
         return Estimate(0 * problem.primary, 0 * problem.primary)
-    held_out = (
-        best if final.weights.size > MOST_DENSE else final
-    )  # a short filter overfits too little to matter
+    held_out = best if final.weights.size > MOST_DENSE else final  # a short filter hardly overfits
     return Estimate(final.left.noise, held_out.left.noise, (_finding(final),))
 
 
@@ -188,7 +183,7 @@ def estimate_with(recipe: Filter, problem: Problem, scales: Samples) -> Estimate
     references = lagged(section, best.model, window.first) * section.present * scales[1:, None]
     found = (forward(recipe, section.primary * scales[0], references) / scales[0]).astype(np.float32)
     left = mixed(section, [found, 0 * found])
-    if not beats(section, left, section.untouched):
+    if not beats(left, section.untouched):
         return Estimate(0 * found, 0 * found)
     finding = replace(_finding(best), response=window, methods=(repr(recipe),))
     return Estimate(left.noise, left.noise, (finding,))

@@ -14,7 +14,6 @@ from functools import cached_property
 import numpy as np
 
 from antiphase.cancellation.alignment import Alignment
-from antiphase.cancellation.model_selection import nats
 from antiphase.cancellation.posterior import MOST_DENSE, Circulant, Dense, tap_scales
 from antiphase.cancellation.section import Folds, Residual, Section
 from antiphase.checks import Samples
@@ -75,7 +74,7 @@ def lagged(section: Section, model: Model, lag: int) -> Samples:
     return excerpt(model.inputs, section.margin - lag, section.margin - lag + len(section))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class FixedFit:
     section: Section
     model: Model
@@ -112,20 +111,16 @@ class FixedFit:
         """The same model, fitted to all of the section."""
         return self.refit(folds=self.section.whole) if len(self.weights) > 1 else self
 
-    @cached_property
+    @property
     def nats(self) -> float:
-        return nats(self.section, self.left)
-
-    def spans(self, alignment: Alignment) -> bool:
-        """Whether the taps reach to those delays."""
-        lags = np.subtract(alignment.delays, self.model.alignment.delays) - self.first
-        return bool(((lags >= 0) & (lags < self.weights.shape[-1])).all())
+        return self.left.nats
 
     def refit(
         self, model: Model | None = None, window: Response | None = None, folds: Folds | None = None
     ) -> "FixedFit":
         """Go on from here with another model, other lags or other folds."""
-        window, folds = window or self.response, folds or self.section.folds
+        window = window or self.response
+        folds = folds or (self.section.folds if len(self.weights) > 1 else self.section.whole)
         start = window.first - self.first
         weights, prior = excerpt(np.array([self.weights, self.prior]), start, start + window.taps)
         if folds is not self.section.folds or len(weights) == 1:

@@ -42,9 +42,8 @@ class Group:
             rows = (mixing @ rows * present).astype(np.float32)
         self._mixing = np.eye(len(rows)) if mixing is None else mixing
         frame = Frames.suiting(primaries.shape[1], fs).size
-        self._references = References(
-            np.array(list(map(bridged, rows, present))), frame, tied=mixing is not None
-        )
+        rows, missing = np.array(list(map(bridged, rows, present))), np.asarray(~present.all(axis=0))
+        self._references = References(rows, frame, missing, tied=mixing is not None)
         self._leader: Finding | None = None
 
     def matches(self) -> list[tuple[Alignment | None, float]]:
@@ -70,19 +69,25 @@ class Group:
         channel, leader = self._ours[index], self._leader
         present = (channel.present & ~muted(self._raw[index], self._references.frame // 2)).astype(np.float32)
         problem = Problem(channel.samples * present, present, self._references, self._expected)
+        scales = np.array([each.scale for each in (channel, *self._theirs)])
+        to_units = self._mixing.T * (scales[0] / scales[1:, None])
+        if like is not None:
+            weights = np.linalg.solve(to_units, like.response.weights)
+            like = replace(like, response=replace(like.response, weights=weights))
         if leader is not None:
             like, drift = like or leader, leader.alignment.drift
             problem = replace(problem, expected=replace(self._expected, drift=drift), known_clock=True)
             like = replace(like, alignment=replace(like.alignment, drift=drift))
-        scales = np.array([each.scale for each in (channel, *self._theirs)])
         found = estimate_with(self._recipe, problem, scales) if self._recipe else estimate(problem, like)
         noise, findings = channel.scale * found.noise.astype(float), []
         for each in found.findings:
-            weights = self._mixing.T @ each.response.weights * (scales[0] / scales[1:, None])
+            weights = to_units @ each.response.weights
             noise[each.start : each.stop] += self._passed(index, weights) * present[each.start : each.stop]
             findings.append(replace(each, response=replace(each.response, weights=weights)))
             self._leader = self._leader or replace(
-                each, alignment=each.alignment.after(-each.start) if each.start else each.alignment
+                each,
+                alignment=each.alignment.after(-each.start) if each.start else each.alignment,
+                response=replace(each.response, weights=0 * weights),
             )
         return replace(found, noise=noise, findings=tuple(findings))
 

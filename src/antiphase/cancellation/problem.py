@@ -9,7 +9,7 @@ from scipy.special import expit
 from antiphase.cancellation.alignment import CONTINUED, Alignment, References, correlated
 from antiphase.cancellation.fixed import FixedFit, Model
 from antiphase.cancellation.section import Section
-from antiphase.cancellation.short_path import likeliest_delay, short_path
+from antiphase.cancellation.short_path import ShortPath, likeliest_delay, short_path
 from antiphase.checks import Samples
 from antiphase.signals.convolution import Response, filtered
 from antiphase.signals.delay import whitened
@@ -21,7 +21,6 @@ LONG = 1 << 17  # samples. With more, an excerpt can show the path, and two fold
 _SCANNED = 1 << 14  # samples of the references to either side. Further off, only GCC-PHAT finds a path
 _CHANCE, _EVEN = 1.0, 3.0  # nats of a Bayes factor: the least that counts, and what counts as even odds
 _TEMPER, _MISFIT = 2.5, 7e-4  # nats that count as one, and that each sample of a long record gives falsely
-_BEST_OF_ALL = 15.0  # nats that the best of all delays may gain by chance
 
 
 def loudest(signal: Samples, size: int) -> slice:
@@ -40,7 +39,7 @@ class Problem:
     known_clock: bool = False
     """Whether another channel of the same recorder has settled the drift."""
     leaky: bool = False
-    """Whether a trace of the wanted signal may be left in the references, so that less power proves nothing."""
+    """Whether a trace of the wanted signal may be left in the references."""
 
     @cached_property
     def white(self) -> Samples:
@@ -52,7 +51,7 @@ class Problem:
         return correlated(self.white, self.references, self.expected)[0]
 
     @cached_property
-    def short(self) -> Response | None:
+    def short(self) -> ShortPath | None:
         """The likeliest short path times the odds that it is real, unless chance explains it."""
         if len(self.primary) > LONG:
             return None
@@ -66,17 +65,18 @@ class Problem:
         best = max((near_delay(at - CONTINUED, expected - CONTINUED) for at in delays), key=lambda it: it.nats)
         if (evidence := best.nats - alone.nats - _MISFIT * max(len(primary) - LONG / 8, 0)) < _CHANCE:
             return None
-        return Response(
-            best.response.weights * expit((evidence - _EVEN) / _TEMPER), best.response.first + CONTINUED
-        )
+        weights = best.response.weights * expit((evidence - _EVEN) / _TEMPER)
+        return replace(best, response=Response(weights, best.response.first + CONTINUED))
 
-    def is_explained(self, held_out: Samples, beside: Samples | float = 0.0) -> bool:
-        """Whether an estimate gains more than chance. Unlike in frames, a tone or a slow swing counts once."""
-        cut = loudest(held_out, LONG)
-        before, after = (
-            innovations((self.primary - each)[cut], self.present[cut]) for each in (beside, held_out)
-        )
-        return after.nats > before.nats + _BEST_OF_ALL
+    @cached_property
+    def _judged(self) -> tuple[slice, float]:
+        cut = loudest(self.primary, LONG)
+        return cut, innovations(self.primary[cut], self.present[cut]).nats
+
+    def gained(self, noise: Samples) -> float:
+        """The nats that an estimate gains if the wanted signal is an autoregression, in the loudest part."""
+        cut, before = self._judged
+        return innovations(self.primary[cut] - noise[cut], self.present[cut]).nats - before
 
     def part(self, cut: slice) -> "Problem":
         expected = self.expected.after(cut.start)
@@ -95,6 +95,7 @@ class Problem:
             alignment = Alignment((float(response.peak),) * len(response.weights))
             response = replace(response, first=response.first - response.peak)
         section, weights = self.section(alignment), response.weights[None]
-        model, prior = self.model(section, alignment), np.full(weights.shape, np.square(weights).mean() + 1e-12)
+        model = self.model(section, alignment)
+        prior = np.full(weights.shape, np.square(weights).mean() or 1 / response.taps)
         outputs = filtered(model.inputs, section.margin, response)[None]
         return FixedFit(section, model, weights, response.first, prior, model.inputs, outputs)

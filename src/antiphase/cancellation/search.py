@@ -1,5 +1,6 @@
 """The search for the best fixed path: each part of the model proposes a change, and one rule decides."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -10,20 +11,22 @@ from antiphase.cancellation.alignment import Alignment, correlated, drifting, st
 from antiphase.cancellation.clock import refine_drift, refine_steps, silence_ends
 from antiphase.cancellation.fixed import FixedFit, Model, fit
 from antiphase.cancellation.gain import fit_gain
-from antiphase.cancellation.model_selection import SLIGHTLY, beats
+from antiphase.cancellation.model_selection import CHANCE, beats, choose
 from antiphase.cancellation.nonlinear import hammerstein, is_tonal, surface, wiener
 from antiphase.cancellation.posterior import MOST_DENSE
 from antiphase.cancellation.problem import Problem
 from antiphase.cancellation.section import Residual, Section
 from antiphase.cancellation.window import choose_window, longest
+from antiphase.checks import Samples
 from antiphase.signals.delay import whitened
 
 _TRIAL_TAPS = 64  # enough to compare alignments
 _CLEARER = 1.3  # times the nats
-_STRONG = 2000.0  # nats
-_FAR_LESS = 0.85  # times the power
-_CYCLES = 8
-_SOMETHING = 50.0  # nats that a filter must gain for its gain to be looked at
+_STRONG = 1000.0  # nats
+_FRAMES = 0.25  # the weight of the likelihood in frames, beside that of an autoregression
+_OCCAM = 0.75  # the share of its Occam factor that a short path pays, beside fits that are held out
+_CYCLES = 8  # that two signals which wander may share by chance
+_SOMETHING = 25.0  # nats that a filter must gain for its gain to be looked at
 _REPEATS = 10  # of one kind of change
 
 Proposer = Callable[[FixedFit], Iterator[Model]]
@@ -40,7 +43,7 @@ def improved(best: FixedFit, *proposers: Proposer) -> FixedFit:
     for propose in proposers:
         for _ in range(_REPEATS):
             trial = next((best.refit(model) for model in propose(best)), None)
-            if trial is None or not beats(best.section, trial.left, best.left):
+            if trial is None or not beats(trial.left, best.left):
                 break
             best = trial
     return best
@@ -59,20 +62,20 @@ def retimed(problem: Problem, best: FixedFit) -> FixedFit:
 def _silenced(problem: Problem, best: FixedFit) -> FixedFit:
     if (model := silence_ends(problem.references.rows.shape[1], best)) is None:
         return best
-    return best.refit(model) if len(best.weights) > 1 else problem.given(best.response, model.alignment)
+    return best.refit(model)
 
 
 def aligned(problem: Problem) -> FixedFit:
     """A trial fit under the best of the alignments that the correlations suggest."""
     references, steady = problem.references, problem.steady
     if (steady is None or is_tonal(references.rows)) and (short := problem.short):
-        steady = replace(problem.expected, delays=(float(short.peak),) * len(references.rows))
+        steady = replace(problem.expected, delays=(float(short.response.peak),) * len(references.rows))
     section = problem.section(steady or problem.expected)
     best = trial_fit(problem, section, steady or problem.expected)
     for guess in (drifting, stepping)[problem.known_clock :] if steady else ():
         if alignment := guess(problem.white, references, best.model.alignment):
             trial = trial_fit(problem, section, alignment)
-            best = trial if beats(section, trial.left, best.left) else best
+            best = trial if beats(trial.left, best.left) else best
     return best
 
 
@@ -84,14 +87,17 @@ def uncancelled(problem: Problem, trial: FixedFit) -> Alignment | None:
 
 def linear(problem: Problem) -> FixedFit:
     """The alignment and the lags, with no guess from elsewhere."""
-    best = retimed(problem, choose_window(retimed(problem, aligned(problem))))
-    # An echo may come after a gap. And tones, which fit at any delay, hide the true one until they are gone.
-    if (hidden := uncancelled(problem, best)) and not best.spans(hidden):
-        lag = round(hidden.delays[0] - best.model.alignment.delays[0])
-        near = abs(lag) < longest(best.section, len(hidden.delays)) / 2
-        trial = choose_window(best, lag) if near else choose_window(trial_fit(problem, best.section, hidden))
-        best = trial if beats(best.section, trial.left, best.left) else best
-    return best
+    return extended(problem, retimed(problem, choose_window(retimed(problem, aligned(problem)))))
+
+
+def extended(problem: Problem, best: FixedFit) -> FixedFit:
+    """An echo may come after a gap. And tones, which fit at any delay, hide the true one while they last."""
+    if not (hidden := uncancelled(problem, best)):
+        return best
+    lag = round(hidden.delays[0] - best.model.alignment.delays[0])
+    near = abs(lag) < longest(best.section, len(hidden.delays)) / 2
+    trial = choose_window(best, lag) if near else choose_window(trial_fit(problem, best.section, hidden))
+    return trial if beats(trial.left, best.left) else best
 
 
 def _likelier(one: FixedFit, other: FixedFit) -> FixedFit:
@@ -122,50 +128,33 @@ def elaborated(problem: Problem, straight: FixedFit) -> FixedFit:
     return _silenced(problem, best)
 
 
-def plain_if_better(best: FixedFit) -> FixedFit:
-    """Plain least squares is better where loud moments follow another law than quiet ones."""
-    plain = best.refit(replace(best.model, weighted=False))
-    # A weighted fit lives on the pauses, so it loses more than a plain one by seeing only half the data.
-    share = _power(plain.left) / _power(best.final.left)
-    better = share < _FAR_LESS or (share < 1 and beats(best.section, plain.left, best.left, SLIGHTLY))
-    return plain if better else best
-
-
 def fixed_path(problem: Problem, best: FixedFit) -> FixedFit | None:
-    """The short path, unless `best` is clearly better; or None, if neither beats doing nothing."""
-    long = not problem.leaky and best.nats > _STRONG and best.weights[0].size > MOST_DENSE
-    if long or not problem.short:
-        if helps(best) and (_is_evident(best) or problem.is_explained(best.left.noise)):
-            return plain_if_better(best).final
-        if not problem.short:
-            return None
-    short = _silenced(problem, problem.given(problem.short))
-    if not helps(best):
-        # Pure tones predict themselves, so only the held-out power tells what becomes of them.
-        least = min(_power(short.left), _power(best.section.untouched))
-        tonal = not problem.leaky and is_tonal(problem.references.rows)
-        if tonal and _power(best.left) < _FAR_LESS * least and _is_evident(best):
-            still = replace(best.model.alignment, drift=0.0, steps=())  # a tone fits many alignments
-            rivals = best, best.refit(replace(problem.model(best.section, still), weighted=False))
-            return min(rivals, key=lambda fit: _power(fit.left)).final
-        return None if _power(best.section.untouched) < _FAR_LESS * _power(short.left) else short
-    if problem.leaky and not problem.is_explained(best.left.noise, beside=short.left.noise):
-        return short
-    rival = plain_if_better(best)
-    far_less = _power(rival.final.left) < _FAR_LESS * _power(short.left)
-    return rival.final if far_less or beats(best.section, rival.left, short.left, SLIGHTLY) else short
+    """The winner among `best`, its plain fit, the short path, and no path at all.
+
+    Frames see a slow swing again and again, so a filter must gain under an autoregression too. Only tones are
+    excused, since they predict themselves.
+    """
+    candidates: dict[FixedFit | None, tuple[Residual, float]] = {}
+    for each in (best, best.refit(replace(best.model, weighted=False))):
+        gained = problem.gained(each.left.noise) - CHANCE
+        if gained > 0 or (helps(each) and is_tonal(problem.references.rows) and _oscillates(each.left.noise)):
+            candidates[each] = each.left, gained + _FRAMES * each.nats
+    is_long = not problem.leaky and best.nats > _STRONG and best.weights[0].size > MOST_DENSE
+    if not (candidates and is_long) and problem.short:
+        short = problem.given(problem.short.response)
+        if model := silence_ends(problem.references.rows.shape[1], short):
+            short = problem.given(short.response, model.alignment)
+        candidates[short] = (
+            short.left,
+            problem.gained(short.left.noise) - problem.short.occam * _OCCAM + _FRAMES * short.nats,
+        )
+    chosen = choose({**candidates, None: (best.section.untouched, -math.inf)})
+    return chosen and chosen.final
 
 
-def _is_evident(best: FixedFit) -> bool:
-    """Whether tones or much of the power go, over more cycles than two signals that wander may share."""
-    noise = best.left.noise - best.left.noise.mean()
-    marked = is_tonal(noise[None]) or _power(best.left) < _FAR_LESS * _power(best.section.untouched)
-    return marked and int(np.argmax(np.abs(np.fft.rfft(noise)))) > _CYCLES
-
-
-def _power(left: Residual) -> float:
-    return float(np.vdot(left.spectra, left.spectra).real)
+def _oscillates(noise: Samples) -> bool:
+    return int(np.argmax(np.abs(np.fft.rfft(noise - noise.mean())))) > _CYCLES
 
 
 def helps(trial: FixedFit) -> bool:
-    return beats(trial.section, trial.left, trial.section.untouched)
+    return beats(trial.left, trial.section.untouched)

@@ -27,6 +27,20 @@ class Residual:
     spectra: Samples
     variance: Samples
     """What the wanted signal's power then seems to be in each cell of time and frequency."""
+    before: Samples
+    """The same for the untouched primary."""
+    scored: Samples
+    """The frames that count."""
+
+    @cached_property
+    def power(self) -> float:
+        return float(np.vdot(self.spectra, self.spectra).real)
+
+    @cached_property
+    def nats(self) -> float:
+        """How much more likely the primary is with this residual than untouched. The frames overlap by half."""
+        gains = np.log(self.before / self.variance).sum(axis=1, dtype=float)
+        return float(gains[self.scored].mean()) * len(gains) / 2
 
 
 @dataclass(frozen=True)
@@ -81,7 +95,8 @@ class Section:
     def untouched(self) -> Residual:
         spectra = self.frames.analyse(self._centred(self.primary))
         power = local_power(spectra)
-        return Residual(np.zeros_like(self.primary), spectra, power + _RANGE * max(float(power.mean()), _RANGE))
+        power += _RANGE * max(float(power.mean()), _RANGE)
+        return Residual(np.zeros_like(self.primary), spectra, power, power, self.folds.frames)
 
     @cached_property
     def _floor(self) -> Samples:
@@ -96,7 +111,7 @@ class Section:
         spectra = self.frames.analyse(self._centred(self.primary - noise))
         variance = local_power(spectra)
         variance += self._floor
-        return Residual(noise, spectra, variance)
+        return Residual(noise, spectra, variance, self.untouched.variance, self.folds.frames)
 
     def precision(self, variance: Samples, seen: Samples, weighted: bool = True) -> Samples:
         """The weight of each cell of the frames `seen`, such that a weighted sum of squares is chi-squared.

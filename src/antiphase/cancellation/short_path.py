@@ -39,6 +39,11 @@ class ShortPath:
     nats: float
     """The log of the marginal likelihood, which compares with the `nats` of the primary's own innovations."""
 
+    @property
+    def occam(self) -> float:
+        """The nats that the path's parameters cost."""
+        return self.wanted.nats - self.nats
+
 
 def _profile(taps: int, direct: float = 1.0) -> Samples:
     """The taps' deviations: a first one with `direct` times the energy of the rest, which dies away."""

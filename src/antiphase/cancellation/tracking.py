@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -10,13 +9,14 @@ from scipy.ndimage import convolve1d, uniform_filter1d
 from scipy.special import softmax
 
 from antiphase.cancellation.fixed import FixedFit, lagged
-from antiphase.cancellation.model_selection import CLEARLY, beats, nats
+from antiphase.cancellation.model_selection import CLEARLY, beats
 from antiphase.cancellation.section import Folds, Residual, Section, with_skirts
 from antiphase.cancellation.window import strongest
 from antiphase.checks import Samples
 from antiphase.filters.base import Filter
 from antiphase.filters.gradient import NLMS
 from antiphase.filters.subband.filter import SHORTEST_FRAME, SubbandKalman
+from antiphase.signals.innovations import innovations
 from antiphase.signals.stft import Frames, power_of_two_below, squared
 
 SHORTEST_PART = 12  # frames on either side of a jump
@@ -29,6 +29,7 @@ _KALMAN_FRAMES, _LEAD_IN = 6, 256  # frames in the filter, and that it sees befo
 _SHORTEST_TRACKED = 1 << 12  # samples
 _STEP = 0.03  # of NLMS
 _BANDS = 12
+_MATERIAL = 0.003  # the mean agreement below which a change, though real, is not worth following
 _TINY = 1e-30
 
 
@@ -70,10 +71,11 @@ def find_change(fixed: FixedFit) -> int | None:
 
 def _is_unsteady(cross: Samples) -> bool:
     """Whether neighbouring cross-spectra agree by more than chance, in runs of some length."""
+    cells = cross.size
     while len(cross) >= 4:
         agreement = (cross[1:] * cross[:-1].conj()).real
         agreement /= np.abs(agreement) + 0.1 * np.abs(agreement).mean() + _TINY
-        if agreement.sum() > 1.5 * CLEARLY * math.sqrt(np.vdot(agreement, agreement)):
+        if agreement.sum() > max(1.5 * CLEARLY * math.sqrt(np.vdot(agreement, agreement)), _MATERIAL * cells):
             return True
         cross = cross[:-1:2] + cross[1::2]
     return False
@@ -89,18 +91,18 @@ def _alike(cross: Samples) -> Samples:
 def place_jump(fixed: FixedFit, guess: int) -> tuple[int, Residual]:
     """Where the filter of the time before `guess` gives way to that of the time after, and what both leave."""
     section, hop, model = fixed.section, fixed.section.frames.hop, fixed.model
-    if len(model.alignment.steps) == 1:  # it may stand in for the jump, and in the wrong place
-        model = replace(model, alignment=replace(model.alignment, steps=()))
     for _ in range(2):  # a filter that has seen some of the other side blurs the cut
-        late = np.arange(section.frames.count - 1) * hop >= guess
-        sides = fixed.refit(model, folds=Folds.of(section.frames, late))
+        after = np.arange(section.frames.count - 1) * hop >= guess
+        sides = fixed.refit(folds=Folds.of(section.frames, after))
         old, new = (section.less(model.gain * section.present * (each + model.added)) for each in sides.outputs)
         ahead = np.cumsum(np.log(new.variance / old.variance).sum(axis=1))[SHORTEST_PART:-SHORTEST_PART]
         near = (SHORTEST_PART + int(np.argmax(ahead)) - 2) * hop + np.arange(5 * hop)
         if near[0] <= guess <= near[-1]:
             break
         guess = int(near[2 * hop])
-    excess = (section.primary - new.noise)[near] ** 2 - (section.primary - old.noise)[near] ** 2
+    early, late = (section.primary[near] - each.noise[near] for each in (old, new))
+    wanted = innovations(np.where(near < guess, early, late), section.present[near])
+    excess = wanted.precision * (wanted.of(late) ** 2 - wanted.of(early) ** 2)
     cut = int(near[np.argmax(np.cumsum(excess))]) + 1
     return cut, section.less(np.concatenate([old.noise[:cut], new.noise[cut:]]))
 
@@ -153,9 +155,8 @@ def tracked(fixed: FixedFit, tonal: bool) -> Residual | None:
         )
     followed = mixed(section, [steady.noise, *candidates, 0 * steady.noise])
     modest = np.var(followed.noise - steady.noise) < 2 * steady.noise.var()
-    likelier = nats(section, followed) > fixed.nats  # as the mix holds the fixed estimate, it must add to it
-    plausible = modest and likelier and (not tonal or _is_broad(followed, steady))
-    return followed if plausible and beats(section, followed, steady) else None
+    plausible = modest and (not tonal or _is_broad(followed, steady))
+    return followed if plausible and beats(followed, steady) else None
 
 
 def _is_broad(challenger: Residual, incumbent: Residual) -> bool:

@@ -84,7 +84,7 @@ def choose_window(best: FixedFit, toward: int | None = None) -> FixedFit:
     if window.taps + spare < _FULL * taps:
         fits.append(trial.refit(window=window.over(window.first - spare // 4, window.taps + spare)))
     fits.sort(key=lambda each: each.response.taps)
-    return reduce(lambda short, long: long if beats(section, long.left, short.left) else short, fits)
+    return reduce(lambda short, long: long if beats(long.left, short.left) else short, fits)
 
 
 def trimmed(final: FixedFit) -> Response:
