@@ -246,13 +246,14 @@ def sources(trials, rng, names):
 
 
 def ghosts(trials, rng, names):
-    """What a scan lists in the sensors' own noise, on lines of 2 to 24 sensors."""
+    """What a scan lists in the sensors' own noise, on lines of 2 to 24 sensors. Half hold a knock."""
     rows = []
     for method in (None, *METHODS):
         found = []
         for _ in range(trials // 4):
             array, low = ap.Array.line(int(rng.integers(2, 25)), 0.75), rng.uniform(0, 800)
-            noise = rng.normal(size=(8000, len(array)))
+            noise, knock = rng.normal(size=(8000, len(array))), rng.integers(7900)
+            noise[knock : knock + rng.integers(1, 100)] *= rng.choice([1, 10 ** rng.uniform(0.5, 2)])
             found.append(ap.scan(noise, 2000, array, (low, 1000), method=method, interval=0.5))
         peaks, contacts = (sum(len(getattr(each, field)) for each in found) for field in ("peaks", "contacts"))
         rows.append([method or "default", f"{peaks} in {len(found)}", f"{contacts} in {8 * len(found)}"])

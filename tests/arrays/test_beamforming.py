@@ -192,6 +192,11 @@ def test_the_kernels_keep_a_target_that_leaks_into_the_interferer(snr_db):
         assert loss_and_sinr(sea, 0)[0] < loss_and_sinr(sea, 0, "sum")[0] + 3.3
 
 
+def test_the_kernels_still_act_beside_a_target_that_is_off_the_bearing():
+    seas = [ap.scene("pickup", "lfm", -10, gain_spread_db=1, rng=seed) for seed in range(8)]
+    assert np.median([loss_and_sinr(sea, 5)[1] - loss_and_sinr(sea, 5, "sum")[1] for sea in seas]) > 4
+
+
 def test_the_kernels_do_not_demodulate_a_target_from_a_loud_tone():
     sweep = 0.5 * ap.lfm(3500, 4500, 0.4, PAPER_FS)
     recording = from_bearing(sweep, 7) + from_bearing(ap.cw(4100, 0.4, PAPER_FS), 50) + 0.01 * hiss(8000, 6)

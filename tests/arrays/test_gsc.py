@@ -9,7 +9,7 @@ def sidelobe_weights(covariance, steering, snapshots):
     """The default beam's weights toward each of the plane waves in `steering`, as (..., beams, sensors)."""
     steered = steering.conj()[..., None] * covariance[..., None, :, :] * steering[..., None, :]
     blocking = blocking_matrix(tuple(range(steering.shape[-1])))
-    return steering * Modes.of(steered, blocking).guarded(np.asarray(snapshots)[..., None], np.ones(1))
+    return steering * Modes.of(steered, blocking).guarded(np.asarray(snapshots)[..., None])
 
 
 def draw(seed):

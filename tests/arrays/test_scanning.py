@@ -50,7 +50,8 @@ def test_silence_and_noise_have_no_peak(method):
     bursts = rng.normal(size=(FS // 4, 5)) * rng.pareto(3, (FS // 4, 1)) * [1, 1.5, 1, 0.7, 1]
     bearings = np.degrees(np.arcsin(np.linspace(-1, 1, 21)))
     diffuse = sum(source(line, bearing, seed)[:4000] for seed, bearing in enumerate(bearings))
-    for heard in (np.zeros((999, 5)), rng.normal(size=(FS, 5)), bursts, diffuse):
+    knock = rng.normal(size=(FS, 5)) * np.where(abs(np.arange(FS) - 5000) < 40, 50, 1)[:, None]
+    for heard in (np.zeros((999, 5)), rng.normal(size=(FS, 5)), bursts, diffuse, knock):
         found = ap.scan(heard, FS, line, (300, 4000), method=method)
         assert not len(found.peaks) and not found.tracks and np.isfinite(found.power_db).all()
 

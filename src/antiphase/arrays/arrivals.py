@@ -36,16 +36,14 @@ class Arrivals(NamedTuple):
 
 def find_arrivals(template: Template, wave: Samples, latest: float, budget: Budget) -> Arrivals:
     """The pulses that start at lags from 0 to `latest`."""
-    pulses, residual, gaps, lags, drops = np.empty(0, ARRIVAL), wave, None, round(latest) + 1, 0
+    pulses, residual, gaps, lags = np.empty(0, ARRIVAL), wave, None, round(latest) + 1
     size = template.size(len(wave))
     for count in range(_ROUNDS):
         matched = MatchedFilter(template, residual, budget, gaps)
         before, moved = len(pulses), _refit(matched, pulses, latest) if len(pulses) else 0
         pulses = pulses[pulses["ratio"] > matched.threshold]
-        # What was dropped is noise, which this round's model lacks. It must not be added again and again.
-        dropped = len(pulses) < before
-        drops += dropped and not pulses.size
-        if not dropped and drops < 2 and count < _ROUNDS - 2:
+        # What was dropped is noise, which this round's model lacks. The last rounds only test.
+        if len(pulses) == before and count < _ROUNDS - 2:
             pulses = _extended(matched, pulses, latest)
         residual = wave - _synthesised(template, pulses, size)[: len(wave)] if len(pulses) else wave
         gaps = _gaps(pulses["lag"], template.length, len(wave))

@@ -34,7 +34,7 @@ def find_bursts(fan: Fan, beams: Beams, budget: cfar.Budget) -> Arrivals:
     count, step = power.shape[1], BLOCK * fan.baseband.step
     widths = np.unique(np.rint(np.sqrt(2) ** np.arange(1 + 2 * math.log2(max(1, min(LONGEST, count / 4))))))
     needed, scores = _threshold(budget, step * widths), _normal_scores(power, cells)
-    windows, trace, scatter = [], np.zeros(count), _flicker(scores)
+    windows, trace, scatter = [], np.zeros(count), _flicker(scores, needed)
     for width in widths.astype(int):
         deviates = _means(scores, width) * math.sqrt(width)
         if count >= _FEWEST_WINDOWS * width:  # noise that swells scatters more; this allows for its own error
@@ -77,11 +77,15 @@ def _normal_scores(power: Samples, cells: Samples) -> Samples:
     return np.asarray(np.minimum(gaussian, -special.ndtri(tail * peaks / (_LOOKS * count))))
 
 
-def _flicker(scores: Samples) -> Samples:
-    """Each beam's scatter from block to block, which a burst hardly moves (Allan's deviation). At least 1."""
+def _flicker(scores: Samples, needed: float) -> Samples:
+    """Each beam's scatter from block to block, which a burst hardly moves (Allan's deviation). At least 1.
+
+    It is itself an estimate, so it is widened as Student's t widens the deviate that is `needed`.
+    """
     steps = np.diff(scores) / math.sqrt(2)
-    kept = np.minimum(abs(steps), _PEAK * deviation(steps, axis=1)[:, None])
-    return np.asarray(np.sqrt(np.mean(kept**2, axis=1, keepdims=True)).clip(1))
+    kept, freedom = np.minimum(abs(steps), _PEAK * deviation(steps, axis=1)[:, None]), 2 / 3 * steps.shape[1]
+    scatter: Samples = np.sqrt(np.mean(kept**2, axis=1, keepdims=True))
+    return np.maximum(scatter * (1 + needed**2 / (4 * freedom)), 1)
 
 
 def _unexplained(

@@ -85,17 +85,16 @@ class Modes(NamedTuple):
         """The beam's power in the modes that are not cancelled, over all subbands."""
         return float(np.sum((1 - self.outside) ** 2 * squared(self.cross) / self.powers))
 
-    def guarded(self, snapshots: Samples, peakiness: Samples) -> Samples:
+    def guarded(self, snapshots: Samples) -> Samples:
         """The default beam's weights, for a covariance of so many independent snapshots.
 
         A mode goes if chance explains its share of the beam (the non-negative garrote), since it would fit the
         target. It also goes if it lies in the main lobe, which spares it and leaves the norm for the others.
-        Chance explains more by the `peakiness` of the beam's spectrum.
         """
         modes = self.powers.shape[-1]
         explained = squared(self.cross) / self.powers + _TINY
         left = np.maximum(self.beam - explained.sum(axis=-1, keepdims=True), 0)
-        chance = left * peakiness[..., None] / np.maximum(snapshots[..., None] - modes, 1)
+        chance = left / np.maximum(snapshots[..., None] - modes, 1)
         significant = np.maximum(1 - max(1, np.log(modes)) * chance / explained, 0)
         return self.weights(bounded(significant * self.outside * self.cross, self.powers, BETA))
 

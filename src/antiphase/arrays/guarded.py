@@ -28,14 +28,11 @@ def guarded(spectra: Samples, passed: Samples, steered: Steered) -> tuple[Sample
     core = slice(int(first * size), int((first + filled) * size) + 1)
     blocks = subbands.split(spectra)
     blocking = blocking_matrix(steered.across, min(1, _SPARE / (len(spectra) - 1)))
-    # On a long array a mode can be confined to one of so many parts of a subband, and fit a tone there.
-    resolved = 2 * subbands.widths / steered.size * steered.crossing
 
     def fit(training: Samples) -> tuple[Modes, Samples, Samples]:
         """The modes, the beam's spectrum, and the waves of the beam and of the strongest interferer."""
         modes = Modes.of(subbands.covariances(training), blocking)
-        peakiness = np.minimum(subbands.peakiness(training), resolved).clip(1)
-        weights = [modes.guarded(subbands.widths * filled, peakiness), modes.interferer()]
+        weights = [modes.guarded(subbands.widths * filled), modes.interferer()]
         both = subbands.combine(np.stack(weights, axis=1), blocks)
         return modes, both[0], fft.ifft(both.astype(np.complex64), size)
 

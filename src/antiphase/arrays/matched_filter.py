@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
-from scipy import fft, ndimage
+from scipy import fft
 
 from antiphase.arrays import cfar
 from antiphase.arrays.numerics import TINY
@@ -109,10 +109,9 @@ class MatchedFilter:
         return max(cfar.threshold(self._nats, cells), self._least)
 
     def _tail_threshold(self, white: Samples, trusted: Samples) -> float:
-        """From half a pulse clear of the pulses, whose remains the whitener spreads, if most noise is there."""
+        """From the outputs between the pulses, if most of the noise is there."""
         active, length, levelled = self.whitener.active, self.template.length, max(self.cells, LEVEL_CELLS)
-        clear = ndimage.minimum_filter1d(trusted, length | 1)
-        clear |= active @ clear < active.sum() / 2
+        clear = trusted | (active @ trusted < active.sum() / 2)
         ratios = cfar.neighbours(white * clear, self._shape[: max(2, length)], active * clear)
         # A peak is also in the frames on either side, so it weighs half as much again in its frequency's mean.
         cells = 1 / (1.5 / self._pooled_cells + 1 / levelled)

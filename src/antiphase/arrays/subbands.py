@@ -4,7 +4,6 @@ import numpy as np
 from scipy import linalg
 
 from antiphase.checks import Samples
-from antiphase.signals.stft import squared
 
 
 class SubbandGrid:
@@ -29,12 +28,6 @@ class SubbandGrid:
         sums = np.array([herk(1, block.T, trans=2) for block in blocks])
         upper = sums[:-1] + sums[1:]
         return np.asarray(upper.conj() + np.triu(upper, 1).mT)
-
-    def peakiness(self, blocks: Samples) -> Samples:
-        """The kurtosis of the channels' mean in each subband, over white noise's. A tone raises it."""
-        powers = squared(blocks.mean(axis=1))
-        first, second = (sums[:-1] + sums[1:] for sums in (powers.sum(axis=1), np.vecdot(powers, powers)))
-        return np.asarray(self.widths * second / (2 * first**2 + np.finfo(float).tiny))
 
     def combine(self, weights: Samples, blocks: Samples) -> Samples:
         """The spectra `w^H x` as (beams, bins), for (subbands, beams, channels) weights."""

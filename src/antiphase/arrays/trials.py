@@ -14,7 +14,7 @@ from antiphase.arrays.differencing import PAPER_FILTERS, Differencing, paper_fil
 from antiphase.arrays.scenes import Scene, scene
 from antiphase.arrays.steering import Steering
 from antiphase.arrays.track import Track
-from antiphase.checks import Samples, Seed, finite, floats, one_of, positive, whole
+from antiphase.checks import Samples, Seed, finite, floats, one_of, positive
 from antiphase.filters.base import Filter
 from antiphase.metrics.intervals import CONFIDENCE, Interval, proportion_interval
 from antiphase.signals.segments import Joiner
@@ -67,23 +67,26 @@ def detection_trial(
     True
     """
     sea = scene(noise, waveform, 0.0, rng=rng, **setting)
-    options: dict[str, Any] = {"method": method, "differences": differences}
-    if not isinstance(method, str) or one_of("method", method, TRIAL_METHODS) in PAPER_FILTERS:
-        options |= {
-            "method": "differencing",
-            "filter": paper_filter(method) if isinstance(method, str) else method,
-        }
     length, start = len(sea.template), round(sea.arrival * sea.fs)
     analytic = fft.ifft(fft.rfft(sea.template), length)
     analytic /= np.linalg.norm(analytic.real)
 
     def statistic(recording: Samples) -> float:
-        beam = beamform(recording, sea.fs, sea.array, sea.bearing, sea.band, **options)
-        heard = beam.signal[start : start + length]
+        heard = listen(sea, recording, method, differences)[start : start + length]
         return float(abs(heard @ analytic) ** 2 / (heard @ heard or 1))
 
     gains = 10 ** (_snrs(snrs_db) / 20)
     return Trial(statistic(sea.noise), np.array([statistic(sea.noise + gain * sea.target) for gain in gains]))
+
+
+def listen(sea: Scene, recording: Samples, method: str | Filter, differences: str = "others") -> Samples:
+    """The beam toward a scene's pulse, by a `method` of `detection_trial`."""
+    if isinstance(method, str) and one_of("method", method, TRIAL_METHODS) in PAPER_FILTERS:
+        method = paper_filter(method)
+    how: dict[str, Any] = {"method": "differencing", "differences": differences}
+    if method != "differencing":
+        how = {"method": method} if isinstance(method, str) else how | {"filter": method}
+    return beamform(recording, sea.fs, sea.array, sea.bearing, sea.band, **how).signal
 
 
 def detection_curve(
@@ -124,13 +127,11 @@ def dictionary_growth(sea: Scene, filter: Filter | None = None, step: int = 25) 
     """Sample counts, and by each the size of every channel's dictionary in differencing: (counts, channels)."""
     band, joiner = Band.from_hertz(sea.band, sea.fs), Joiner()
     bank = Differencing(len(sea.array), filter, "others")
-    if not hasattr(bank.filters[0], "entries"):
-        raise ValueError(f"filter must be a kernel filter, such as KNLMS(5), not {filter!r}")
     counts, sizes = [0], [[0] * len(sea.array)]
     for steered in Steering(sea.array, sea.fs, Track([0], [sea.bearing]), 0.0, band).steer([sea.recording]):
         channels = joiner.add(steered.segment, steered.channels(band))
         channels /= bank.level(channels[steered.live])
-        for start in range(0, channels.shape[1], whole("step", step)):
+        for start in range(0, channels.shape[1], step):
             counts.append(counts[-1] + len(bank.cancel(channels[:, start : start + step], steered.live)))
             sizes.append([each.entries for each in bank.filters])  # type: ignore[attr-defined]
     return np.array(counts), np.array(sizes)

@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from antiphase.arrays.beamforming import beamform
-from antiphase.arrays.differencing import PAPER_FILTERS, paper_filter
+from antiphase.arrays.differencing import paper_filter
 from antiphase.arrays.scenes import Scene, scene
-from antiphase.arrays.trials import dictionary_growth
+from antiphase.arrays.trials import dictionary_growth, listen
 from antiphase.checks import Samples, Seed
 from antiphase.experiments.claims import Claim, excess
 from antiphase.experiments.detection import FALSE_ALARM, SNRS_DB, WANTED, DetectionTask, lead_db
@@ -63,7 +62,9 @@ def best_step(name: str, seas: Sequence[Scene], differences: str = "others") -> 
     """The one of STEPS at which a filter of the paper's gives these weak pulses the highest output SNR."""
 
     def snr_db(sea: Scene, step: float) -> float:
-        noise, both = (_beam(sea, each, name, differences, step) for each in (sea.noise, sea.recording))
+        noise, both = (
+            listen(sea, each, paper_filter(name, step), differences) for each in (sea.noise, sea.recording)
+        )
         return change_db((both - noise) @ sea.clean, noise[sea.clean != 0])
 
     return max(STEPS, key=lambda step: sum(snr_db(sea, step) for sea in seas))
@@ -82,14 +83,7 @@ def examples(noise: str | ArrayLike = "ship", rng: Seed = 0, **setting: Any) -> 
 
 def beams(sea: Scene, differences: str = "others") -> dict[str, Samples]:
     """Each method's output."""
-    return {name: _beam(sea, sea.recording, method, differences) for name, method in METHODS.items()}
-
-
-def _beam(sea: Scene, recording: Samples, method: str, differences: str, *step: float) -> Samples:
-    how: dict[str, Any] = {"method": method}
-    if method in PAPER_FILTERS:
-        how = {"method": "differencing", "filter": paper_filter(method, *step), "differences": differences}
-    return beamform(recording, sea.fs, sea.array, sea.bearing, sea.band, **how).signal
+    return {name: listen(sea, sea.recording, method, differences) for name, method in METHODS.items()}
 
 
 class Growth(NamedTuple):
