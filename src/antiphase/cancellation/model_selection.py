@@ -18,9 +18,11 @@ _SCATTER = 2.0  # of a residual's power, times the root of its length
 T = TypeVar("T")
 
 
-def choose(candidates: Mapping[T, tuple[Residual, float]]) -> T:
-    """The winner, given what each candidate leaves and its nats."""
-    least = min(left.power * (1 + _SCATTER / math.sqrt(len(left.noise))) for left, _ in candidates.values())
+def choose(candidates: Mapping[T, tuple[Residual, float]], fitted: int = 0) -> T:
+    """The winner, given what each candidate leaves and its nats. `fitted` weights have seen these very data."""
+    quietest = min((left for left, _ in candidates.values()), key=lambda left: left.power)
+    length = len(quietest.noise)
+    least = quietest.power * (1 + _SCATTER * (1 / math.sqrt(length) + fitted / length))
     return max(
         (each for each, (left, _) in candidates.items() if left.power <= least),
         key=lambda it: candidates[it][1],

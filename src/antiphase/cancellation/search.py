@@ -135,11 +135,13 @@ def fixed_path(problem: Problem, best: FixedFit) -> FixedFit | None:
     excused, since they predict themselves.
     """
     candidates: dict[FixedFit | None, tuple[Residual, float]] = {}
+    is_long = not problem.leaky and best.nats > _STRONG and best.weights[0].size > MOST_DENSE
+    # A fold may hold too few knocks for a long filter. So its final fits are compared, by Akaike's criterion.
+    best, fitted = (best.final, best.weights[0].size) if is_long else (best, 0)
     for each in (best, best.refit(replace(best.model, weighted=False))):
-        gained = problem.gained(each.left.noise) - CHANCE
+        gained = problem.gained(each.left.noise) - CHANCE - fitted
         if gained > 0 or (helps(each) and is_tonal(problem.references.rows) and _oscillates(each.left.noise)):
             candidates[each] = each.left, gained + _FRAMES * each.nats
-    is_long = not problem.leaky and best.nats > _STRONG and best.weights[0].size > MOST_DENSE
     if not (candidates and is_long) and problem.short:
         short = problem.given(problem.short.response)
         if model := silence_ends(problem.references.rows.shape[1], short):
@@ -148,7 +150,7 @@ def fixed_path(problem: Problem, best: FixedFit) -> FixedFit | None:
             short.left,
             problem.gained(short.left.noise) - problem.short.occam * _OCCAM + _FRAMES * short.nats,
         )
-    chosen = choose({**candidates, None: (best.section.untouched, -math.inf)})
+    chosen = choose({**candidates, None: (best.section.untouched, -math.inf)}, fitted)
     return chosen and chosen.final
 
 
