@@ -89,7 +89,7 @@ class Filter(Stateful):
 
     def guarded(self, learner: Learner) -> bool:
         """Whether bursts are kept out of the output. With every scale given, a filter is the textbook's."""
-        return isinstance(learner.normaliser, Level)
+        return isinstance(learner.normaliser, Level) and learner.normaliser.share > 0
 
     def layout(self, inputs: int, dtype: np.dtype[Any]) -> Layout:
         """The regressor for a reference of `inputs` channels, with a fresh expansion."""

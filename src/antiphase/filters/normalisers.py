@@ -8,7 +8,7 @@ from antiphase.checks import Samples
 from antiphase.compiled.simd import Number
 from antiphase.compiled.state import Scalars, rounded_up
 from antiphase.compiled.vectors import energy, inner, power
-from antiphase.filters.parts import Layout
+from antiphase.filters.parts import NEVER, Layout
 
 _SHORTEST_PERIOD = 64  # samples; a fit cannot be judged on fewer
 _FADE = 1e-5  # of the level a sample: 60 dB of silence is sat out for over a million samples
@@ -29,16 +29,6 @@ class Unscaled(NamedTuple):
         return self.unit
 
 
-class Regularised(NamedTuple):
-    """The textbook `1 / (regularization + |u|^2)`."""
-
-    regularization: float
-    negligible: float
-
-    def gain(self, energy: float) -> float:
-        return 1.0 / (self.regularization + energy) if energy > self.negligible else 0.0
-
-
 class _LevelState(Scalars):
     level: float
     floor: float
@@ -52,13 +42,14 @@ class _LevelState(Scalars):
 
 
 class Level(NamedTuple):
-    """`1 / max(|u|^2, share * level)`, where the level is the energy that the reference usually has.
+    """`1 / (regularization + max(|u|^2, share * level))`, where the level is the reference's usual energy.
 
     When the reference falls silent and the primary does not, the level holds and adaptation all but stops,
     so the wanted signal cannot drive the weights wild. It lets go while the fit is as good as ever,
-    which shows that all is quieter.
+    which shows that all is quieter. The textbook's form is never reviewed, so its level stays 0.
     """
 
+    regularization: float
     share: float
     period: int
     rise: float
@@ -67,7 +58,7 @@ class Level(NamedTuple):
     held: _LevelState
 
     def gain(self, energy: float) -> float:
-        return 1.0 / max(energy, self.held.floor) if energy > self.negligible else 0.0
+        return 1.0 / (self.regularization + max(energy, self.held.floor)) if energy > self.negligible else 0.0
 
     def observe(self, estimate: Number, desired: Number) -> None:
         self.held.explained += power(estimate)
@@ -113,14 +104,17 @@ def negligible_energy(layout: Layout) -> float:
 
 
 def level(layout: Layout, share: float = 0.1) -> Level:
+    """A normaliser that follows the data, and divides by at least this share of the usual energy."""
     samples = rounded_up(layout.taps, _SHORTEST_PERIOD)
     period, rise = samples * layout.rows, 2.0 ** min(samples // _SHORTEST_PERIOD, 60)
-    fade = max(0.5, 1 - _FADE * samples)
-    return Level(
-        share, period, rise, fade, negligible_energy(layout), _LevelState(remaining=period, best_miss=1.0)
+    fade, held = max(0.5, 1 - _FADE * samples), _LevelState(remaining=period, best_miss=1.0)
+    return Level(0.0, share, period, rise, fade, negligible_energy(layout), held)
+
+
+def by_energy(layout: Layout, regularization: float | None) -> Level:
+    """The textbook's `1 / (regularization + |u|^2)` if a regularization is given, and otherwise `level`."""
+    if regularization is None:
+        return level(layout)
+    return level(layout, share=0.0)._replace(
+        regularization=float(regularization), held=_LevelState(remaining=NEVER)
     )
-
-
-def by_energy(layout: Layout, regularization: float | None) -> Level | Regularised:
-    """The textbook normaliser if a regularization is given, and otherwise one that follows the data."""
-    return level(layout) if regularization is None else Regularised(regularization, negligible_energy(layout))

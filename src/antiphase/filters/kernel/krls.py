@@ -9,10 +9,9 @@ from antiphase.filters.delay_line import DelayLine
 from antiphase.filters.input_scale import ScaleMode
 from antiphase.filters.kernel.base import KernelFilter
 from antiphase.filters.kernel.dictionary import Dictionary, dictionary_of
-from antiphase.filters.normalisers import Unscaled, level
 from antiphase.filters.parts import Layout, LossLike, Normaliser, Rule, Sample
 from antiphase.filters.rls.covariance import Covariance
-from antiphase.filters.rls.rls import MAX_SIZE, LeastSquares, checked_settings, least_squares
+from antiphase.filters.rls.rls import MAX_SIZE, LeastSquares, checked_settings, least_squares, normaliser_for
 
 _INITIAL_VARIANCE = 1.0  # for features of unit power; overlapping Gaussians overfit a few samples with more
 _HEADROOM = 0.3  # far below that of RLS: the outer Gaussians are seldom excited, and would wind up and burst
@@ -118,7 +117,7 @@ class KRLS(KernelFilter):
         return KernelLeastSquares(rule.weights, rule, dictionary.channels, dictionary.input_scale.mode)
 
     def normaliser(self, layout: Layout) -> Normaliser:
-        return level(layout, share=1.0) if self.initial_covariance is None else Unscaled()
+        return normaliser_for(layout, self.initial_covariance)
 
     def cost(self, layout: Layout) -> int:
         return super().cost(layout) + 3 * layout.size**2 * layout.rows

@@ -8,7 +8,7 @@ from antiphase.compiled.state import Scalars
 from antiphase.compiled.vectors import clear, descend, inner
 from antiphase.filters.base import Filter
 from antiphase.filters.delay_line import DelayLine
-from antiphase.filters.normalisers import Unscaled, level
+from antiphase.filters.normalisers import by_energy, level
 from antiphase.filters.parts import Expansion, Layout, LossLike, Normaliser, Rule, Sample
 from antiphase.filters.rls.covariance import PSEUDO_MEASUREMENTS, Covariance, covariance
 
@@ -107,6 +107,11 @@ def least_squares(
     )
 
 
+def normaliser_for(layout: Layout, given: float | None) -> Normaliser:
+    """With a `given` variance the gain is not used. Both forms are of one type, so they share a loop."""
+    return level(layout, share=1.0) if given is None else by_energy(layout, 0.0)
+
+
 def checked_settings(forgetting: float | None, covariance: float | None) -> tuple[float | None, float | None]:
     return (
         None if forgetting is None else positive("forgetting", forgetting, high=1),
@@ -160,7 +165,7 @@ class RLS(Filter):
         return least_squares(layout, self.forgetting, self.initial_covariance, _INITIAL_VARIANCE, _HEADROOM)
 
     def normaliser(self, layout: Layout) -> Normaliser:
-        return level(layout, share=1.0) if self.initial_covariance is None else Unscaled()
+        return normaliser_for(layout, self.initial_covariance)
 
     def cost(self, layout: Layout) -> int:
         return 3 * layout.size**2 * layout.rows
