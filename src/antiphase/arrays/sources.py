@@ -17,6 +17,7 @@ _FALSE_ALARM = 1e-3  # of a peak in a scan of noise, and of a contact in each st
 _CANDIDATES = 8
 _OVERLAP = 2.1  # frames and bins of a Hann STFT overlap, which widens a sum's variance by this factor
 _UNEVEN = 1.3  # diffuse noise is this much louder in some beams than in most
+_ALIKE = 0.2  # a wave so like the accepted ones that less of it is left counts for little
 _LONGEST_GAP = 0.3  # of the recording, after which a track that has not been heard ends
 _RECENT = 8  # contacts that set a track's course
 _TINY = 1e-12
@@ -60,7 +61,7 @@ def significant(heard: Snapshots, grid: Directions, power: Samples) -> Samples:
     found: list[int] = []
     tried = list(range(count))
     for free in range(sensors - 1, 0, -1)[:count]:
-        caught = squared(beams).sum(axis=1) / np.maximum(norms, np.float32(MODEL_ERROR))
+        caught = squared(beams).sum(axis=1) / (norms + _ALIKE * sensors * bool(found))
         own, usual = caught[:, tried], np.sort(caught[:, count:])[:, len(grid.probes) // 2, None]
         white = np.maximum(left - own, 0) / free
         noise = white + _UNEVEN * np.maximum(usual - white, 0) + MODEL_ERROR * (sensors - left)
