@@ -115,3 +115,14 @@ def test_bad_usage_is_explained_and_writes_nothing(arguments, words, run, tmp_pa
         run(*arguments.split(), "-o", "beam.wav")
     assert stopped.value.code == 2 and words in " ".join(capsys.readouterr().err.split())
     assert len(list(tmp_path.iterdir())) == 3
+
+
+def test_gains_are_taken_out_before_the_search_too(run):
+    sea, gains = ap.scene(snr_db=-24, duration=1, arrival=0.3, bearing=12, rng=0), [1, 2, 0.5, 1, 1.8, 0.6]
+    ap.write("even.npy", sea.recording, sea.fs)
+    ap.write("uneven.npy", sea.recording * gains, sea.fs)
+    given = "--fs", sea.fs, "--spacing", 0.1875, "--template", "lfm:3500:4500:0.1", "--false-alarm", 0.001
+    (even,), (uneven,) = (
+        run(*files, *given)["detections"] for files in (["even.npy"], ["uneven.npy", "--gains", *gains])
+    )
+    assert uneven == pytest.approx(even, rel=1e-3)

@@ -75,7 +75,7 @@ class Beamformer(Stateful):
         self._steering = Steering(
             array, fs, _track(bearing, fs), within("elevation", elevation, -90, 90), self.band
         )
-        self._gains = None if gains is None else _checked_gains(gains, len(array))
+        self._gains = None if gains is None else checked_gains(gains, len(array))
         if method == "superdirective":
             whole("the number of sensors", len(array), 2, MAX_SENSORS, "For so many, use the default method")
         self._bank = Differencing(len(array), filter, differences) if method == "differencing" else None
@@ -150,7 +150,7 @@ def _track(bearing: ArrayLike | Track, fs: float) -> Track:
     return Track([0], [within("bearing", degrees.item(), -360, 360)])
 
 
-def _checked_gains(gains: ArrayLike, sensors: int) -> Samples:
+def checked_gains(gains: ArrayLike, sensors: int) -> Samples:
     values = floats("gains", gains)
     finite("gains", values)
     if values.shape != (sensors,) or values.dtype.kind == "c" or not values.all():

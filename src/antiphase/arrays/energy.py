@@ -85,7 +85,7 @@ def _flicker(scores: Samples, needed: float) -> Samples:
     steps = np.diff(scores) / math.sqrt(2)
     kept, freedom = np.minimum(abs(steps), _PEAK * deviation(steps, axis=1)[:, None]), 2 / 3 * steps.shape[1]
     scatter: Samples = np.sqrt(np.mean(kept**2, axis=1, keepdims=True))
-    return np.maximum(scatter * (1 + needed**2 / (4 * freedom)), 1)
+    return np.asarray(np.maximum(scatter * (1 + needed**2 / (4 * freedom)), 1))
 
 
 def _unexplained(

@@ -35,21 +35,22 @@ class Aim:
     band: tuple[float, float] | None = None
     method: str = "guarded"
     differences: str = "others"
-    gains: Sequence[float] | None = None
     track: Track | None = None
     """What to follow instead of `bearing`."""
 
     def beamformer(self, method: str | None = None, start: float = 0.0) -> Beamformer:
         """A fresh one, by this aim's method or another, for the recording from `start` seconds on."""
         look = Track(self.track.times - start, self.track.bearings) if self.track else self.bearing
-        options: dict[str, Any] = {"elevation": self.elevation, "gains": self.gains, "method": method}
-        if method in (None, self.method):
-            options |= {"method": self.method, "differences": self.differences}
-        return Beamformer(self.fs, self.array, look, self.band, **options)
+        method = method or self.method
+        how: dict[str, Any] = {
+            "method": method,
+            "differences": self.differences if method == self.method else "others",
+        }
+        return Beamformer(self.fs, self.array, look, self.band, elevation=self.elevation, **how)
 
 
 @dataclass(frozen=True)
-class Quarry:
+class Target:
     """What to detect, as for `search`: a pulse, or with no template any burst."""
 
     template: Samples | None
@@ -74,7 +75,7 @@ class Survey:
 def survey(
     read: Callable[[], Chunks],
     aim: Aim,
-    quarry: Quarry | None,
+    target: Target | None,
     unknown: Collection[str],
     write: Callable[[Samples], object],
     names: Sequence[str],
@@ -90,11 +91,11 @@ def survey(
     """
     length, given, detector, notes = read().shape[0], aim, None, dict[str, Note]()
     # Bad settings are refused before any work.
-    if quarry and quarry.template is not None:
-        settings = quarry.template, aim.fs, length, quarry.false_alarm
-        detector = Detector(*settings, per=quarry.per, doppler=quarry.doppler, band=aim.band)
-    elif quarry:
-        Budget.asked(quarry.false_alarm, quarry.per, aim.fs, length)
+    if target and target.template is not None:
+        settings = target.template, aim.fs, length, target.false_alarm
+        detector = Detector(*settings, per=target.per, doppler=target.doppler, band=aim.band)
+    elif target:
+        Budget.asked(target.false_alarm, target.per, aim.fs, length)
     if detector and aim.band is None:
         aim = replace(aim, band=detector.band)
         text = "The band is the template's, {:.0f} to {:.0f} Hz. See `band=`.".format(*detector.band)
@@ -108,8 +109,8 @@ def survey(
         read(), aim.fs, aim.array, aim.band, method=method, elevation=elevation, speed=speed, interval=interval
     )
     aim, hits = _toward_peak(seen, aim, "bearing" in unknown, measured, notes), None
-    if quarry and (not detector or "bearing" in unknown):
-        hits = search(read(), aim.fs, aim.array, **vars(quarry), band=given.band, elevation=given.elevation)
+    if target and (not detector or "bearing" in unknown):
+        hits = search(read(), aim.fs, aim.array, **vars(target), band=given.band, elevation=given.elevation)
         if hits and "bearing" in unknown:
             bearing = round(float(hits.bearings[np.argmax(hits.snrs_db)]), 2)
             aim = replace(aim, bearing=bearing, elevation=given.elevation)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import Parameter
 
 from antiphase.cli.common import (
+    OUTPUT,
     Force,
     Json,
     Rate,
@@ -61,7 +62,7 @@ def array(
     per: float | None = None,
     doppler: float = 0,
     scene: Literal["ship", "endfire", "overload", "pickup", "shrimp", "diffuse"] | None = None,
-    out: Annotated[Path | None, Parameter(name=["--out", "-o"])] = None,
+    out: Annotated[Path | None, Parameter(name=OUTPUT)] = None,
     detections: Path | None = None,
     fs: Rate = None,
     report: Report = None,
@@ -122,7 +123,7 @@ def array(
     from antiphase.files.cells import write_rows
     from antiphase.files.writing import check_format, open_writer
 
-    outputs = {"--out": out, "--detections": detections, "--report": report}
+    outputs = {"--output": out, "--detections": detections, "--report": report}
     check_outputs(outputs, inputs=[*files, positions, template], force=force)
     if out:
         check_format(out)
@@ -133,7 +134,8 @@ def array(
     if files and not template and (doppler or (not bursts and (detections or per))):
         raise ValueError("--detections, --doppler and --per need a pulse to look for. Give it with --template")
 
-    from antiphase.arrays.survey import Aim, Quarry, survey
+    from antiphase.arrays.beamforming import checked_gains
+    from antiphase.arrays.survey import Aim, Target, survey
     from antiphase.reports.array import array_report
     from antiphase.reports.array_tables import DETECTION_FIELDS, detection_rows, json_fields
     from antiphase.signals.segments import Chunks
@@ -146,14 +148,15 @@ def array(
     else:
         source, sea = _simulated(scene or "ship", seed)
         sensors, band, pulse, speed = sea.array, band or sea.band, sea.template, sea.array.speed
+    source = source.divided(checked_gains(gains, source.channels)) if gains else source
     pulse = _template(template, source.fs) if template else None if bursts else pulse
-    quarry = Quarry(pulse, false_alarm, per, doppler) if bursts or pulse is not None else None
+    target = Target(pulse, false_alarm, per, doppler) if bursts or pulse is not None else None
     # With a bearing or a pulse the scan's source may be another, so water stays the default for --positions.
-    stays = speed is not None or (positions and (bearing is not None or quarry))
+    stays = speed is not None or (positions and (bearing is not None or target))
     given = {"bearing": bearing, "elevation": elevation, "speed": stays or None}
     unknown = [name for name, value in given.items() if value is None]
-    aim = Aim(source.fs, sensors, bearing or 0, elevation or 0, band, method, differences, gains)
-    passes = 4 if bursts or (quarry and bearing is None) else 3
+    aim = Aim(source.fs, sensors, bearing or 0, elevation or 0, band, method, differences)
+    passes = 4 if bursts or (target and bearing is None) else 3
     note(*source.notes)
 
     with (
@@ -170,7 +173,7 @@ def array(
             return Chunks((source.length, source.channels), blocks())
 
         options: dict[str, Any] = {"follow": follow, "method": scan, "interval": interval}
-        found = survey(read, aim, quarry, unknown, writer.write if writer else len, source.names, **options)
+        found = survey(read, aim, target, unknown, writer.write if writer else len, source.names, **options)
     assumed = [_WATER] if speed is None and found.aim.array is sensors else []
     found = replace(found, notes=(*assumed, *(Note(each.code, with_flags(each)) for each in found.notes)))
     if detections:
@@ -180,7 +183,7 @@ def array(
     notes = [*found.notes, *(writer.notes if writer else ())]
     note(*notes)
     if json:
-        asked = {"false_alarm": false_alarm, "per": per} if quarry else {}
+        asked = {"false_alarm": false_alarm, "per": per} if target else {}
         print_json({**json_fields(source, found), **asked, "out": out, "notes": [*source.notes, *notes]})
     else:
         _print_text(found)

@@ -18,7 +18,7 @@ def cancel(
     recording: Annotated[Path, Parameter(name="PRIMARY")],
     /,
     *others: Annotated[Path, Parameter(name="REFERENCE")],
-    out: Annotated[Path, Parameter(name=["--out", "-o"])],
+    out: Annotated[Path, Parameter(name=common.OUTPUT)],
     primary: str | None = None,
     reference: str | None = None,
     hum: float | Literal["auto"] | None = None,
@@ -57,7 +57,7 @@ def cancel(
     from antiphase.files.source import side_by_side
     from antiphase.files.writing import check_format, open_replacement
 
-    common.check_outputs({"--out": out, "--report": report}, inputs=[recording, *others], force=force)
+    common.check_outputs({"--output": out, "--report": report}, inputs=[recording, *others], force=force)
     check_format(out)
     first, *rest = open_together([recording, *others], fs, gaps)
     # The references keep their own length: one that starts earlier also holds the noise of the primary's end.

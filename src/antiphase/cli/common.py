@@ -31,6 +31,7 @@ Report = Annotated[Path | None, Parameter(name="--report", help="Write a self-co
 Rate = Annotated[
     float | None, Parameter(name="--fs", help="Sampling rate in Hz, for files that do not state theirs.")
 ]
+OUTPUT = ("--output", "-o", "--out")
 
 JSON_VERSION = 1
 LOG_INTERVAL = 5.0  # seconds between lines of progress when stderr is not a terminal

@@ -28,7 +28,7 @@ def control(
     paths: PlantOptions = PlantOptions(),
     sound: NoiseOptions = NoiseOptions(),
     design: ControlOptions = ControlOptions(),
-    output: Annotated[Path | None, Parameter(name=["--output", "-o", "--residual"])] = None,
+    output: Annotated[Path | None, Parameter(name=(*common.OUTPUT, "--residual"))] = None,
     export: Path | None = None,
     report: Report = None,
     json: Json = False,

@@ -24,7 +24,7 @@ def design(
     paths: PathOptions = PathOptions(),
     sound: RecordingOptions = RecordingOptions(),
     form: FilterOptions = FilterOptions(),
-    output: Annotated[Path | None, Parameter(name=["--output", "-o", "--export"])] = None,
+    output: Annotated[Path | None, Parameter(name=(*common.OUTPUT, "--export"))] = None,
     report: Report = None,
     json: Json = False,
     force: Force = False,

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from antiphase.reports.identification import Measurement
 
 Output = Annotated[
-    Path | None, Parameter(name=["--output", "-o"], help="Save a plant file (.npz or .mat) for `control`.")
+    Path | None, Parameter(name=common.OUTPUT, help="Save a plant file (.npz or .mat) for `control`.")
 ]
 
 

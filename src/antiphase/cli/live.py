@@ -139,7 +139,7 @@ def cancel(
     reference: Channels = (2,),
     loudspeaker: Channels = (1,),
     play: Annotated[bool, Parameter(negative="--no-play")] = True,
-    output: Annotated[Path | None, Parameter(name=["--output", "-o"])] = None,
+    output: Annotated[Path | None, Parameter(name=common.OUTPUT)] = None,
     taps: int | None = None,
     suppress: bool = False,
     seconds: Seconds = None,

@@ -59,12 +59,11 @@ class DetectionTask(Task):
         scene(self.noise, waveform, rng=0, **setting)  # refuses a bad setting now
 
     def measure(self, algorithm: Any, rng: np.random.Generator) -> Outcome:
-        trial = partial(
-            detection_trial, self.noise, self.waveform, differences=self.differences, **self.setting
-        )
+        setting = {"method": algorithm, "rng": rng, "differences": self.differences, **self.setting}
+        trial = partial(detection_trial, self.noise, self.waveform, **setting)
         try:
-            first = trial(self.snrs_db, algorithm, rng)
-            others = [trial((), algorithm, rng) for _ in range(self.blanks - 1)]
+            first = trial(self.snrs_db)
+            others = [trial(()) for _ in range(self.blanks - 1)]
         except DivergenceError:
             return {DIVERGED: True, "absent": np.ones(self.blanks), "present": np.zeros(len(self.snrs_db))}
         return {"absent": [each.absent for each in (first, *others)], "present": first.present}

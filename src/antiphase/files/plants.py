@@ -9,7 +9,7 @@ from typing import Any
 from antiphase.checks import Samples, positive
 from antiphase.control.plant import Plant, unsqueezed
 from antiphase.files.atomic import PathLike
-from antiphase.files.responses import Shelf, Stated, arranged
+from antiphase.files.responses import PathSet, Stated, arranged
 from antiphase.files.source import listing
 from antiphase.files.writing import write_variables
 from antiphase.notes import Note
@@ -53,17 +53,17 @@ def load_plant(
     for each thing that was assumed. A file without a primary path is refused unless `need_primary` is False.
     """
     stated = Stated(fs, {} if fs is None else {"`fs=`": positive("fs", fs)})
-    shelf, rates, notes = Shelf(path, stated), stated.rates, stated.notes
-    version, label = shelf.scalars.get(VERSION_FIELD), path or secondary
+    paths, rates, notes = PathSet(path, stated), stated.rates, stated.notes
+    version, label = paths.scalars.get(VERSION_FIELD), path or secondary
     if version not in (None, VERSION):
         raise ValueError(f"{path} is a plant file of version {version:g}, which needs a newer antiphase")
     given, arrays = {"secondary": secondary, "primary": primary, "feedback": feedback}, {}
     for role, wish in given.items():
-        choice = _recognise(shelf, role, notes) if wish is None else str(wish)
+        choice = _recognise(paths, role, notes) if wish is None else str(wish)
         if choice and choice.lower() != "none":
-            arrays[role] = shelf.choose(choice)
+            arrays[role] = paths.choose(choice)
         elif role == "secondary":
-            raise ValueError(_no_secondary(shelf))
+            raise ValueError(_no_secondary(paths))
     if need_primary and "primary" not in arrays:
         raise ValueError(
             f"{label} has no path named as the primary, from the reference to the error microphone. "
@@ -76,9 +76,9 @@ def load_plant(
         said = ", ".join(f"{name} says {rate:,.10g} Hz" for name, rate in rates.items())
         raise ValueError(f"the rates differ: {said}. Use paths of one rate; `fs=` does not convert them")
     if limit is None and version:
-        limit = shelf.scalars.get("limit")
-    if version and primary is None and "unheard" in shelf.names:  # it belongs to the file's own primary path
-        arrays["unheard"] = shelf.choose("unheard")
+        limit = paths.scalars.get("limit")
+    if version and primary is None and "unheard" in paths.names:  # it belongs to the file's own primary path
+        arrays["unheard"] = paths.choose("unheard")
     plant = _fitted(arrays, limit, next(iter(rates.values())), primary is not None)
     for sentence in dict.fromkeys(notes):
         note(sentence)
@@ -99,21 +99,21 @@ def check_plant_name(path: PathLike) -> None:
         raise ValueError(f"{path}: the name of a plant file must end in {' or '.join(SUFFIXES)}")
 
 
-def _recognise(shelf: Shelf, role: str, notes: list[Note]) -> str | None:
-    """The choice that the names on a shelf imply for a role, if they imply just one."""
+def _recognise(paths: PathSet, role: str, notes: list[Note]) -> str | None:
+    """The choice that the names of the paths imply for a role, if they imply just one."""
     pattern = re.compile(
         rf"(?:(?P<before>{NUMERATOR}|{DENOMINATOR})|h|ir)?[_ ]?(?:{ROLES[role]})(?:[_ -]?(?:path|ir|fir))?"
         rf"[_ ]?(?P<place>\d+(?:_\d+)?)?[_ ]?(?P<after>{NUMERATOR}|{DENOMINATOR}|z|p)?",
         re.IGNORECASE,
     )
     parts: dict[tuple[int, ...], tuple[list[str], list[str]]] = {}
-    for name in shelf.names:
+    for name in paths.names:
         if match := pattern.fullmatch(name.rpartition(".")[2]):
             below = re.fullmatch(f"{DENOMINATOR}|p", match["before"] or match["after"] or "", re.IGNORECASE)
             digits = match["place"] or ""  # `12` and `1_2` are row 1, column 2
             place = tuple(map(int, re.findall(r"\d" if len(digits) == 2 else r"\d+", digits)))
             parts.setdefault(place, ([], []))[bool(below)].append(name)
-    similar = [name for name in shelf.names if role in name.rpartition(".")[2].lower()]
+    similar = [name for name in paths.names if role in name.rpartition(".")[2].lower()]
     if not parts and len(similar) == 1:
         parts = {(): (similar, [])}
     clear = all(len(above) == 1 and len(below) < 2 for above, below in parts.values())
@@ -122,11 +122,11 @@ def _recognise(shelf: Shelf, role: str, notes: list[Note]) -> str | None:
         if rivals:
             doubt = f"could be {listing(rivals)}. Choose as in `{role}='{rivals[0]}'`"
             if role != "feedback":
-                raise ValueError(f"the {role} path in {shelf.label} {doubt}")
+                raise ValueError(f"the {role} path in {paths.label} {doubt}")
             notes.append(Note("no-feedback", f"No feedback path is used, as it {doubt}."))
         return None
     cells = {(*place, 1, 1)[:2]: "/".join(above + below) for place, (above, below) in parts.items()}
-    rows = arranged(cells, shelf.label)
+    rows = arranged(cells, paths.label)
     if len(rows) > 1 and len(rows[0]) > 1:
         told = (
             f"{rows[0][1]} is taken to lead to microphone 1 from source 2. If it is the other way round, "
@@ -136,13 +136,13 @@ def _recognise(shelf: Shelf, role: str, notes: list[Note]) -> str | None:
     return ";".join(map(",".join, rows)) if len(rows[0]) > 1 else ",".join(row[0] for row in rows)
 
 
-def _no_secondary(shelf: Shelf) -> str:
-    names = shelf.offers
+def _no_secondary(paths: PathSet) -> str:
+    names = paths.offers
     if not names:
         return "there is no secondary path. Give a file that holds one, as the plant or with `secondary=`"
     first, second = names[:2] if len(names) > 1 else ("FILE", "FILE")
     return (
-        f"{shelf.label} holds {listing(names)}, and no name says which is the secondary path. "
+        f"{paths.label} holds {listing(names)}, and no name says which is the secondary path. "
         f"Choose as in `primary='{first}'` `secondary='{second}'`; an IIR path is NUMERATOR/DENOMINATOR"
     )
 

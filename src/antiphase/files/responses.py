@@ -33,7 +33,7 @@ class Stated:
     notes: list[Note] = field(default_factory=list)
 
 
-class Shelf:
+class PathSet:
     """The variables or columns of a file, or the files of a folder, by name."""
 
     def __init__(self, path: PathLike | None, stated: Stated) -> None:
@@ -110,7 +110,7 @@ class Shelf:
 
     def _inside(self, file: Path, choice: str | None = None) -> Samples:
         """What is chosen from another file, or else the only thing that it holds."""
-        other = Shelf(file, self._stated)
+        other = PathSet(file, self._stated)
         if choice:
             return other.choose(choice)
         if len(other.names) == 1:

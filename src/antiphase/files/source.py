@@ -138,6 +138,10 @@ class Source:
             details=tuple(self.details[index] for index in indices),
         )
 
+    def divided(self, gains: Samples) -> "Source":
+        """With each channel divided by its gain."""
+        return replace(self._detached(), fetch=lambda start, stop: self.fetch(start, stop) / gains)
+
     def at_rate(self, rate: float) -> "Source":
         """Converted to `rate`, with a note. A signal that states no rate is taken to have this one."""
         if self.rate is None or self.rate == rate:

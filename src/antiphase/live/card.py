@@ -136,7 +136,7 @@ class Card:
             self.__exit__()
             raise ValueError(
                 f"the sound card did not open ({error}). `antiphase live devices` lists the cards, with their "
-                "channels and rates; choose with --device and --fs"
+                "channels and rates; choose with `device=` and `fs=`"
             ) from error
         return self
 

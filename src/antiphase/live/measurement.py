@@ -48,13 +48,13 @@ def measure(card: Card, microphones: int, seconds: float = PROBE_SECONDS, rng: S
         if card.dropouts == dropouts:
             break
     else:
-        raise ValueError(f"the card dropped samples in all {ATTEMPTS} attempts. Raise --latency and --block")
+        raise ValueError(f"the card dropped samples in all {ATTEMPTS} attempts. Raise `latency=` and `block=`")
     errors, references = np.split(recording, [microphones], axis=1)
     try:
         secondary = identify(errors, played, settings.fs)
     except NotHeard as error:
         raise ValueError(
-            "an error microphone does not hear the loudspeaker. Check channels and volume, or raise --cap"
+            "an error microphone does not hear the loudspeaker. Check channels and volume, or raise `cap=`"
         ) from error
     return Measured(secondary, _feedback(references, played, settings.fs), noise, dropouts)
 
