@@ -30,7 +30,6 @@ from antiphase.signals.stft import Frames, power_of_two_below, squared
 _EXCERPT = 1 << 13  # samples
 _GROWING = ((1, 2, 8, 8, 16), (8, 16, 16, 32))  # taps of the leak, turn by turn, from two starts
 _BETTER = 2.0  # times: the primary's SNR over the references'
-_FAINTEST = 1e-3  # the share of an estimate that a leak must make up, to do any harm
 _SHOWN = 3.0  # nats
 _BOOSTED = 4.0  # times the power
 _LONGER, _SUSPECT = (
@@ -39,7 +38,7 @@ _LONGER, _SUSPECT = (
 )  # shares of the nats of a long path, and of a boost, that may be a leak's
 _MOST_DOUBT = 3.0  # times the nats of the leak itself
 _PRECIOUS = 100.0  # the SNR from which the wanted signal gets the whole benefit of the doubt
-_MISFIT = 0.02  # nats a sample that a leak can gain from a path that moves
+_MISFIT = 0.02  # nats a sample that a leak can gain from what the usual model lacks
 _HISS = 3e-4  # added to the primary, or exact fits would compare their rounding
 _BINS = 256
 _TINY = 1e-20
@@ -92,7 +91,7 @@ def _turns(primary: Samples, present: Samples, rows: Samples, delay: int, usual:
             jacobian = present.sum() * np.log(np.abs(1 - np.sum(g * borrowed, axis=0)) + _TINY).mean()
             borrowed = np.sum(h * g, axis=0) * borrowed - h
             # With no noise in the primary, a loud leak is only the usual model read backwards.
-            is_reference = heard < _BETTER or path.nats > mixed.nats + CHANCE
+            is_reference = heard < _BETTER or path.nats > mixed.nats + CHANCE + _MISFIT * len(primary)
             if gained > _SHOWN and is_reference and blocked.var() < _BETTER * rows.var():
                 yield _Separation(leaks, path, delay, path.nats + gained + jacobian, heard, snr)
 
@@ -134,7 +133,7 @@ def without_crosstalk(
         return None
     delays = {usual, delay} if abs(usual - delay) > 4 else {usual}
     found = (each for at in delays for each in _turns(primary, present, near[at], at, usual - at))
-    best = max((each for each in found if each.heard * boost > _FAINTEST), key=lambda it: it.nats, default=None)
+    best = max(found, key=lambda it: it.nats, default=None)
     if best is None:
         return None
     untouched, left = innovations(primary, present).nats, innovations(primary - noise, present)
