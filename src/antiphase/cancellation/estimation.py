@@ -123,6 +123,13 @@ def _is_settled(problem: Problem, final: FixedFit) -> bool:
     )
 
 
+def _joined(early: Estimate, late: Estimate) -> Estimate:
+    cut = len(early.noise)
+    moved = (replace(each, start=each.start + cut, stop=each.stop + cut) for each in late.findings)
+    noise, held_out = np.r_[early.noise, late.noise], np.r_[early.held_out, late.held_out]
+    return Estimate(noise, held_out, (*early.findings, *moved), early.crosstalk or late.crosstalk)
+
+
 def _changing(problem: Problem, best: FixedFit, change: int, depth: int) -> Estimate | None:
     """The two sides of a jump as recordings of their own, or else the path that a Kalman filter follows."""
     section, steady = best.section, best.left if helps(best) else best.section.untouched
@@ -131,16 +138,13 @@ def _changing(problem: Problem, best: FixedFit, change: int, depth: int) -> Esti
         cut, paired = place_jump(best, change)
         gliding = min(followed.nats - best.final.nats, best.nats / 2) if followed else 0.0
         if paired.nats > best.final.nats + best.weights.size / 2 + max(_MOSTLY * gliding, _MARKED * best.nats):
-            early, late = (
-                _estimate(problem.part(slice(*span)), None, depth + 1) for span in ((0, cut), (cut, None))
-            )
-            noise, held_out = np.r_[early.noise, late.noise], np.r_[early.held_out, late.held_out]
+            parts = [problem.part(slice(*span)) for span in ((0, cut), (cut, None))]
+            both = _joined(*(found := [_estimate(part, None, depth + 1) for part in parts]))
             # The folds of a part hold too little to match a tracker, so there the final fits stand in.
-            if beats(section.less(held_out), steady) and not (
-                followed and beats(followed, section.less(noise))
+            if beats(section.less(both.held_out), steady) and not (
+                followed and beats(followed, section.less(both.noise))
             ):
-                moved = (replace(each, start=each.start + cut, stop=each.stop + cut) for each in late.findings)
-                return Estimate(noise, held_out, (*early.findings, *moved))
+                return _joined(*map(_unleaked, parts, found)) if not problem.leaky else both
     return Estimate(followed.noise, followed.noise, (_finding(best.final, _TRACKED),)) if followed else None
 
 
@@ -163,7 +167,10 @@ def _estimate(problem: Problem, like: Finding | None = None, depth: int = 0) -> 
 
 def estimate(problem: Problem, like: Finding | None = None) -> Estimate:
     """The part of the primary that the references predict, once they are free of the wanted signal."""
-    found = _estimate(problem, like)
+    return _unleaked(problem, _estimate(problem, like))
+
+
+def _unleaked(problem: Problem, found: Estimate) -> Estimate:
     for _ in range(_PASSES):
         if not found.findings:
             return found
