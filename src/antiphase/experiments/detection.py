@@ -60,10 +60,10 @@ class DetectionTask(Task):
 
     def measure(self, algorithm: Any, rng: np.random.Generator) -> Outcome:
         setting = {"method": algorithm, "rng": rng, "differences": self.differences, **self.setting}
-        trial = partial(detection_trial, self.noise, self.waveform, **setting)
+        trial = partial(detection_trial, noise=self.noise, waveform=self.waveform, **setting)
         try:
-            first = trial(self.snrs_db)
-            others = [trial(()) for _ in range(self.blanks - 1)]
+            first = trial(snrs_db=self.snrs_db)
+            others = [trial(snrs_db=()) for _ in range(self.blanks - 1)]
         except DivergenceError:
             return {DIVERGED: True, "absent": np.ones(self.blanks), "present": np.zeros(len(self.snrs_db))}
         return {"absent": [each.absent for each in (first, *others)], "present": first.present}
