@@ -10,11 +10,12 @@ from antiphase.compiled.simd import view
 from antiphase.compiled.state import Scalars, aligned, zeros
 from antiphase.compiled.vectors import dot
 from antiphase.control.closed_loop import PlantState, SignalPath, Signals
+from antiphase.control.guard import Guard, guard
 
 _ALARM = 3.0  # times the usual power at the microphones, for the references' power
 _ONSET = 30.0  # times their power now
 _ENVELOPE = 32  # samples over which the probe follows the noise's level
-_BREAK = 8  # samples in which a loop is opened or closed, since a step would click
+_QUICKEST = 8  # samples in which the volume changes
 _RELEASE = 0.7  # of that usual power in each span
 
 
@@ -27,6 +28,8 @@ class _FaderState(Scalars):
     peak: float
     tripped: bool
     volume: float
+    slew: float  # samples in which the volume changes, since a step would click
+    muffled: int  # for so many more samples, some drive that was withheld would be heard
     level: float  # the power of the last input
     heard: float
     sensed: float
@@ -41,50 +44,72 @@ class Crossfade(NamedTuple):
     """Filters are stored backward in time, so that each output is a dot product with the history."""
 
     path: SignalPath
-    history: Samples  # a row for each input, loudspeaker, microphone and probe
+    history: Samples  # a row for each input, loudspeaker, microphone, probe and withheld drive
     filters: Samples  # (2, loudspeakers, inputs, taps): the present one, and the one before
     biases: Samples  # (2, loudspeakers): what each makes of the inputs' offsets
-    internal_model: Samples  # (microphones, loudspeakers, taps), with no microphones for feedforward control
+    internal_model: Samples  # (microphones, loudspeakers, taps)
     offsets: Samples  # of each row of the history
     probe: Samples  # (loudspeakers, frame): noise that explores a feedback loop
     span: int  # samples over which the alarm compares powers
+    guard: Guard
     progress: _FaderState
 
     def drive(self, plant: PlantState, signals: Signals, n: int, stop: int, adapt: bool) -> None:
+        self.filter(plant, signals, n)
+        self.send(adapt)
+
+    def filter(self, plant: PlantState, signals: Signals, n: int) -> None:
         path, progress = self.path, self.progress
         path.sense(plant, signals, n)
         for j in range(path.frame.size):
             self.history[j, progress.end] = path.frame[j]
         progress.old = max(progress.old - progress.fade, 0.0)
-        progress.volume += (1 - (adapt and progress.tripped) - progress.volume) / _BREAK
         for k in range(path.wanted.size):
             path.wanted[k] = 0.0
             for bank in range(1 + (progress.old > 0)):
                 output = self._output(self.filters, bank * path.wanted.size + k, 0) - self.biases[bank, k]
                 path.wanted[k] += (progress.old if bank else 1 - progress.old) * output
-            path.wanted[k] *= progress.volume
-        progress.level += (self._power(path.frame.size - 1, 1) - progress.level) / _ENVELOPE
+
+    def send(self, adapt: bool) -> None:
+        """Add any probe to the wanted drive, and set its volume."""
+        wanted, progress, withheld = self.path.wanted, self.progress, len(self.history) - self.path.wanted.size
+        goal = 0.0 if progress.tripped else self.guard.volume()
+        progress.volume += (goal - progress.volume) / progress.slew
+        is_onset = self.guard.is_onset(self._power(0, self.path.references))
+        if not adapt or (not progress.tripped and (is_onset or progress.volume > 1 - 1e-6)):
+            progress.volume = 1.0
+        progress.muffled = self.internal_model.shape[2] if progress.volume < 1 else progress.muffled - 1
+        progress.level += (self._power(self.path.frame.size - 1, 1) - progress.level) / _ENVELOPE
         # The ceiling keeps a probe from feeding on its own sound.
         (probes, size), level = self.probe.shape, min(math.sqrt(progress.level), progress.ceiling / 2)
         for k in range(probes):
-            noise = adapt * progress.volume * level * self.probe[k, progress.end & (size - 1)]
-            self.history[len(self.history) - probes + k, progress.end] = noise
-            path.wanted[k] += noise
+            noise = adapt * level * self.probe[k, progress.end & (size - 1)]
+            self.history[withheld - probes + k, progress.end] = progress.volume * noise
+            wanted[k] += noise
+        for k in range(wanted.size):
+            self.history[withheld + k, progress.end] = (1 - progress.volume) * wanted[k]
+            wanted[k] *= progress.volume
 
     def listen(self, adapt: bool) -> bool:
         path, progress, inputs = self.path, self.progress, self.path.frame.size
-        first, rebuilds = inputs + path.sent.size, self.internal_model.shape[0]
+        first, sensed = inputs + path.sent.size, self._power(0, path.references)
         for k in range(path.sent.size):
             self.history[inputs + k, progress.end] = path.sent[k]
+        progress.peak = max(sensed, progress.peak - progress.peak / self.span)
+        ceiling, noise, agreement, antinoise = max(progress.ceiling**2, progress.gain * progress.peak), 0.0, 0.0, 0.0
         for m in range(path.heard.size):
             self.history[first + m, progress.end] = path.heard[m]
-        sensed = self._power(0, inputs - rebuilds)
-        progress.peak = max(sensed, progress.peak - progress.peak / self.span)
-        for m in range(rebuilds):
-            path.rebuilt[m] = path.heard[m] + self._output(self.internal_model, m, inputs)
-            ceiling = max(progress.ceiling**2, progress.gain * progress.peak)
             if adapt and not progress.tripped and self._power(first + m, 1) > ceiling:
                 progress.tripped = progress.alarm = True
+            sound = self._output(self.internal_model, m, inputs)
+            path.rebuilt[m] = path.heard[m] + sound
+            if progress.muffled > 0:
+                sound += self._output(self.internal_model, m, len(self.history) - path.sent.size)
+            disturbance = path.rebuilt[m] - self.offsets[first + m]
+            noise += disturbance**2
+            agreement += disturbance * sound
+            antinoise += sound**2
+        self.guard.hear(noise, agreement, antinoise)
         progress.heard += (self._power(first, path.heard.size) - progress.heard) / self.span
         progress.sensed += (sensed - progress.sensed) / self.span
         progress.end += 1
@@ -131,8 +156,9 @@ class Crossfade(NamedTuple):
         return int(2 * size - self.progress.end)
 
     def latest(self) -> Samples:
-        """A copy of the last frame of the history."""
-        return np.array(self.history[:, self.progress.end - self.history.shape[1] // 2 : self.progress.end])
+        """A copy of the last frame of the history, but for the withheld drives."""
+        end, size = self.progress.end, self.history.shape[1] // 2
+        return np.array(self.history[: -self.path.sent.size, end - size : end])
 
     def take_alarm(self) -> bool:
         if alarm := bool(self.progress.alarm):
@@ -147,12 +173,14 @@ class Crossfade(NamedTuple):
             table[0] = new
         self.offsets[:], self.progress.old, self.progress.fade = offsets, 1.0, 1 / fade
 
+    def listen_through(self, model: Samples, slew: int) -> None:
+        self.internal_model[:], self.progress.slew = model[..., ::-1], max(slew, _QUICKEST)
+
     def await_onset(self, awaits: bool) -> None:
         self.progress.onset = _ONSET * self.progress.sensed if awaits else np.inf
 
-    def close_loop(self, model: Samples, probe: Samples | float, ceiling: float, gain: float) -> None:
+    def close_loop(self, probe: Samples | float, ceiling: float, gain: float) -> None:
         self.progress.gain = gain
-        self.internal_model[:] = model[: len(self.internal_model), :, ::-1]
         self.probe[:], self.progress.ceiling, self.progress.tripped = probe, ceiling, False
 
 
@@ -163,12 +191,13 @@ def crossfade(path: SignalPath, taps: int, model: Samples, frame: int) -> Crossf
     rows = inputs + loudspeakers + microphones + probes
     return Crossfade(
         path,
-        history=zeros((rows, 2 * frame)),
+        history=zeros((rows + loudspeakers, 2 * frame)),
         filters=zeros((2, loudspeakers, inputs, taps)),
         biases=np.zeros((2, loudspeakers)),
-        internal_model=aligned(model[: inputs - path.references, :, ::-1]),
+        internal_model=aligned(model[..., ::-1]),
         offsets=np.zeros(rows),
         probe=np.zeros((probes, frame)),
         span=(taps + length) // 2,
-        progress=_FaderState(end=frame, ceiling=np.inf, onset=np.inf, volume=1.0),
+        guard=guard(),
+        progress=_FaderState(end=frame, ceiling=np.inf, onset=np.inf, volume=1.0, slew=_QUICKEST),
     )

@@ -54,7 +54,7 @@ class Default:
         self._tones = None if tones is None else narrowband(self._fader, tones, posterior.fft.size // 2)
         self.law: ControlLaw = self._tones or self._fader
         control = CautiousControl(posterior, objective, tones is not None, rng)
-        self._updater, self._log = Updater(posterior, control, len(self._fader.history)), Log()
+        self._updater, self._log = Updater(posterior, control, len(self._fader.offsets)), Log()
         rate = objective.fs or _ASSUMED_RATE * min(1, taps / _LONG_FILTER) ** 2 * (taps > _SHORT_FILTER)
         numbers = posterior.fft.size * (path.heard.size + 1) * (inputs + path.sent.size)
         longest = min(posterior.capacity // 3, math.inf if objective.fs else _LONGEST_GUESS)
@@ -174,8 +174,9 @@ class Default:
             self._updater.conditioner.unit,
         )
         fader.load(plan.weights, offsets * unit, fade)
+        fader.listen_through(self._secondary, min(plan.fade, 256) // 2)
         if breaker:
-            fader.close_loop(self._secondary, plan.probe, breaker.ceiling * (unit or 1), breaker.gain)
+            fader.close_loop(plan.probe, breaker.ceiling * (unit or 1), breaker.gain)
         if self._tones:
             self._tones.gains[:] = plan.gains
         fader.await_onset(plan.known < _LEARNING)

@@ -32,7 +32,7 @@ class Narrowband(NamedTuple):
     def drive(self, plant: PlantState, signals: Signals, n: int, stop: int, adapt: bool) -> None:
         size, bins = self.oscillators.size, self.gains.shape[2]
         tones = size // 2
-        self.base.drive(plant, signals, n, stop, adapt)
+        self.base.filter(plant, signals, n)
         copy(self.oscillators, view(signals.reference, 3 * tones * n, size))
         for k in range(self.path.wanted.size):
             for tone in range(tones * adapt):
@@ -45,9 +45,8 @@ class Narrowband(NamedTuple):
                     total += gain * complex(self.amplitudes[m, tone], -self.amplitudes[m, tones + tone])
                 self.weights[k, tone] += (total.real - self.weights[k, tone]) / _SMOOTHING
                 self.weights[k, tones + tone] -= (total.imag + self.weights[k, tones + tone]) / _SMOOTHING
-            self.path.wanted[k] += self.base.progress.volume * dot(
-                view(self.weights, k * size, size), self.oscillators
-            )
+            self.path.wanted[k] += dot(view(self.weights, k * size, size), self.oscillators)
+        self.base.send(adapt)
 
     def listen(self, adapt: bool) -> bool:
         alarm, size, ceiling = self.base.listen(adapt), self.oscillators.size, self.base.progress.ceiling
