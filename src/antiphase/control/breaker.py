@@ -19,14 +19,13 @@ _SHORTEST_SPAN = 64
 
 
 def _level(signals: Samples) -> float:
-    return float(np.mean(middle(np.abs(signals)))) / MEDIAN_OF_GAUSSIAN if len(signals) else 1.0
+    return float(np.mean(middle(np.abs(signals)))) / MEDIAN_OF_GAUSSIAN if len(signals) else 0.0
 
 
 class Breaker:
     """It listens for `span` samples before the loop is closed. With references, its levels follow theirs."""
 
-    def __init__(self, span: int, references: int) -> None:
-        self._references = references
+    def __init__(self, span: int) -> None:
         self._span, self._silence, self._sensed, self._crest = span, 0.0, 0.0, 1.0
         self.listen()
 
@@ -40,18 +39,15 @@ class Breaker:
     @property
     def gain(self) -> float:
         """The ceiling's square also rises to this many times the references' peak power."""
-        return (2 * self._silence / self._sensed) ** 2 if self._references and self._sensed else 0.0
+        return (2 * self._silence / self._sensed) ** 2 if self._sensed else 0.0
 
-    def holds(self, frame: Frame, tripped: bool, settled: bool) -> bool:
+    def holds(self, frame: Frame, sounds: Samples, tripped: bool, settled: bool) -> bool:
         """False if the loop makes the noise louder, or no quieter though it was expected to.
 
-        Once the secondary path is `settled`, the rebuilt disturbances can be believed.
+        `sounds` has the rebuilt background, which is right once the secondary path is `settled`, and the noise
+        that the references predict.
         """
-        heard, fresh, (references, rebuilt) = (
-            frame.heard,
-            frame.fresh,
-            np.split(frame.inputs, [self._references]),
-        )
+        heard, fresh, references, (rebuilt, predicted) = frame.heard, frame.fresh, frame.references, sounds
         newest = slice(-self._span // 2 if self.is_listening else -max(fresh, _SHORTEST_SPAN), None)
         level, sensed = _level(heard[:, newest]), _level(references[:, newest])
         if self.is_listening:
@@ -67,6 +63,7 @@ class Breaker:
             # A noise that swells under good control. The bound keeps a wrong model from raising it without end.
             self._swollen = min(max(self._swollen, _level(rebuilt[:, newest])), _MOST_SWELL * self._silence)
         rise = max(1.0, sensed / self._sensed) if self._sensed else 1.0
+        rise = max(rise, _level(predicted[:, newest]) / (self._silence or math.inf))
         silence, failed = (
             max(self._silence, self._swollen) * rise,
             frame.residual < _USEFUL and level > _HARDLY_QUIETER * self._silence * rise,

@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from antiphase.checks import Samples
+from antiphase.control.background import middle
+from antiphase.control.information import rebased
 from antiphase.control.exploring import ControlProblem, dither, probe
 from antiphase.control.objective import Objective
 from antiphase.control.posterior import Frame, Posterior
@@ -34,6 +36,8 @@ _DEAD = 1e-2  # of the model's energy: no drive is louder than so weak a loudspe
 _MEMORY = 0.8  # of the inputs' spectrum from one window to the next
 _MINOR = 0.25  # of an even share of the noise: a reference that brings less is used less through the others
 _LOOP_GAIN = 0.08  # the most power that is expected to come round a feedback loop, at any frequency
+CAP=10**9
+_HISS = 3.0  # times the median of a spectrum: a lower peak is taken for chance
 _NOT_WORTH = 1e-3  # of the risk allowed: a loop is not explored with less
 # For feedforward control, and for feedback, whose loop must be robust:
 _WHITE = 1e-4, 3e-3  # of the inputs' power: noise that has not come yet, and must not be boosted when it does
@@ -50,71 +54,86 @@ class Plan(NamedTuple):
     gains: Samples | float = 0.0  # for tones: the cautious inverse of the secondary path in each bin
 
 
+def _unmixed(filters: Samples, leak: Samples) -> Samples:
+    """From filters on the causes `[x, v]`, those with the same output on the inputs `[x, v + leak x]`."""
+    references, result = leak.shape[1], filters.copy()
+    result[:, :references] -= product(filters[:, references:], leak)
+    return result
+
+
 class CautiousControl:
+    """The noise has two independent causes: the references, and in a feedback loop the background.
+
+    The loop's inputs are the rebuilt disturbances, which hold both, a sample late.
+    """
+
     def __init__(
-        self, posterior: Posterior, objective: Objective, is_tonal: bool, rng: np.random.Generator
+        self, posterior: Posterior, weights: Samples, objective: Objective, is_tonal: bool, rng: np.random.Generator
     ) -> None:
         self._posterior, self._objective, self._is_tonal, self._rng = posterior, objective, is_tonal, rng
-        self.assume(posterior.anchor)
+        self._late = posterior.fft.delay(1)
+        self.assume(weights)
 
     def assume(self, weights: Samples) -> None:
         """Play these on each reference until it has proved its predictions, and forget the inputs' spectrum."""
-        self._weights = self._assumed = self._looped = weights
-        self._past = np.zeros((self._posterior.inputs, self._posterior.inputs, 1), complex)
+        self._weights = self._assumed = self._played = weights
+        self._past = np.zeros((weights.shape[1], weights.shape[1], 1), complex)
         self._count = self._level = 0.0
 
-    def plan(self, frame: Frame) -> Generator[None, None, Plan]:
-        posterior, fft, loops = self._posterior, self._posterior.fft, self._posterior.loops
-        span = min(frame.recorded, fft.size - posterior.prior.length)
-        spectrum = self._spectrum(frame, span)
+    def plan(self, frame: Frame, background: Samples) -> Generator[None, None, Plan]:
+        posterior, fft, references = self._posterior, self._posterior.fft, self._posterior.references
+        span = min(frame.recorded, fft.size - (posterior.prior.reach if references and posterior.loops else posterior.prior.length))
+        spectrum = self._spectrum(np.vstack([frame.references, background])[:, -span:], frame)
         yield
-        spectrum, target, secondary, sure, doubt, effort = problem = self._problem(spectrum, span)
-        heard = trace(product(target, product(spectrum, adjoint(target))))
-        if not heard.any():
+        spectrum, target, secondary, sure, doubt, effort = causes = self._problem(spectrum, span)
+        heard = np.einsum("mjf,mjf->jf", product(target, spectrum), target.conj()).real
+        if not (noise := float(heard.sum(axis=0).mean())):
             self._weights = self._assumed
             return Plan(self._weights)
+        leak = posterior.trusted_primary[: len(background)] * self._late  # from the references to the loop
+        problem = causes._replace(spectrum=rebased(spectrum, leak), target=_unmixed(target, leak)) if leak.size else causes
         yield
-        ignorance, noise = trace(doubt) / trace(doubt + sure), float(heard.mean())
+        ignorance = trace(doubt) / trace(doubt + sure)
         gains: Samples | float = 0.0
         if self._is_tonal:  # the loop takes out any small error itself, so only a great doubt holds it back
             unknown = product(inverse(sure + doubt), doubt)
             caution = 16 * product(doubt, product(unknown, unknown))
             filters = product(product(inverse(sure + caution + effort), adjoint(secondary)), target)
-            gains = filters * np.exp(-2j * np.pi * fft.frequencies)  # they act on this sample's tones
+            gains = filters * self._late  # they act on this sample's tones
         else:
-            filters = yield from self._solved(problem, ignorance, noise, frame.residual)
-        left = problem.power(identity(len(target)), target - product(secondary, filters))
+            anchor = fft.forward(np.hstack([posterior.anchor, self._played[:, references:]]))
+            filters = yield from self._solved(problem, _unmixed(anchor, leak), ignorance, frame.residual * noise)
+        left = problem.power(identity(len(target)), problem.target - product(secondary, filters))
         fade = int(_CLICK * math.sqrt(problem.power(diagonal(powers(sure)), filters) / noise))
         yield
         floor = 0.999 * spectrum.diagonal().real.min(axis=0)  # noise that has not come is not worth a sound
-        heard = heard - floor @ squared(target).sum(axis=0)
-        plan = Plan(self._weights, 1 - float(heard @ ignorance / heard.sum()), left / noise, fade, gains=gains)
-        excess = np.maximum(ignorance - _KNOWN_ENOUGH[loops], 0) ** 2
-        share, allowed = float(heard @ excess / heard.sum()), self._objective.risk * float(heard.mean())
+        heard -= floor[:, None] * squared(target).sum(axis=0)
+        known = 1 - float(heard.sum(axis=0) @ ignorance / heard.sum())
+        weights, noises = self._weights.copy(), 0.0
         loudness = problem.loudness(_DEAD * len(secondary) * posterior.prior.energy[:, 0])
-        if not loops:
-            if not share:
-                return plan
-            change = dither(fft, problem, loudness, allowed * share, self._weights.shape[2], self._rng)
-            return plan._replace(weights=self._weights + change)
-        self._looped, volume = self._weights.copy(), self._stable_volume(doubt)
-        self._looped[:, posterior.references :] *= volume
-        if (share := max(share, (1 - volume) ** 2 / 4)) < _NOT_WORTH:
-            return plan._replace(weights=self._looped)
-        noises = probe(fft, problem, loudness, allowed * share, heard * (excess + share), self._rng)
-        return plan._replace(weights=self._looped, probe=noises)
+        need = heard[:references].sum(axis=0) * np.maximum(ignorance - _KNOWN_ENOUGH[0], 0) ** 2
+        if need.any():
+            forward = causes._replace(spectrum=spectrum[:references, :references], target=target[:, :references])
+            allowed = self._objective.risk * float(need.mean())
+            weights[:, :references] += dither(fft, forward, loudness, allowed, weights.shape[2], self._rng)
+        if posterior.loops:
+            volume, heard = self._stable_volume(doubt), heard[references:].sum(axis=0)
+            weights[:, references:] *= volume
+            excess = np.maximum(ignorance - _KNOWN_ENOUGH[1], 0) ** 2
+            if (share := max(float(heard @ excess / heard.sum()), (1 - volume) ** 2 / 4)) >= _NOT_WORTH:
+                allowed = self._objective.risk * share * float(heard.mean())
+                noises = probe(fft, problem, loudness, allowed, heard * (excess + share), self._rng)
+        self._played = weights
+        return Plan(weights, known, left / noise, fade, noises, gains)
 
     def _solved(
-        self, problem: ControlProblem, ignorance: Samples, noise: float, residual: float
+        self, problem: ControlProblem, anchor: Samples, ignorance: Samples, residual: float
     ) -> Generator[None, None, Samples]:
         """Renew the weights, and return their spectra."""
         (spectrum, target, secondary, sure, doubt, effort), posterior = problem, self._posterior
         fft, taps, cost = posterior.fft, self._weights.shape[2], sure + doubt + effort
         # Doubt holds the filter to what has been heard. Where s is hardly known at all, that is no comfort.
-        anchor, assumed = fft.forward(
-            np.array([self._looped if posterior.loops else posterior.anchor, self._assumed])
-        )
-        pull = product(doubt, anchor + ignorance**2 * (assumed - anchor))
+        pull = product(doubt, anchor + ignorance**2 * (fft.forward(self._assumed) - anchor))
         wanted = fft.inverse(product(product(adjoint(secondary), target) + pull, spectrum))[..., :taps]
         yield
         normal = fft.toeplitz(spectrum, taps, taps, cost)
@@ -124,29 +143,26 @@ class CautiousControl:
         descent.search(self._weights)  # which turns them down if the noise has changed much
         for _ in range(STEPS):
             yield
-            if descent.search(descent.direction()) <= _CLOSE_ENOUGH * residual * noise:
+            if descent.search(descent.direction()) <= _CLOSE_ENOUGH * residual:
                 break
         self._weights = self._weights + descent.solution
-        unproven = np.flatnonzero(~posterior.trusted[: posterior.references])
+        unproven = np.flatnonzero(~posterior.trusted)
         self._weights[:, unproven] = self._assumed[:, unproven]
         return fft.forward(self._weights)
 
     def _problem(self, spectrum: Samples, span: int) -> ControlProblem:
+        """In terms of the causes."""
         posterior, objective, fft = self._posterior, self._objective, self._posterior.fft
-        secondary, microphones = posterior.spectra[:, posterior.inputs :], len(posterior.paths)
-        if posterior.loops:  # the last inputs are the disturbance itself, a sample late
-            target = np.zeros((microphones, *spectrum.shape[1:]), complex)
+        target, secondary = posterior.trusted_primary, posterior.spectra[:, posterior.references :]
+        if posterior.loops:
             # The taper weakens correlations across the path's delay, which would make the prediction too small.
             taper, delay = hann(span), centroid(np.sum(posterior.secondary**2, axis=0))
             gain = min(taper @ taper / (taper[delay:] @ taper[: span - delay]), 2) if 2 * delay < span else 1.0
-            target[:, -microphones:] = identity(microphones) * np.exp(2j * np.pi * fft.frequencies)
-            target *= 1 if self._is_tonal else gain
-        else:
-            target = posterior.spectra[:, : posterior.inputs] * posterior.trusted[:, None]
+            target = np.hstack([target, identity(len(target)) * (1 if self._is_tonal else gain) / self._late])
         target, secondary = objective.at_ears(target, secondary, posterior)
         emphasis, share = objective.weighting(fft.frequencies)
         sure, unit = product(adjoint(secondary), secondary), identity(secondary.shape[1])
-        faint = _UNPLAYABLE[posterior.loops and not self._is_tonal] * powers(sure).mean()
+        faint = _UNPLAYABLE[not (posterior.references or self._is_tonal)] * powers(sure).mean()
         faint = max(faint, _UNPLAYABLE[0] / 10 * posterior.prior.energy.mean())
         effort = faint**2 * inverse(sure + faint * unit) + objective.effort / emphasis * unit
         if posterior.loops:  # an offset hides s at 0 Hz, so no loop may have gain there
@@ -155,24 +171,28 @@ class CautiousControl:
             spectrum * emphasis, target * share, secondary, sure, len(secondary) * posterior.doubt, effort
         )
 
-    def _spectrum(self, frame: Frame, span: int) -> Samples:
-        """The inputs' cross-spectra. A loud window counts as a usual one, so that a click is forgotten."""
-        posterior, fft = self._posterior, self._posterior.fft
-        present = outer(fft.forward(frame.inputs[:, -span:] * hann(span))) / span
+    def _spectrum(self, causes: Samples, frame: Frame) -> Samples:
+        """Their cross-spectra. A loud window counts as a usual one, so that a click is forgotten."""
+        posterior, references, span = self._posterior, self._posterior.references, causes.shape[1]
+        present = outer(posterior.fft.forward(causes * hann(span))) / span
+        present[:references, references:] = present[references:, :references] = 0
         level = float(powers(present).sum())
         usual = self._level or level
         total, count = self._past + present / (usual + level), self._count + level / (usual + level)
         if frame.closes:
             self._past, self._count = _MEMORY * total, _MEMORY * count
             self._level = usual**_MEMORY * level ** (1 - _MEMORY)
-        is_reference, levels = np.arange(posterior.inputs) < posterior.references, powers(total)
-        if posterior.inputs > 1:  # chance correlates a faint input with the others, and it may get loud
-            proven = np.where(is_reference, posterior.trusted, 1.0)
-            if not posterior.loops:
-                parts = np.einsum("mjf,jjf->j", squared(posterior.spectra[:, : posterior.inputs]), total).real
-                proven *= np.minimum(1, parts / (_MINOR * parts.mean() or 1))
-            total = total * (np.outer(proven, proven) + np.diag(1 - proven**2))[:, :, None]
-        floor = np.where(is_reference, *_WHITE) + min(1.0, (posterior.prior.reach / 3 / frame.recorded) ** 2)
+        levels, primary = powers(total), squared(posterior.trusted_primary)
+        parts = np.einsum("mjf,jjf->mj", primary, total[:references, :references]).real / total.shape[2]
+        if references > 1:  # chance correlates a faint reference with the others, and it may get loud
+            proven = np.minimum(1, parts.sum(axis=0) / (_MINOR * parts.sum() / references or 1))
+            total[:references, :references] *= (np.outer(proven, proven) + np.diag(1 - proven**2))[:, :, None]
+        if posterior.loops:
+            levels[references:] += parts.sum(axis=1)
+            for row in range(references, len(total)):  # hiss cannot be predicted, whatever chance suggests
+                total[row, row] = np.maximum(total[row, row].real, _HISS * middle(total[row, row].real))
+        floor = np.where(np.arange(len(levels)) < references, *_WHITE)
+        floor += min(1.0, (posterior.prior.reach / 3 / min(frame.recorded,CAP*posterior.fft.size)) ** 2)
         return np.asarray((total + diagonal(floor * np.maximum(levels, 1e-22 * levels.max()))) / count)
 
     def _stable_volume(self, doubt: Samples) -> float:

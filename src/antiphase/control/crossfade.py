@@ -44,10 +44,11 @@ class Crossfade(NamedTuple):
     """Filters are stored backward in time, so that each output is a dot product with the history."""
 
     path: SignalPath
-    history: Samples  # a row for each input, loudspeaker, microphone, probe and withheld drive
+    history: Samples  # a row for each input, loudspeaker, microphone, exogenous drive and withheld drive
     filters: Samples  # (2, loudspeakers, inputs, taps): the present one, and the one before
-    biases: Samples  # (2, loudspeakers): what each makes of the inputs' offsets
+    biases: Samples  # (2, loudspeakers, inputs): what each makes of the inputs' offsets
     internal_model: Samples  # (microphones, loudspeakers, taps)
+    exogenous: Samples  # the part of the wanted drive that the references make
     offsets: Samples  # of each row of the history
     probe: Samples  # (loudspeakers, frame): noise that explores a feedback loop
     span: int  # samples over which the alarm compares powers
@@ -65,10 +66,13 @@ class Crossfade(NamedTuple):
             self.history[j, progress.end] = path.frame[j]
         progress.old = max(progress.old - progress.fade, 0.0)
         for k in range(path.wanted.size):
-            path.wanted[k] = 0.0
+            path.wanted[k] = self.exogenous[k] = 0.0
             for bank in range(1 + (progress.old > 0)):
-                output = self._output(self.filters, bank * path.wanted.size + k, 0) - self.biases[bank, k]
-                path.wanted[k] += (progress.old if bank else 1 - progress.old) * output
+                for j in range(path.frame.size):
+                    output = self._output(self.filters, (bank * path.wanted.size + k) * path.frame.size + j, j)
+                    output = (progress.old if bank else 1 - progress.old) * (output - self.biases[bank, k, j])
+                    path.wanted[k] += output
+                    self.exogenous[k] += output * (j < path.references)
 
     def send(self, adapt: bool) -> None:
         """Add any probe to the wanted drive, and set its volume."""
@@ -84,7 +88,7 @@ class Crossfade(NamedTuple):
         (probes, size), level = self.probe.shape, min(math.sqrt(progress.level), progress.ceiling / 2)
         for k in range(probes):
             noise = adapt * level * self.probe[k, progress.end & (size - 1)]
-            self.history[withheld - probes + k, progress.end] = progress.volume * noise
+            self.history[withheld - probes + k, progress.end] = progress.volume * (self.exogenous[k] + noise)
             wanted[k] += noise
         for k in range(wanted.size):
             self.history[withheld + k, progress.end] = (1 - progress.volume) * wanted[k]
@@ -101,10 +105,10 @@ class Crossfade(NamedTuple):
             self.history[first + m, progress.end] = path.heard[m]
             if adapt and not progress.tripped and self._power(first + m, 1) > ceiling:
                 progress.tripped = progress.alarm = True
-            sound = self._output(self.internal_model, m, inputs)
+            sound = self._sound(m, inputs)
             path.rebuilt[m] = path.heard[m] + sound
             if progress.muffled > 0:
-                sound += self._output(self.internal_model, m, len(self.history) - path.sent.size)
+                sound += self._sound(m, len(self.history) - path.sent.size)
             disturbance = path.rebuilt[m] - self.offsets[first + m]
             noise += disturbance**2
             agreement += disturbance * sound
@@ -130,14 +134,17 @@ class Crossfade(NamedTuple):
         progress.alarm |= alarm
         return progress.alarm
 
-    def _output(self, filters: Samples, number: int, first: int) -> float:
-        """One output of a matrix of filters, on the rows of the history from `first` on."""
-        rows, taps, total = filters.shape[-2], filters.shape[-1], 0.0
-        for row in range(rows):
-            past = view(
-                self.history, (first + row) * self.history.shape[1] + self.progress.end + 1 - taps, taps
-            )
-            total += dot(view(filters, (number * rows + row) * taps, taps), past)
+    def _output(self, filters: Samples, number: int, row: int) -> float:
+        """One of a table of filters, on one row of the history."""
+        taps = filters.shape[-1]
+        past = view(self.history, row * self.history.shape[1] + self.progress.end + 1 - taps, taps)
+        return float(dot(view(filters, number * taps, taps), past))
+
+    def _sound(self, microphone: int, first: int) -> float:
+        """By the internal model, of the drives that are in the history from row `first` on."""
+        loudspeakers, total = self.path.sent.size, 0.0
+        for k in range(loudspeakers):
+            total += self._output(self.internal_model, microphone * loudspeakers + k, first + k)
         return total
 
     def _power(self, first: int, rows: int) -> float:
@@ -167,7 +174,7 @@ class Crossfade(NamedTuple):
 
     def load(self, weights: Samples, offsets: Samples, fade: int) -> None:
         """Go over to (loudspeakers, inputs, taps) weights in `fade` samples."""
-        old, biases = self.progress.old, weights.sum(axis=2) @ offsets[: weights.shape[1]]
+        old, biases = self.progress.old, weights.sum(axis=2) * offsets[: weights.shape[1]]
         for table, new in ((self.filters, weights[..., ::-1]), (self.biases, biases)):
             table[1] = old * table[1] + (1 - old) * table[0]
             table[0] = new
@@ -193,7 +200,8 @@ def crossfade(path: SignalPath, taps: int, model: Samples, frame: int) -> Crossf
         path,
         history=zeros((rows + loudspeakers, 2 * frame)),
         filters=zeros((2, loudspeakers, inputs, taps)),
-        biases=np.zeros((2, loudspeakers)),
+        biases=np.zeros((2, loudspeakers, inputs)),
+        exogenous=np.zeros(loudspeakers),
         internal_model=aligned(model[..., ::-1]),
         offsets=np.zeros(rows),
         probe=np.zeros((probes, frame)),

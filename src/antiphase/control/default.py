@@ -49,18 +49,19 @@ class Default:
         """`tones` are in cycles a sample, for narrowband control."""
         taps, rng = taps if tones is None else _TONAL_TAPS, np.random.default_rng(seed)
         prior, inputs = Prior(model.transpose(1, 2, 0), taps), path.frame.size
-        self._posterior = posterior = Posterior(prior, inputs, path.references)
+        self._posterior = posterior = Posterior(prior, path.references, inputs > path.references)
+        silence = np.zeros((path.sent.size, inputs, taps))
         self._fader = crossfade(path, taps, prior.model, posterior.fft.size)
         self._tones = None if tones is None else narrowband(self._fader, tones, posterior.fft.size // 2)
         self.law: ControlLaw = self._tones or self._fader
-        control = CautiousControl(posterior, objective, tones is not None, rng)
-        self._updater, self._log = Updater(posterior, control, len(self._fader.offsets)), Log()
+        control = CautiousControl(posterior, silence, objective, tones is not None, rng)
+        self._updater, self._log = Updater(posterior, control, silence, len(self._fader.offsets)), Log()
         rate = objective.fs or _ASSUMED_RATE * min(1, taps / _LONG_FILTER) ** 2 * (taps > _SHORT_FILTER)
         numbers = posterior.fft.size * (path.heard.size + 1) * (inputs + path.sent.size)
         longest = min(posterior.capacity // 3, math.inf if objective.fs else _LONGEST_GUESS)
         self._latency = min(int(rate * _SECONDS_A_NUMBER * numbers), int(longest))
         self._shortest = max(_SHORTEST, taps // 12, self._latency)
-        self._given, self._secondary, self._weights = model, prior.model, posterior.anchor
+        self._given, self._secondary, self._weights = model, prior.model, silence
         self._samples, self._longest = 0, posterior.capacity
         self._calm = 0  # samples from the last alarm to the last snapshot
         self._fresh = 0  # samples since that snapshot,

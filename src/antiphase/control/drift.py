@@ -9,6 +9,7 @@ from collections.abc import Generator
 import numpy as np
 
 from antiphase.checks import Samples
+from antiphase.control.information import Horizon
 from antiphase.control.priors import effective_taps
 from antiphase.signals.spectral import Spectral, smoothed
 from antiphase.signals.stft import squared
@@ -20,24 +21,21 @@ _FAINT = 0.1  # of the noise's power over the frame: in a pause, an unmodelled t
 
 
 def change(
-    fft: Spectral,
-    spectra: Samples,
-    whitener: Samples,
-    weights: Samples,
-    inputs: Samples,
-    prior: Samples,
-    fresh: int,
+    fft: Spectral, sounds: Samples, white: Samples, window: Horizon, prior: Samples, fresh: int
 ) -> Generator[None, None, float]:
-    """By what share of their energy the paths have moved, given the spectra of the errors and of the noise."""
-    rows, newest = min(3 * fresh + _FEWEST_ROWS, len(weights)), max(fresh, _FEWEST_ROWS)
+    """By what share of their energy the paths have moved.
+
+    `sounds` has the errors and the predicted noise, as (2, microphones, frame), and `white` has them whitened.
+    """
+    rows, newest = min(3 * fresh + _FEWEST_ROWS, len(window.weights)), max(fresh, _FEWEST_ROWS)
     if rows < _FEWEST_ROWS:
         return 0.0
-    weights, white = weights[-rows:], fft.inverse(spectra * whitener)
+    weights = window.weights[-rows:]
     errors, sound = white[..., -rows:] - white[..., -rows:] @ weights[:, None] / weights.sum()
-    share = yield from coherent_share(fft, errors * np.sqrt(weights), sound, inputs, prior)
+    share = yield from coherent_share(fft, errors * np.sqrt(weights), sound, window.sensed, prior)
     if not share:
         return 0.0
-    both = np.array([white, fft.inverse(spectra)])  # either can make much of errors that do not matter
+    both = np.array([white, sounds])  # either can make much of errors that do not matter
     left, noise = both[..., -newest:].var(axis=3).sum(axis=2).T
     noise = np.maximum(noise, _FAINT * both[:, 1, :, fft.size // 2 :].var(axis=2).sum(axis=1))
     return share * float((left / noise).min()) if noise.all() else 0.0

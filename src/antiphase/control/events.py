@@ -68,7 +68,7 @@ class Log:
 def _difference(posterior: Posterior) -> Note | None:
     """How the secondary path differs from its model in the bins where it is known, unless it hardly does."""
     fft, length = posterior.fft, posterior.prior.length
-    learnt, given = posterior.spectra[:, posterior.inputs :], fft.forward(posterior.prior.model)
+    learnt, given = posterior.spectra[:, posterior.references :], fft.forward(posterior.prior.model)
     sizes, doubt = (
         [np.sum(np.abs(each) ** 2, axis=(0, 1)) for each in (learnt, given)],
         len(learnt) * trace(posterior.doubt),

@@ -40,10 +40,12 @@ def solve(
     anchored: tuple[Samples, Samples],
     priors: tuple[Samples, Samples],
     moved: Samples,
+    negligible: float = 0.0,
 ) -> Generator[None, None, Solution]:
     """The step for both paths, stacked, which have `moved` from the prior's mean.
 
-    `anchored` is all the information in terms of the anchor, and the anchor's spectra.
+    `anchored` is all the information in terms of the anchor, and the anchor's spectra. A fall of
+    chi-square below `negligible` is not worth another step.
     """
     (information, anchor), (inputs, reach), length = anchored, priors[0].shape, priors[1].shape[1]
     rows, share = len(window.weights), window.weights / window.weights.sum()
@@ -89,7 +91,7 @@ def solve(
         yield
         direction = descent.direction()
         yield
-        if descent.search(direction) <= enough:
+        if descent.search(direction) <= max(enough, negligible):
             break
     yield
     step = descent.solution

@@ -42,9 +42,9 @@ class Horizon(NamedTuple):
 def window_information(
     fft: Spectral, window: Horizon, anchor: Samples, priors: tuple[Samples, Samples]
 ) -> Generator[None, None, tuple[Samples, Samples]]:
-    """The window's information in terms of the anchor: as it is weighted, and as far as it can be believed.
+    """The window's information in terms of the anchor: as it is weighted, and tempered.
 
-    That is less in any band where the errors are stronger than the whitener has allowed for.
+    The second is less in any band where the errors are stronger than the whitener has allowed for.
     """
     inputs, padded = len(window.sensed), np.zeros(fft.size)
     padded[-len(window.weights) :] = window.weights
@@ -52,10 +52,10 @@ def window_information(
     weights, spectra = fft.forward(padded), []
     for signals, prior in zip((window.sensed, departures), priors, strict=True):
         yield  # each sample counts as do the rows that it reaches through such paths
-        reached = fft.inverse(weights * fft.forward(prior.sum(axis=0) / prior.sum()).conj())
+        reached = fft.inverse(weights * fft.forward(prior.sum(axis=0) / (prior.sum() or 1)).conj())
         spectra.append(fft.forward(signals * np.sqrt(np.maximum(reached, 0))))
     yield
-    information = smoothed(outer(np.vstack(spectra)), effective_taps(priors[0]))
+    information = smoothed(outer(np.vstack(spectra)), effective_taps(priors[0]) or priors[1].shape[1])
     colour = smoothed(squared(fft.forward(window.errors * np.sqrt(window.weights))).sum(axis=0), _COLOUR_TAPS)
     return information, information * (1 / np.maximum(colour / (colour.mean() or 1), 1))
 

@@ -53,7 +53,8 @@ class Objective:
         agreement, energy = (np.sum(given.conj() * each, axis=(0, 2)).real for each in (secondary, given))
         gains = np.divide(agreement, energy, out=np.zeros_like(energy), where=energy > 0)
         # Only `p - s * anchor` is well known, so the disturbance is rebuilt from that by the model.
-        noise = noise - product(secondary - given * gains[:, None], fft.forward(posterior.anchor))
+        error = product(secondary - given * gains[:, None], fft.forward(posterior.anchor))
+        noise = np.hstack([noise[:, : posterior.references] - error, noise[:, posterior.references :]])
         sooner = np.exp(2j * np.pi * fft.frequencies * self.remote.delay)
         return product(observation, noise) * sooner, to_ears * gains[:, None]
 

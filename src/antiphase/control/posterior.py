@@ -1,4 +1,4 @@
-"""A Gaussian posterior over both paths, for `heard = p * inputs - s * clip(drive) + background`.
+"""A Gaussian posterior over both paths, for `heard = p * references - s * clip(drive) + background`.
 
 It is moving-horizon estimation. The rows of the open window enter exactly, and are solved for again at each
 update. When the window is full, it is kept as its information in each frequency bin.
@@ -24,31 +24,28 @@ MAX_NUMBERS = 1 << 25  # in a matrix of spectra
 
 _ORDER, _FEEDBACK_ORDER = 24, 96  # of the whitener. Feedback control exploits whatever it leaves predictable
 _ROWS, _FEEDBACK_ROWS = 1.5, 6  # in a window, for each tap of p. A short window would widen each tone
-_COARSE = 12  # taps: the resolution at which a path could have gone unnoticed
 _SHORTEST_FRAME = 2048  # a shorter one costs nearly as much to update, and must be updated more often
 _SIGNIFICANT = 3.0  # standard errors
 _LOST = 0.8  # of the noise's power: after so large a change, the references must prove themselves again
-_MOST_CHANGE = 30.0  # times the paths' energy
 _SHALLOW = 0.25  # of the noise: the most that a filter is taken to leave anyway
 _INAUDIBLE = 0.1  # of what it leaves: a smaller change is ignored
 _SETTLED = 0.003  # of the same: with smaller errors than these, the paths are not solved for
 _RELEASE = 0.8  # of the peak levels and of the proof of p, from one window to the next
-_WOKEN = 100.0  # times its greatest power so far: an input has only now begun to sound
 _HEARD, _KNOWN = 0.7, 0.995  # shares of the power of s that are not in doubt
-_UNHEARD = 0.01  # of the energy that could have gone unnoticed, after one length of the path, at least
+_WORTH_A_STEP = 1e-3  # of the same
 _NEGLIGIBLE = 1e-12
 
 
 class Frame(NamedTuple):
     """The latest samples, with time on the last axis and no offsets."""
 
-    inputs: Samples
+    references: Samples
     drive: Samples
     heard: Samples
-    probe: Samples  # the random part of the drive in a feedback loop; no rows otherwise
+    exogenous: Samples  # the part of the drive that does not answer the background
     recorded: int  # samples that can be used; the frame is silent, or of another plant, before those
     fresh: int  # samples since the last update
-    played: Samples  # the mean filter over those, (loudspeakers, inputs, taps)
+    played: Samples  # the mean filter over those, (loudspeakers, references, taps)
     residual: float  # the share of the noise that it was expected to leave
     known: float  # the share of the power of s that was not in doubt
     closes: bool  # the window, so that the next update opens another
@@ -61,19 +58,18 @@ class Revision(NamedTuple):
 
 
 class Posterior:
-    """`paths` is (microphones, inputs + loudspeakers, taps): p, and then s.
+    """`paths` is (microphones, references + loudspeakers, taps): p, and then s.
 
-    In feedback control the last inputs are the rebuilt disturbances. They are background, and have no p. The
-    drive then depends on the background, so only the probe is evidence of s.
+    In a feedback loop the drive depends on the background, so only its exogenous part is evidence of s.
     """
 
-    def __init__(self, prior: Prior, inputs: int, references: int) -> None:
+    def __init__(self, prior: Prior, references: int, loops: bool) -> None:
         microphones, loudspeakers, length = prior.model.shape
-        self.prior, self.inputs, self.references, self.loops = prior, inputs, references, inputs > references
-        order, rows = (_FEEDBACK_ORDER, _FEEDBACK_ROWS) if self.loops else (_ORDER, _ROWS)
-        spoilt = prior.reach + order + length * self.loops  # samples of a frame that lack their past
+        self.prior, self.references, self.loops = prior, references, loops
+        order, rows = (_FEEDBACK_ORDER, _FEEDBACK_ROWS) if loops else (_ORDER, _ROWS)
+        spoilt = prior.reach + order + length * loops  # samples of a frame that lack their past
         size = power_of_two_above(max(spoilt + int(rows * prior.reach), _SHORTEST_FRAME))
-        channels = inputs + loudspeakers
+        channels = references + loudspeakers + microphones * loops
         numbers = size * channels * max(channels, microphones)
         whole(
             "the size of the controller's spectra",
@@ -82,23 +78,26 @@ class Posterior:
             instead="Use fewer taps or channels",
         )
         self.fft, self.capacity, self.clipping = Spectral(size), size - spoilt, math.inf
-        self._mean = np.zeros((microphones, channels, prior.reach))
-        self._mean[:, inputs:, :length] = prior.model
+        self._mean = np.zeros((microphones, references + loudspeakers, prior.reach))
+        self._mean[:, references:, :length] = prior.model
         self._move(self._mean.copy())
-        self.anchor = np.zeros((loudspeakers, inputs, prior.reach - length))
+        self.anchor = np.zeros((loudspeakers, references, prior.reach - length))
         self.doubt = np.zeros((loudspeakers, loudspeakers, size // 2), complex)
         """The covariance of the secondary path to one microphone, in each bin."""
         self._past, self._whitener = Past(self.paths, self.anchor, size // 2), Whitener(self.fft, order)
-        self._peaks, self._proof = np.zeros(inputs + 1), np.zeros((2, inputs))
-        self._loudest, self._shaken = np.zeros(inputs), np.zeros((loudspeakers, 1))
-        self._unnoticed = np.zeros((loudspeakers, 1))
+        self._peaks, self._proof = np.zeros(references + 1), np.zeros((2, references))
         self.sounds = np.zeros((2, microphones, size))
         """Over the last frame, the errors and the predicted noise."""
         self.drop_window()
 
     @property
     def secondary(self) -> Samples:
-        return self.paths[:, self.inputs :, : self.prior.length]
+        return self.paths[:, self.references :, : self.prior.length]
+
+    @property
+    def trusted_primary(self) -> Samples:
+        """The spectra of p, or zeros for a reference that is not trusted."""
+        return np.asarray(self.spectra[:, : self.references] * self.trusted[:, None])
 
     @property
     def trusted(self) -> Samples:
@@ -112,43 +111,39 @@ class Posterior:
 
     def assume(self, weights: Samples) -> None:
         """These are played from now on, until the references have proved their predictions anew."""
-        self.anchor = self._past.anchor = weights * (not self.loops)
+        self.anchor = self._past.anchor = weights[:, : self.references]
         self._proof[:] = 0
         self.drop_window()
 
     def forget(self, share: float) -> float:
         """Let both paths move by this share of their energy. Return the share of information that is kept."""
-        primary, secondary = self.prior.change(self.paths[:, : self.inputs], self.secondary)
-        share = min(share, _MOST_CHANGE)
-        secondary += (
-            self.prior.shape * powers(self.doubt)[:, None] / max(share, 1)
-        )  # s may be more than its estimate
-        self._shaken = np.maximum(self._shaken / 2, share * secondary.sum(axis=1, keepdims=True))
+        primary, secondary = self.prior.change(self.paths[:, : self.references], self.secondary)
+        secondary += self.prior.shape * powers(self.doubt)[:, None] / max(share, 1)  # s may exceed its estimate
         return self._past.add_process_noise(share / np.append(precision(primary), precision(secondary)))
 
     def update(self, frame: Frame) -> Generator[None, None, Revision | None]:
         """Take in a frame, pausing often. None in silence."""
-        fft, inputs, past = self.fft, self.inputs, self._past
-        self._played.append((self.rows, frame.played * (not self.loops)))
+        fft, inputs, past = self.fft, self.references, self._past
+        self._played.append((self.rows, frame.played))
         self.rows += frame.fresh
-        if not (frame.inputs[:, -self.rows :].any() and frame.heard[:, -self.rows :].any()):
+        if not frame.heard[:, -self.rows :].any() or not (self.loops or frame.references[:, -self.rows :].any()):
             self.drop_window()
             return None
-        self._wake(frame)
-        sources = fft.forward(np.vstack([frame.inputs, -np.clip(frame.drive, -self.clipping, self.clipping)]))
-        heard, parts = fft.forward(frame.heard), self.spectra * sources
+        drive = np.clip(frame.drive, -self.clipping, self.clipping)
+        sources, heard = fft.forward(np.vstack([frame.references, -drive])), fft.forward(frame.heard)
+        parts = self.spectra * sources
         errors, explained = heard - parts.sum(axis=1), parts[:, :inputs].sum(axis=1)
+        self.sounds = fft.inverse(np.array([errors, explained]))
+        left, noise = self.sounds[..., -self.rows :].var(axis=2).sum(axis=1)
         yield
-        if self._is_idle(frame, errors, explained):
+        if self._is_idle(frame, left < _SETTLED * min(frame.residual, _SHALLOW) * noise):
             self.anchor = self._played[-1][1]  # it has been heard to do as predicted
             if frame.closes:
                 self.drop_window()
             return Revision(idle=True)
-        regressors = np.vstack([sources[:inputs], fft.forward(-frame.probe)]) if self.loops else sources
-        if self.loops:
-            background = fft.inverse(errors)
-            self._whitener.fit(background[:, -min(frame.recorded, self.capacity) :], DEEPEST_NOTCH)
-        yield
+        regressors = np.vstack([sources[:inputs], fft.forward(-frame.exogenous)]) if self.loops else sources
+        if not inputs:  # the errors are all background, even before the fit
+            self._whitener.fit(self.sounds[0, :, -min(frame.recorded, self.capacity) :], DEEPEST_NOTCH)
         window, primary_prior, peaks = yield from self._weighed(
             regressors, errors, parts[:, :inputs], frame.fresh
         )
@@ -158,25 +153,28 @@ class Posterior:
         self.anchor = (past.weight * past.anchor + np.tensordot(shares, np.array(filters), 1)) / weight
         anchor, shape = fft.forward(self.anchor), self.prior.secondary(self.secondary)
         yield
-        new, believed = yield from window_information(fft, window, anchor, (primary_prior, shape))
+        new, tempered = yield from window_information(fft, window, anchor, (primary_prior, shape))
+        yield
         old = rebased(past.information, anchor)
-        believed += old
+        tempered += old
+        priors = primary_prior, self._doubted(marginal(tempered, precision(primary_prior)), shape)
+        # The fit need not be much better than the filter that it serves.
+        remaining = frame.heard[:, -self.rows :].var(axis=1).sum() / (left or 1) - 1
+        negligible = _WORTH_A_STEP * window.errors.size * remaining * (frame.known > _HEARD and inputs > 0)
         yield
-        priors = primary_prior, self._doubted(marginal(believed, precision(primary_prior)), shape, frame.fresh)
-        yield
-        solution = yield from solve(fft, window, past, (old + new, anchor), priors, self.paths - self._mean)
+        solution = yield from solve(
+            fft, window, past, (old + new, anchor), priors, self.paths - self._mean, negligible
+        )
         self._move(self.paths + solution.step)
         past.gradient, errors = solution.without, heard - outputs(self.spectra, sources)
         self.sounds = fft.inverse(np.array([errors, explained]))
         yield
-        moved = yield from self._moved(
-            frame, window, primary_prior, errors, parts[:, : self.references].sum(axis=1)
-        )
-        if not self.loops and (frame.closes or self.rows.bit_length() > (self.rows - frame.fresh).bit_length()):
+        moved = yield from self._moved(frame, window, primary_prior, np.array([errors, explained]))
+        if inputs and (frame.closes or self.rows.bit_length() > (self.rows - frame.fresh).bit_length()):
             self._whiten(window.weights)
         yield
         if frame.closes:
-            past.information, past.gradient = rebased(believed, -anchor), solution.with_window
+            past.information, past.gradient = rebased(tempered, -anchor), solution.with_window
             past.anchor, past.weight = self.anchor, weight
             self._peaks, self._proof = _RELEASE * peaks, _RELEASE * self._proof
             self._whitener.close_window()
@@ -190,29 +188,17 @@ class Posterior:
     def _move(self, paths: Samples) -> None:
         self.paths, self.spectra = paths, self.fft.forward(paths)
 
-    def _wake(self, frame: Frame) -> None:
-        """Take back what chance put into the path of an input that has only now begun to sound."""
-        loudest = np.maximum(self._loudest, np.mean(frame.inputs[:, -frame.fresh :] ** 2, axis=1))
-        if (unheard := np.flatnonzero((loudest > _WOKEN * self._loudest) & ~self.trusted)).size:
-            self.paths[:, unheard] = self.spectra[:, unheard] = self._proof[:, unheard] = 0
-        self._loudest = loudest
-
-    def _is_idle(self, frame: Frame, errors: Samples, explained: Samples) -> bool:
-        if self.loops:
-            return not (
-                self.references or frame.probe[:, -self.rows - self.prior.length :].any() or not frame.known
-            )
-        if frame.known < _KNOWN or not self.trusted.any():
-            return False
-        self.sounds = self.fft.inverse(np.array([errors, explained]))
-        left, noise = self.sounds[..., -self.rows :].var(axis=2).sum(axis=1)
-        return bool(left < _SETTLED * min(frame.residual, _SHALLOW) * noise)
+    def _is_idle(self, frame: Frame, fits: bool) -> bool:
+        """Whether there is nothing to learn, given whether the paths as they are fit the window."""
+        if not self.references:
+            return bool(frame.known and not frame.exogenous[:, -self.rows - self.prior.length :].any())
+        return bool(fits and frame.known >= _KNOWN and self.trusted.any())
 
     def _weighed(
         self, regressors: Samples, errors: Samples, parts: Samples, fresh: int
     ) -> Generator[None, None, tuple[Horizon, Samples, Samples]]:
         """The window, the prior on p, and the peak levels of the inputs and the noise. It scores the inputs."""
-        fft, inputs, white = self.fft, self.inputs, regressors * self._whitener.response
+        fft, inputs, white = self.fft, self.references, regressors * self._whitener.response
         sensed, errors, parts = fft.inverse(white[:inputs]), self._whitened(errors), self._whitened(parts)
         errors = errors - middle(errors)[:, None]
         levels = np.append(
@@ -223,8 +209,7 @@ class Posterior:
         prior = self.prior.primary(self.paths[:, :inputs], peaks[-1] / (inputs * peaks[:-1]))
         yield
         excitation = fft.inverse(np.sum(fft.forward(sensed**2) * fft.forward(prior), axis=0))[-self.rows :]
-        excitation = np.maximum(excitation, _NEGLIGIBLE * excitation.max())
-        prior[self.references :] *= _NEGLIGIBLE
+        excitation = np.maximum(excitation, _NEGLIGIBLE * excitation.max() or levels[-1])
         weights = 1 / variances(errors, excitation, fresh)
         predicted = parts[..., -fresh:] - parts[..., -fresh:].mean(axis=2, keepdims=True)  # not an offset
         energy = np.sum(predicted**2, axis=0) @ weights[-fresh:]
@@ -232,39 +217,21 @@ class Posterior:
         yield
         return Horizon(white, sensed, errors, weights, excitation), prior, peaks
 
-    def _doubted(self, information: Samples, shape: Samples, fresh: int) -> Samples:
+    def _doubted(self, information: Samples, shape: Samples) -> Samples:
         """Renew `doubt` from the information on s, and return the prior variances of its taps."""
-        known = powers(information)
-        if self.loops:  # a deep whitener can put nearly all of that where s is dead
-            known = np.quantile(smoothed(information, _COARSE).diagonal().real, 1 / 4, axis=0)
-        unnoticed = self.prior.unnoticed(np.maximum(known, 0))
-        if self.loops:  # a probe must have had time to arrive before it counts as unheard
-            unnoticed = self._unnoticed = np.maximum(
-                unnoticed, self._unnoticed * _UNHEARD ** (fresh / self.prior.length)
-            )
-        prior = shape + self.prior.shape * np.minimum(unnoticed + self._shaken, self.prior.widest)
+        prior = shape + self.prior.shape * self.prior.detection_limit(np.maximum(powers(information), 0))
         taps = effective_taps(prior)
         self.doubt = taps * covariance(smoothed(information, 2 * taps), prior).conj()
         return np.asarray(prior)
 
     def _moved(
-        self, frame: Frame, window: Horizon, prior: Samples, errors: Samples, sound: Samples
+        self, frame: Frame, window: Horizon, prior: Samples, spectra: Samples
     ) -> Generator[None, None, float]:
         """By what share of their energy the paths have moved, as the errors show after the fit."""
         if self.rows < self.prior.reach and self._past.weight == 1:
             return 0.0  # so few rows, with none before them, can be fitted whatever has happened
-        moved, causes = 0.0, slice(self.references)
-        if self.references:
-            spectra = np.array([errors, sound])
-            moved = yield from change(
-                self.fft,
-                spectra,
-                self._whitener.response,
-                window.weights,
-                window.sensed[causes],
-                prior[causes],
-                frame.fresh,
-            )
+        white = self.fft.inverse(spectra * self._whitener.response)
+        moved = yield from change(self.fft, self.sounds, white, window, prior, frame.fresh)
         yield
         if (
             moved > _LOST
@@ -272,16 +239,16 @@ class Posterior:
             or (frame.known < _HEARD and self.clipping == math.inf)
         ):
             return moved  # and before s is known, a path that seems too strong would pass for clipping
-        root, secondary = np.sqrt(window.weights), self.spectra[:, self.inputs :]
+        root, secondary = np.sqrt(window.weights), self.spectra[:, self.references :]
 
         def sound_of(drive: Samples) -> Samples:
             return np.asarray(-self._whitened(outputs(secondary, self.fft.forward(drive))) * root)
 
         self.clipping, gain = clipping_level(
-            frame.drive, self.clipping, self._whitened(errors) * root, sound_of
+            frame.drive, self.clipping, white[0, :, -self.rows :] * root, sound_of
         )
-        self.paths[:, self.inputs :] /= gain
-        self.spectra[:, self.inputs :] /= gain
+        self.paths[:, self.references :] /= gain
+        self.spectra[:, self.references :] /= gain
         return max(moved, (gain - 1) ** 2)
 
     def _whiten(self, weights: Samples) -> None:

@@ -10,14 +10,14 @@ WIDEST_GAIN = 100.0  # the loudspeaker may be this many times stronger than the 
 _TAIL = 1e-4  # of the model's energy, which is left out of the estimate
 _FEWEST_TAPS = 32
 _NO_MODEL_ENERGY = 1e-2  # the least that is expected of a path with no model
-_UNNOTICED = 2.0  # standard errors: a path with this much energy could have gone unnoticed so far
+_DETECTABLE = 2.0  # standard errors: a path with less energy could have gone undetected so far
 _GENEROUS = 4.0, 2.0  # times the energy that an estimate of p or of s has, which its prior has held back
 _ELSEWHERE = 0.02  # of a prior's variance, for taps where no energy is expected
 
 
 def effective_taps(variances: Samples) -> float:
     """How many taps of (channels, taps) are really in doubt."""
-    return float((np.sqrt(variances).sum(axis=1) ** 2 / variances.sum(axis=1)).sum() / len(variances))
+    return float((np.sqrt(variances).sum(axis=1) ** 2 / variances.sum(axis=1)).sum() / (len(variances) or 1))
 
 
 def centroid(variances: Samples) -> int:
@@ -55,19 +55,19 @@ class Prior:
         self.shape = shape / shape.sum(axis=1, keepdims=True)
         self._primary_shape = _decay(self.reach, 6, _ELSEWHERE)
         self.widest = WIDEST_GAIN**2 * (self.energy if self.is_given else 1.0)
-        self._unnoticed = _UNNOTICED * effective_taps(self.shape) ** 0.5
+        self._detectable = _DETECTABLE * effective_taps(self.shape) ** 0.5
 
     def primary(self, estimate: Samples, energies: Samples) -> Samples:
         """The variances, (inputs, taps), for paths that would have these energies if they explained all."""
         return np.asarray(_GENEROUS[0] * _envelope(estimate, 9) + self._primary_shape * energies[:, None])
 
     def secondary(self, estimate: Samples) -> Samples:
-        """The variances, (loudspeakers, taps), before any allowance for what has gone unnoticed."""
+        """The variances, (loudspeakers, taps), before any allowance for what has gone undetected."""
         return np.asarray(_GENEROUS[1] * _envelope(estimate - self.model, 5) + self.shape * self.energy)
 
-    def unnoticed(self, information: Samples) -> Samples:
+    def detection_limit(self, information: Samples) -> Samples:
         """The energy that each loudspeaker's path could have unheard, given the information from its drive."""
-        return np.asarray(1 / (information[:, None] / self._unnoticed + 1 / self.widest))
+        return np.asarray(1 / (information[:, None] / self._detectable + 1 / self.widest))
 
     def change(self, primary: Samples, secondary: Samples) -> tuple[Samples, Samples]:
         """The variances of a change as large as each of these paths."""
@@ -75,6 +75,6 @@ class Prior:
         def like(paths: Samples, shape: Samples) -> Samples:
             near = _envelope(paths, 9)
             energies = near.sum(axis=1, keepdims=True)
-            return np.asarray((near + shape * np.maximum(energies, _TAIL**3 * (energies.max() or 1))) / 2)
+            return np.asarray((near + shape * np.maximum(energies, _TAIL**3 * (energies.max(initial=0) or 1))) / 2)
 
         return like(primary, self._primary_shape), like(secondary, self.shape)

@@ -20,6 +20,8 @@ from antiphase.compiled.vectors import clear, copy
 
 def product(left: Samples, right: Samples) -> Samples:
     """The matrix product in each bin."""
+    if not len(right):
+        return np.zeros((len(left), *right.shape[1:]), complex)
     total: Samples = left[:, :1] * right[0]
     for inner in range(1, len(right)):
         total += left[:, inner, None] * right[inner]
@@ -115,6 +117,10 @@ class Spectral:
 
     def inverse(self, spectra: Samples) -> Samples:
         return self._convert(np.ascontiguousarray(spectra, complex).view(float), _INVERSE)
+
+    def delay(self, samples: float) -> Samples:
+        """The spectrum of a pure delay."""
+        return np.asarray(np.exp(-2j * np.pi * samples * self.frequencies))
 
     def operator(self, right: Samples, taps: int, left: Samples | None = None) -> Callable[[Samples], Samples]:
         """The function `left @ filters @ right`, cut to `taps`, of (rows, columns, taps) filters."""
