@@ -21,6 +21,7 @@ from antiphase.signals.spectral import (
     identity,
     inverse,
     outer,
+    outputs,
     powers,
     product,
     smoothed,
@@ -36,8 +37,8 @@ _DEAD = 1e-2  # of the model's energy: no drive is louder than so weak a loudspe
 _MEMORY = 0.8  # of the inputs' spectrum from one window to the next
 _MINOR = 0.25  # of an even share of the noise: a reference that brings less is used less through the others
 _LOOP_GAIN = 0.08  # the most power that is expected to come round a feedback loop, at any frequency
-CAP=10**9
 _HISS = 3.0  # times the median of a spectrum: a lower peak is taken for chance
+CORR=1; SM=.7
 _NOT_WORTH = 1e-3  # of the risk allowed: a loop is not explored with less
 # For feedforward control, and for feedback, whose loop must be robust:
 _WHITE = 1e-4, 3e-3  # of the inputs' power: noise that has not come yet, and must not be boosted when it does
@@ -78,14 +79,14 @@ class CautiousControl:
         """Play these on each reference until it has proved its predictions, and forget the inputs' spectrum."""
         self._weights = self._assumed = self._played = weights
         self._past = np.zeros((weights.shape[1], weights.shape[1], 1), complex)
-        self._count = self._level = 0.0
+        self._count = self._level = self._bias = 0.0
 
     def plan(self, frame: Frame, background: Samples) -> Generator[None, None, Plan]:
         posterior, fft, references = self._posterior, self._posterior.fft, self._posterior.references
-        span = min(frame.recorded, fft.size - (posterior.prior.reach if references and posterior.loops else posterior.prior.length))
-        spectrum = self._spectrum(np.vstack([frame.references, background])[:, -span:], frame)
+        span = min(frame.recorded, fft.size - (posterior.prior.reach if (references and posterior.loops) or CORR else posterior.prior.length))
+        spectrum = self._spectrum((signals := np.vstack([frame.references, background]))[:, -span:], frame)
         yield
-        spectrum, target, secondary, sure, doubt, effort = causes = self._problem(spectrum, span)
+        spectrum, target, secondary, sure, doubt, effort = causes = self._problem(spectrum, span, frame.known)
         heard = np.einsum("mjf,mjf->jf", product(target, spectrum), target.conj()).real
         if not (noise := float(heard.sum(axis=0).mean())):
             self._weights = self._assumed
@@ -102,7 +103,22 @@ class CautiousControl:
             gains = filters * self._late  # they act on this sample's tones
         else:
             anchor = fft.forward(np.hstack([posterior.anchor, self._played[:, references:]]))
-            filters = yield from self._solved(problem, _unmixed(anchor, leak), ignorance, frame.residual * noise)
+            bias = 0.0
+            if CORR:
+                left = target - product(secondary, _unmixed(fft.forward(self._weights), -leak))
+                whole, taper = fft.forward(signals), np.zeros(fft.size)
+                taper[-span:] = hann(span)
+                exact = fft.forward(fft.inverse(outputs(left, whole)) * taper**2)[:, None] * whole.conj()
+                tapered = fft.forward(signals * taper)
+                smear = outputs(left, tapered)
+                ok = np.sum((fft.inverse(outputs(left, whole)) * taper)**2) < SM * squared(smear).mean(axis=1).sum()
+                bias = self._bias + ok * (exact - smear[:, None] * tapered.conj()) / span * self._scale
+                if frame.closes:
+                    self._bias = _MEMORY * bias
+                bias = CORR * bias / self._total
+                bias[:, references:] += product(bias[:, :references], adjoint(leak))
+                bias = product(adjoint(secondary), bias)
+            filters = yield from self._solved(problem, _unmixed(anchor, leak), ignorance, frame.residual * noise, bias)
         left = problem.power(identity(len(target)), problem.target - product(secondary, filters))
         fade = int(_CLICK * math.sqrt(problem.power(diagonal(powers(sure)), filters) / noise))
         yield
@@ -127,14 +143,14 @@ class CautiousControl:
         return Plan(weights, known, left / noise, fade, noises, gains)
 
     def _solved(
-        self, problem: ControlProblem, anchor: Samples, ignorance: Samples, residual: float
+        self, problem: ControlProblem, anchor: Samples, ignorance: Samples, residual: float, bias
     ) -> Generator[None, None, Samples]:
         """Renew the weights, and return their spectra."""
         (spectrum, target, secondary, sure, doubt, effort), posterior = problem, self._posterior
         fft, taps, cost = posterior.fft, self._weights.shape[2], sure + doubt + effort
         # Doubt holds the filter to what has been heard. Where s is hardly known at all, that is no comfort.
         pull = product(doubt, anchor + ignorance**2 * (fft.forward(self._assumed) - anchor))
-        wanted = fft.inverse(product(product(adjoint(secondary), target) + pull, spectrum))[..., :taps]
+        wanted = fft.inverse(product(product(adjoint(secondary), target) + pull, spectrum) + bias)[..., :taps]
         yield
         normal = fft.toeplitz(spectrum, taps, taps, cost)
         rough = fft.toeplitz(inverse(smoothed(spectrum, taps)), taps, taps, inverse(smoothed(cost, taps)))
@@ -150,7 +166,7 @@ class CautiousControl:
         self._weights[:, unproven] = self._assumed[:, unproven]
         return fft.forward(self._weights)
 
-    def _problem(self, spectrum: Samples, span: int) -> ControlProblem:
+    def _problem(self, spectrum: Samples, span: int, known: float) -> ControlProblem:
         """In terms of the causes."""
         posterior, objective, fft = self._posterior, self._objective, self._posterior.fft
         target, secondary = posterior.trusted_primary, posterior.spectra[:, posterior.references :]
@@ -158,12 +174,12 @@ class CautiousControl:
             # The taper weakens correlations across the path's delay, which would make the prediction too small.
             taper, delay = hann(span), centroid(np.sum(posterior.secondary**2, axis=0))
             gain = min(taper @ taper / (taper[delay:] @ taper[: span - delay]), 2) if 2 * delay < span else 1.0
-            target = np.hstack([target, identity(len(target)) * (1 if self._is_tonal else gain) / self._late])
+            target = np.hstack([target, identity(len(target)) * (1 if self._is_tonal or CORR else gain) / self._late])
         target, secondary = objective.at_ears(target, secondary, posterior)
         emphasis, share = objective.weighting(fft.frequencies)
         sure, unit = product(adjoint(secondary), secondary), identity(secondary.shape[1])
         faint = _UNPLAYABLE[not (posterior.references or self._is_tonal)] * powers(sure).mean()
-        faint = max(faint, _UNPLAYABLE[0] / 10 * posterior.prior.energy.mean())
+        faint = max(faint, _UNPLAYABLE[0] / 10 * posterior.prior.energy.mean() * max(1 - known, 1e-3))
         effort = faint**2 * inverse(sure + faint * unit) + objective.effort / emphasis * unit
         if posterior.loops:  # an offset hides s at 0 Hz, so no loop may have gain there
             effort[..., :1] += fft.size * powers(sure).mean() * unit
@@ -179,6 +195,7 @@ class CautiousControl:
         level = float(powers(present).sum())
         usual = self._level or level
         total, count = self._past + present / (usual + level), self._count + level / (usual + level)
+        self._scale, self._total = 1 / (usual + level), count
         if frame.closes:
             self._past, self._count = _MEMORY * total, _MEMORY * count
             self._level = usual**_MEMORY * level ** (1 - _MEMORY)
@@ -192,7 +209,7 @@ class CautiousControl:
             for row in range(references, len(total)):  # hiss cannot be predicted, whatever chance suggests
                 total[row, row] = np.maximum(total[row, row].real, _HISS * middle(total[row, row].real))
         floor = np.where(np.arange(len(levels)) < references, *_WHITE)
-        floor += min(1.0, (posterior.prior.reach / 3 / min(frame.recorded,CAP*posterior.fft.size)) ** 2)
+        floor += min(1.0, (posterior.prior.reach / 3 / span) ** 2)
         return np.asarray((total + diagonal(floor * np.maximum(levels, 1e-22 * levels.max()))) / count)
 
     def _stable_volume(self, doubt: Samples) -> float:

@@ -183,7 +183,7 @@ class Default:
         fader.await_onset(plan.known < _LEARNING)
         if plan.known < _LEARNING:  # there is more to learn, and soon, but only while there is noise
             updater.age = min(updater.age, _PATIENCE * self._posterior.prior.reach)
-        if updater.test.is_running:
+        if updater.test.is_running or (breaker and breaker.is_suspicious):
             self._calm = 0
         watchful = max(_WATCHFUL, 2 * plan.weights.shape[2])
         self._longest = watchful if plan.residual > _SHALLOW else self._posterior.capacity

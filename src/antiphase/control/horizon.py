@@ -40,12 +40,10 @@ def solve(
     anchored: tuple[Samples, Samples],
     priors: tuple[Samples, Samples],
     moved: Samples,
-    negligible: float = 0.0,
 ) -> Generator[None, None, Solution]:
     """The step for both paths, stacked, which have `moved` from the prior's mean.
 
-    `anchored` is all the information in terms of the anchor, and the anchor's spectra. A fall of
-    chi-square below `negligible` is not worth another step.
+    `anchored` is all the information in terms of the anchor, and the anchor's spectra.
     """
     (information, anchor), (inputs, reach), length = anchored, priors[0].shape, priors[1].shape[1]
     rows, share = len(window.weights), window.weights / window.weights.sum()
@@ -91,7 +89,7 @@ def solve(
         yield
         direction = descent.direction()
         yield
-        if descent.search(direction) <= max(enough, negligible):
+        if descent.search(direction) <= enough:
             break
     yield
     step = descent.solution

@@ -32,7 +32,6 @@ _INAUDIBLE = 0.1  # of what it leaves: a smaller change is ignored
 _SETTLED = 0.003  # of the same: with smaller errors than these, the paths are not solved for
 _RELEASE = 0.8  # of the peak levels and of the proof of p, from one window to the next
 _HEARD, _KNOWN = 0.7, 0.995  # shares of the power of s that are not in doubt
-_WORTH_A_STEP = 1e-3  # of the same
 _NEGLIGIBLE = 1e-12
 
 
@@ -158,12 +157,9 @@ class Posterior:
         old = rebased(past.information, anchor)
         tempered += old
         priors = primary_prior, self._doubted(marginal(tempered, precision(primary_prior)), shape)
-        # The fit need not be much better than the filter that it serves.
-        remaining = frame.heard[:, -self.rows :].var(axis=1).sum() / (left or 1) - 1
-        negligible = _WORTH_A_STEP * window.errors.size * remaining * (frame.known > _HEARD and inputs > 0)
         yield
         solution = yield from solve(
-            fft, window, past, (old + new, anchor), priors, self.paths - self._mean, negligible
+            fft, window, past, (old + new, anchor), priors, self.paths - self._mean
         )
         self._move(self.paths + solution.step)
         past.gradient, errors = solution.without, heard - outputs(self.spectra, sources)
