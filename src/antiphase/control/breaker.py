@@ -8,7 +8,6 @@ from antiphase.checks import Samples
 from antiphase.control.background import middle
 from antiphase.control.posterior import Frame
 from antiphase.signals.robust import MEDIAN_OF_GAUSSIAN
-from antiphase.signals.spectral import moving_average
 
 _LOUDER = 1.4  # times the level in silence, at which control starts again
 _HEADROOM, _MOST_CREST = 1.5, 4.0  # a peak this far above those in silence opens the loop at once
@@ -17,7 +16,6 @@ _TRIPS = 3  # in a row, after which control starts again
 _RELEASE = 0.7  # of the level in one silence, which the next keeps
 _MOST_SWELL = 10.0
 _SHORTEST_SPAN = 64
-_RUMBLE = 128
 
 
 def _level(signals: Samples) -> float:
@@ -54,8 +52,6 @@ class Breaker:
         that the references predict.
         """
         heard, fresh, references, (rebuilt, predicted) = frame.heard, frame.fresh, frame.references, sounds
-        rumble = moving_average(heard, _RUMBLE) if _RUMBLE else 0 * heard
-        heard = heard - rumble
         newest = slice(-self._span // 2 if self.is_listening else -max(fresh, _SHORTEST_SPAN), None)
         level, sensed = _level(heard[:, newest]), _level(references[:, newest])
         if self.is_listening:
@@ -76,6 +72,6 @@ class Breaker:
             max(self._silence, self._swollen) * rise,
             frame.residual < _USEFUL and level > _HARDLY_QUIETER * self._silence * rise,
         )
-        self.ceiling = _HEADROOM * self._crest * silence + float(np.abs(rumble[:, -frame.recorded :]).max()) * _HEADROOM
+        self.ceiling = _HEADROOM * self._crest * silence
         self._trips = self._trips + 1 if tripped or failed else _RELEASE * self._trips
         return level <= _LOUDER * silence and self._trips < _TRIPS

@@ -100,7 +100,12 @@ class Crossfade(NamedTuple):
         for k in range(path.sent.size):
             self.history[inputs + k, progress.end] = path.sent[k]
         progress.peak = max(sensed, progress.peak - progress.peak / self.span)
-        ceiling, noise, agreement, antinoise = max(progress.ceiling**2, progress.gain * progress.peak), 0.0, 0.0, 0.0
+        ceiling, noise, agreement, antinoise = (
+            max(progress.ceiling**2, progress.gain * progress.peak),
+            0.0,
+            0.0,
+            0.0,
+        )
         for m in range(path.heard.size):
             self.history[first + m, progress.end] = path.heard[m]
             if adapt and not progress.tripped and self._power(first + m, 1) > ceiling:
@@ -191,7 +196,7 @@ class Crossfade(NamedTuple):
         self.probe[:], self.progress.ceiling, self.progress.tripped = probe, ceiling, False
 
 
-def crossfade(path: SignalPath, taps: int, model: Samples, frame: int) -> Crossfade:
+def crossfade(path: SignalPath, taps: int, model: Samples, frame: int, is_guarded: bool) -> Crossfade:
     """Silent, for a model of (microphones, loudspeakers, taps), with room for two frames of history."""
     inputs, (microphones, loudspeakers, length) = path.frame.size, model.shape
     probes = loudspeakers * (inputs > path.references)
@@ -206,6 +211,6 @@ def crossfade(path: SignalPath, taps: int, model: Samples, frame: int) -> Crossf
         offsets=np.zeros(rows),
         probe=np.zeros((probes, frame)),
         span=(taps + length) // 2,
-        guard=guard(),
+        guard=guard(is_guarded),
         progress=_FaderState(end=frame, ceiling=np.inf, onset=np.inf, volume=1.0, slew=_QUICKEST),
     )

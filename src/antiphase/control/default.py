@@ -20,7 +20,7 @@ from antiphase.control.narrowband import narrowband
 from antiphase.control.objective import Objective
 from antiphase.control.posterior import Posterior
 from antiphase.control.priors import Prior
-from antiphase.control.updater import Snapshot, Update, Updater
+from antiphase.control.updater import LONGEST_FADE, Snapshot, Update, Updater
 
 _SHORTEST = 16  # samples between updates
 _GROWTH = 10  # at first the data grow by a tenth between updates, and later by half
@@ -28,7 +28,7 @@ _SHORT_FILTER = 256  # taps. With no rate given, it is not paced for real time,
 _LONG_FILTER, _ASSUMED_RATE = 1024, 48_000  # and one so long is paced for this rate
 _LONGEST_GUESS = 3072  # samples of latency with no rate given, since it slows the learning
 _SECONDS_A_NUMBER = 1.2e-6  # that an update is allowed in real time, for each number of its frame
-_PAUSES = 29 + 2 * horizon.MOST_STEPS + cautious.STEPS  # in one update, at most
+_PAUSES = 36 + 2 * horizon.MOST_STEPS + cautious.STEPS  # in one update, at most
 _LEARNING = 0.9  # of the secondary path's power that is known; below it, updates stay frequent
 _PATIENCE = 3  # lengths of the primary path, which the posterior's age then counts as at most
 _SHALLOW = 0.1  # with more of the noise left than this, a change may raise no alarm,
@@ -51,13 +51,13 @@ class Default:
         prior, inputs = Prior(model.transpose(1, 2, 0), taps), path.frame.size
         self._posterior = posterior = Posterior(prior, path.references, inputs > path.references)
         silence = np.zeros((path.sent.size, inputs, taps))
-        self._fader = crossfade(path, taps, prior.model, posterior.fft.size)
+        self._fader = crossfade(path, taps, prior.model, posterior.fft.size, objective.is_at_microphones)
         self._tones = None if tones is None else narrowband(self._fader, tones, posterior.fft.size // 2)
         self.law: ControlLaw = self._tones or self._fader
         control = CautiousControl(posterior, silence, objective, tones is not None, rng)
         self._updater, self._log = Updater(posterior, control, silence, len(self._fader.offsets)), Log()
         rate = objective.fs or _ASSUMED_RATE * min(1, taps / _LONG_FILTER) ** 2 * (taps > _SHORT_FILTER)
-        numbers = posterior.fft.size * (path.heard.size + 1) * (inputs + path.sent.size)
+        numbers = posterior.fft.size * (path.heard.size + 1) * (path.references + path.sent.size)
         longest = min(posterior.capacity // 3, math.inf if objective.fs else _LONGEST_GUESS)
         self._latency = min(int(rate * _SECONDS_A_NUMBER * numbers), int(longest))
         self._shortest = max(_SHORTEST, taps // 12, self._latency)
@@ -175,7 +175,7 @@ class Default:
             self._updater.conditioner.unit,
         )
         fader.load(plan.weights, offsets * unit, fade)
-        fader.listen_through(self._secondary, min(plan.fade, 256) // 2)
+        fader.listen_through(self._secondary, min(plan.fade, LONGEST_FADE) // 2)
         if breaker:
             fader.close_loop(plan.probe, breaker.ceiling * (unit or 1), breaker.gain)
         if self._tones:

@@ -7,7 +7,17 @@ import numpy as np
 
 from antiphase.checks import Samples
 from antiphase.control.priors import centroid
-from antiphase.signals.spectral import Spectral, diagonal, hann, inverse, powers, product, smoothed, trace
+from antiphase.signals.spectral import (
+    Spectral,
+    adjoint,
+    diagonal,
+    hann,
+    inverse,
+    powers,
+    product,
+    smoothed,
+    trace,
+)
 from antiphase.signals.stft import squared
 
 _SPLATTER = 0.1  # of the path's mean power gain: a change of the drive is heard at other frequencies too
@@ -23,16 +33,25 @@ class ControlProblem(NamedTuple):
     spectrum: Samples
     target: Samples
     secondary: Samples
-    sure: Samples  # S' S
+    gain: Samples  # S' S
     doubt: Samples
     effort: Samples
+    misalignment: Samples  # the share of the path's power that is in doubt
 
     def power(self, matrix: Samples, filters: Samples) -> float:
         return float(np.vdot(filters, product(product(matrix, filters), self.spectrum)).real / filters.shape[2])
 
     def loudness(self, least: Samples) -> Samples:
         """The power gain to expect of the loudspeakers, none of which is taken for weaker than `least`."""
-        return np.asarray(self.sure + self.doubt + diagonal(_SPLATTER * powers(self.sure) + least))
+        return np.asarray(self.gain + self.doubt + diagonal(_SPLATTER * powers(self.gain) + least))
+
+    def cautious_inverse(self) -> Samples:
+        """The best filter for tones. Their loop takes out any small error, so only a great doubt holds it back."""
+        unknown = product(inverse(self.gain + self.doubt), self.doubt)
+        caution = 16 * product(self.doubt, product(unknown, unknown))
+        return product(
+            product(inverse(self.gain + caution + self.effort), adjoint(self.secondary)), self.target
+        )
 
 
 def dither(
@@ -49,7 +68,7 @@ def dither(
         taps, _SHORTEST_DITHER + 2 * centroid(np.sum(primary**2, axis=0))
     )  # or it would outlast an impulse
     sizes = np.sqrt(smoothed(squared(problem.target).sum(axis=0), used / 4) / trace(loudness))
-    shape = smoothed(product(inverse(problem.sure + problem.doubt + problem.effort), problem.doubt), used / 4)
+    shape = smoothed(product(inverse(problem.gain + problem.doubt + problem.effort), problem.doubt), used / 4)
     random = fft.forward(rng.standard_normal((len(loudness), len(sizes), used))) * sizes
     change = np.zeros((*random.shape[:2], taps))
     change[..., :used] = fft.inverse(product(shape, random))[..., :used] * hann(used) / math.sqrt(3 / 8 * used)

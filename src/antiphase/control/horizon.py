@@ -14,6 +14,7 @@ from antiphase.signals.spectral import Spectral, adjoint, diagonal, inverse, pow
 MOST_STEPS = 14  # of conjugate gradients
 
 _CLASSES = 2  # of taps, in the preconditioner
+_ROOM = 1.25  # times the taps, in the preconditioner's transforms
 _RANGE = 1e-3  # of the mean information: the inverse of a fainter band would leak into the strong ones
 _CLOSE_ENOUGH = 0.003  # of a unit of chi-square for each unknown: a step that gains less is the last
 
@@ -56,9 +57,7 @@ def solve(
     recall: Operator = fft.toeplitz(past.information, reach, reach) if past.weight > 1 else np.zeros_like
     for_primary = yield from _rough_inverse(fft, information[:inputs, :inputs], priors[0])
     on_drives = information[inputs:, inputs:] + product(anchor * precision(priors[0])[:, None], adjoint(anchor))
-    for_secondary = yield from _rough_inverse(
-        fft, smoothed(on_drives, 2 * effective_taps(priors[1])), priors[1]
-    )
+    for_secondary = yield from _rough_inverse(fft, on_drives, priors[1], 2 * effective_taps(priors[1]))
 
     def correlation(errors: Samples) -> Samples:
         padded[:, 0, -rows:] = (errors - errors @ share[:, None]) * window.weights  # any offset is fitted too
@@ -96,18 +95,25 @@ def solve(
     return Solution(step, descent.residual + stiffness * (moved + step), past.gradient - recall(step))
 
 
-def _rough_inverse(fft: Spectral, information: Samples, prior: Samples) -> Generator[None, None, Operator]:
+def _rough_inverse(
+    fft: Spectral, information: Samples, prior: Samples, resolution: float = 0.0
+) -> Generator[None, None, Operator]:
     """The information is diagonal in frequency, and the prior in time.
 
     So the taps are put in overlapping classes of like variance, and each class is inverted by frequency.
+    The information is first smoothed to any `resolution`, in taps.
     """
     taps, logs = prior.shape[1], np.log(prior)
+    fft = fft.shorter(int(_ROOM * taps))
+    information = fft.coarsened(information)
+    if resolution:
+        information = smoothed(information, resolution)
     least, span = logs.min(axis=1), np.ptp(logs, axis=1) + 1e-9
     place = np.clip(_CLASSES * (logs - least[:, None]) / span[:, None] - 0.5, 0, _CLASSES - 1)
     classes = []
     for n in range(_CLASSES):
         stiffness = np.exp(-least - span * (n + 0.5) / _CLASSES) + _RANGE * powers(information)
         members = np.sqrt(np.maximum(1 - np.abs(place - n), 0))
-        classes.append((members, fft.toeplitz(inverse(information + diagonal(stiffness)), taps, taps)))
-    yield
+        classes.append((members, fft.operator(inverse(information + diagonal(stiffness)), taps)))
+        yield
     return lambda slope: np.asarray(sum(members * each(members * slope) for members, each in classes))

@@ -125,7 +125,9 @@ class Posterior:
         fft, inputs, past = self.fft, self.references, self._past
         self._played.append((self.rows, frame.played))
         self.rows += frame.fresh
-        if not frame.heard[:, -self.rows :].any() or not (self.loops or frame.references[:, -self.rows :].any()):
+        if not frame.heard[:, -self.rows :].any() or not (
+            self.loops or frame.references[:, -self.rows :].any()
+        ):
             self.drop_window()
             return None
         drive = np.clip(frame.drive, -self.clipping, self.clipping)
@@ -156,18 +158,18 @@ class Posterior:
         yield
         old = rebased(past.information, anchor)
         tempered += old
+        yield
         priors = primary_prior, self._doubted(marginal(tempered, precision(primary_prior)), shape)
         yield
-        solution = yield from solve(
-            fft, window, past, (old + new, anchor), priors, self.paths - self._mean
-        )
+        solution = yield from solve(fft, window, past, (old + new, anchor), priors, self.paths - self._mean)
         self._move(self.paths + solution.step)
         past.gradient, errors = solution.without, heard - outputs(self.spectra, sources)
         self.sounds = fft.inverse(np.array([errors, explained]))
         yield
         moved = yield from self._moved(frame, window, primary_prior, np.array([errors, explained]))
         if inputs and (frame.closes or self.rows.bit_length() > (self.rows - frame.fresh).bit_length()):
-            self._whiten(window.weights)
+            yield
+            yield from self._whiten(window.weights)
         yield
         if frame.closes:
             past.information, past.gradient = rebased(tempered, -anchor), solution.with_window
@@ -247,10 +249,12 @@ class Posterior:
         self.spectra[:, self.references :] /= gain
         return max(moved, (gain - 1) ** 2)
 
-    def _whiten(self, weights: Samples) -> None:
+    def _whiten(self, weights: Samples) -> Generator[None, None, None]:
         errors, explained = self.sounds[..., -self.rows :]
         errors, root = errors - errors @ weights[:, None] / weights.sum(), np.sqrt(weights)
-        self._whitener.fit(errors * root, misfit_floor(self.fft, errors * root, explained * root))
+        floor = misfit_floor(self.fft, errors * root, explained * root)
+        yield
+        self._whitener.fit(errors * root, floor)
 
     def _whitened(self, spectra: Samples) -> Samples:
         return self.fft.inverse(spectra * self._whitener.response)[..., -self.rows :]

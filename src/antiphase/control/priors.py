@@ -75,6 +75,8 @@ class Prior:
         def like(paths: Samples, shape: Samples) -> Samples:
             near = _envelope(paths, 9)
             energies = near.sum(axis=1, keepdims=True)
-            return np.asarray((near + shape * np.maximum(energies, _TAIL**3 * (energies.max(initial=0) or 1))) / 2)
+            return np.asarray(
+                (near + shape * np.maximum(energies, _TAIL**3 * (energies.max(initial=0) or 1))) / 2
+            )
 
         return like(primary, self._primary_shape), like(secondary, self.shape)

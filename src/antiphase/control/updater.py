@@ -13,7 +13,7 @@ from antiphase.control.recording import Conditioner
 from antiphase.control.silence import SilenceTest
 from antiphase.signals.spectral import outputs, product
 
-_QUICKEST_STOP, _LONGEST_FADE = 16, 256  # samples
+_QUICKEST_STOP, LONGEST_FADE = 16, 256  # samples
 _INVERSION = 4.0  # times the energy of a path: the change when its sign flips
 _MATURE, _LONGEST_REST = 10, 3  # windows
 
@@ -68,15 +68,15 @@ class Updater:
         if revision.lost:
             self.assume(silence)
             self._began = snapshot.samples * self._posterior.loops
-            return Update(self._plan, offsets, min(max(stop, frame.fresh), _LONGEST_FADE), restarted=True)
+            return Update(self._plan, offsets, min(max(stop, frame.fresh), LONGEST_FADE), restarted=True)
         if self.test.is_running:
-            return Update(self._plan._replace(weights=silence), offsets, min(stop, _LONGEST_FADE))
+            return Update(self._plan._replace(weights=silence), offsets, min(stop, LONGEST_FADE))
         if self.breaker and self.breaker.is_listening:
             return None
         if revision.idle and self._posterior.references and frame.played.any() and not frame.closes:
             return None
         self._plan = yield from self._control.plan(frame, frame.heard[:0] if sounds is None else sounds[0])
-        return Update(self._plan, offsets, min(max(self._plan.fade, frame.fresh // 2 + 1), _LONGEST_FADE))
+        return Update(self._plan, offsets, min(max(self._plan.fade, frame.fresh // 2 + 1), LONGEST_FADE))
 
     def _rests(self, snapshot: Snapshot) -> bool:
         """An old posterior gains little from one more window, so it passes over some that raised no alarm."""
@@ -116,7 +116,9 @@ class Updater:
             frame.played[:] += fft.inverse(looped)[..., : frame.played.shape[2]]
         return np.array([frame.heard + antinoise - noise, noise])
 
-    def _revised(self, frame: Frame, sounds: Samples | None, snapshot: Snapshot) -> Generator[None, None, Revision | None]:
+    def _revised(
+        self, frame: Frame, sounds: Samples | None, snapshot: Snapshot
+    ) -> Generator[None, None, Revision | None]:
         """The posterior's own revision, unless the levels show that control does harm."""
         posterior = self._posterior
         if self.breaker and sounds is not None:

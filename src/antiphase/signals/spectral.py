@@ -138,14 +138,25 @@ class Spectral:
         """`operator` for filters of `given` taps, by a shorter transform if one holds the lags that matter."""
         if left is not None and len(left) == 1:
             left, right = None, left * right
-        size = max(power_of_two_above(given + taps), 64)
-        if size == self.size or left is not None:
+        shorter = self.shorter(given + taps)
+        if shorter is self or left is not None:
             return self.operator(right, taps, left)
-        if size not in self._shorter:
-            self._shorter[size] = Spectral(size)
-        lags, shorter = self.inverse(right), self._shorter[size]
+        lags, size = self.inverse(right), shorter.size
         kept = np.concatenate([lags[..., :taps], lags[..., taps - size :]], axis=2)
         return functools.partial(shorter._apply, self._nothing, shorter._convert(kept, _UNSORTED), taps)
+
+    def shorter(self, least: int) -> "Spectral":
+        """The shortest transforms that hold so many samples, or else these."""
+        size = max(power_of_two_above(least), 64)
+        if size < self.size and size not in self._shorter:
+            self._shorter[size] = Spectral(size)
+        return self._shorter.get(size, self)
+
+    def coarsened(self, spectra: Samples) -> Samples:
+        """Those of a longer transform, averaged over the bins that each of ours covers."""
+        while 2 * spectra.shape[-1] > self.size:
+            spectra = (spectra[..., ::2] + spectra[..., 1::2]) * 0.5
+        return spectra
 
     def _apply(self, left: Samples, right: Samples, taps: int, filters: Samples) -> Samples:
         rows, columns, _ = filters.shape
