@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from antiphase.checks import Samples
-from antiphase.control.noise_spectrum import NoiseSpectrum
-from antiphase.control.information import rebased
 from antiphase.control.exploring import ControlProblem, dither, probe
+from antiphase.control.information import rebased
+from antiphase.control.noise_spectrum import NoiseSpectrum
 from antiphase.control.objective import Objective
 from antiphase.control.posterior import Frame, Posterior
 from antiphase.signals.least_squares import Descent
@@ -113,17 +113,18 @@ class CautiousControl:
         floor = 0.999 * causes.spectrum.diagonal().real.min(axis=0)  # what has not come is not worth a sound
         heard -= floor[:, None] * squared(target).sum(axis=0)
         known = 1 - float(heard.sum(axis=0) @ causes.misalignment / heard.sum())
-        self._played, noises = self._explored(causes, problem, heard)
+        self._played, noises = yield from self._explored(causes, problem, heard)
         return Plan(self._played, known, left / noise, fade, noises, gains)
 
     def _explored(
         self, causes: ControlProblem, problem: ControlProblem, heard: Samples
-    ) -> tuple[Samples, Samples | float]:
+    ) -> Generator[None, None, tuple[Samples, Samples | float]]:
         """The weights to play, and any probe. `heard` is the spectrum of the noise from each cause."""
         posterior, fft, references = self._posterior, self._posterior.fft, self._posterior.references
         weights, risk = self._weights.copy(), self._objective.risk
         excess = [np.maximum(causes.misalignment - enough, 0) ** 2 for enough in _KNOWN_ENOUGH]
         loudness = problem.loudness(_DEAD * len(problem.target) * posterior.prior.energy[:, 0])
+        yield
         if allowed := risk * float(np.mean(heard[:references].sum(axis=0) * excess[0])):
             forward = causes._replace(
                 spectrum=causes.spectrum[:references, :references], target=causes.target[:, :references]

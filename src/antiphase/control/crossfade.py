@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from antiphase.checks import Samples
+from antiphase.compiled.fft import power_of_two_above
 from antiphase.compiled.simd import view
 from antiphase.compiled.state import Scalars, aligned, zeros
 from antiphase.compiled.vectors import dot
@@ -16,6 +17,7 @@ _ALARM = 3.0  # times the usual power at the microphones, for the references' po
 _ONSET = 30.0  # times their power now
 _ENVELOPE = 32  # samples over which the probe follows the noise's level
 _QUICKEST = 8  # samples in which the volume changes
+_TAPS_A_STRIDE = 512  # a longer filter rings for longer, so the guard can listen less often
 _RELEASE = 0.7  # of that usual power in each span
 
 
@@ -52,6 +54,7 @@ class Crossfade(NamedTuple):
     offsets: Samples  # of each row of the history
     probe: Samples  # (loudspeakers, frame): noise that explores a feedback loop
     span: int  # samples over which the alarm compares powers
+    stride: int  # from one rebuilt sample to the next, a power of two. A loop needs them all
     guard: Guard
     progress: _FaderState
 
@@ -100,29 +103,31 @@ class Crossfade(NamedTuple):
         for k in range(path.sent.size):
             self.history[inputs + k, progress.end] = path.sent[k]
         progress.peak = max(sensed, progress.peak - progress.peak / self.span)
-        ceiling, noise, agreement, antinoise = (
-            max(progress.ceiling**2, progress.gain * progress.peak),
-            0.0,
-            0.0,
-            0.0,
-        )
+        ceiling = max(progress.ceiling**2, progress.gain * progress.peak)
         for m in range(path.heard.size):
             self.history[first + m, progress.end] = path.heard[m]
             if adapt and not progress.tripped and self._power(first + m, 1) > ceiling:
                 progress.tripped = progress.alarm = True
-            sound = self._sound(m, inputs)
+        if not progress.end & (self.stride - 1):
+            self._rebuild(first)
+        progress.heard += (self._power(first, path.heard.size) - progress.heard) / self.span
+        progress.sensed += (sensed - progress.sensed) / self.span
+        progress.end += 1
+        return adapt and self._is_alarmed()
+
+    def _rebuild(self, first: int) -> None:
+        """Rebuild the disturbances, and tell the guard how the whole drive would have sounded beside them."""
+        path, noise, agreement, antinoise = self.path, 0.0, 0.0, 0.0
+        for m in range(path.heard.size):
+            sound = self._sound(m, path.frame.size)
             path.rebuilt[m] = path.heard[m] + sound
-            if progress.muffled > 0:
+            if self.progress.muffled > 0:
                 sound += self._sound(m, len(self.history) - path.sent.size)
             disturbance = path.rebuilt[m] - self.offsets[first + m]
             noise += disturbance**2
             agreement += disturbance * sound
             antinoise += sound**2
         self.guard.hear(noise, agreement, antinoise)
-        progress.heard += (self._power(first, path.heard.size) - progress.heard) / self.span
-        progress.sensed += (sensed - progress.sensed) / self.span
-        progress.end += 1
-        return adapt and self._is_alarmed()
 
     def _is_alarmed(self) -> bool:
         """Whether the microphones have got louder than the references explain, or these have begun."""
@@ -211,6 +216,7 @@ def crossfade(path: SignalPath, taps: int, model: Samples, frame: int, is_guarde
         offsets=np.zeros(rows),
         probe=np.zeros((probes, frame)),
         span=(taps + length) // 2,
+        stride=1 if probes else power_of_two_above(taps // _TAPS_A_STRIDE),
         guard=guard(is_guarded),
         progress=_FaderState(end=frame, ceiling=np.inf, onset=np.inf, volume=1.0, slew=_QUICKEST),
     )

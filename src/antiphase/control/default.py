@@ -4,7 +4,6 @@ An update starts from a snapshot and takes effect a fixed number of samples late
 spread its work over many blocks, and still gives the drive that a simulation does.
 """
 
-import math
 from collections import deque
 from collections.abc import Iterator
 
@@ -28,7 +27,7 @@ _SHORT_FILTER = 256  # taps. With no rate given, it is not paced for real time,
 _LONG_FILTER, _ASSUMED_RATE = 1024, 48_000  # and one so long is paced for this rate
 _LONGEST_GUESS = 3072  # samples of latency with no rate given, since it slows the learning
 _SECONDS_A_NUMBER = 1.2e-6  # that an update is allowed in real time, for each number of its frame
-_PAUSES = 36 + 2 * horizon.MOST_STEPS + cautious.STEPS  # in one update, at most
+_PAUSES = 38 + 2 * horizon.MOST_STEPS + cautious.STEPS  # in one update, at most
 _LEARNING = 0.9  # of the secondary path's power that is known; below it, updates stay frequent
 _PATIENCE = 3  # lengths of the primary path, which the posterior's age then counts as at most
 _SHALLOW = 0.1  # with more of the noise left than this, a change may raise no alarm,
@@ -58,8 +57,8 @@ class Default:
         self._updater, self._log = Updater(posterior, control, silence, len(self._fader.offsets)), Log()
         rate = objective.fs or _ASSUMED_RATE * min(1, taps / _LONG_FILTER) ** 2 * (taps > _SHORT_FILTER)
         numbers = posterior.fft.size * (path.heard.size + 1) * (path.references + path.sent.size)
-        longest = min(posterior.capacity // 3, math.inf if objective.fs else _LONGEST_GUESS)
-        self._latency = min(int(rate * _SECONDS_A_NUMBER * numbers), int(longest))
+        longest = min(posterior.capacity // 3, posterior.capacity if objective.fs else _LONGEST_GUESS)
+        self._latency = min(int(rate * _SECONDS_A_NUMBER * numbers), longest)
         self._shortest = max(_SHORTEST, taps // 12, self._latency)
         self._given, self._secondary, self._weights = model, prior.model, silence
         self._samples, self._longest = 0, posterior.capacity

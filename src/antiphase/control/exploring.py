@@ -46,7 +46,7 @@ class ControlProblem(NamedTuple):
         return np.asarray(self.gain + self.doubt + diagonal(_SPLATTER * powers(self.gain) + least))
 
     def cautious_inverse(self) -> Samples:
-        """The best filter for tones. Their loop takes out any small error, so only a great doubt holds it back."""
+        """The best filter for tones. Their loop takes out a small error, so only great doubt holds it back."""
         unknown = product(inverse(self.gain + self.doubt), self.doubt)
         caution = 16 * product(self.doubt, product(unknown, unknown))
         return product(

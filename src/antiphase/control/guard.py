@@ -27,7 +27,7 @@ class Guard(NamedTuple):
     is_on: bool
 
     def hear(self, noise: float, agreement: float, antinoise: float) -> None:
-        """Take in one sample's products. Each moment counts alike, or a loud one would hide the tail after it."""
+        """Take in one sample's products. Each moment counts alike, or a loud one would hide its tail."""
         sums = self.sums
         sums.level += (noise + antinoise - sums.level) / _MOMENT
         weight = 1 / sums.level if sums.level > 1e-300 else 0.0

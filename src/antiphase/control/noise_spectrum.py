@@ -48,7 +48,7 @@ class NoiseSpectrum:
     def _leakage_bias(
         self, causes: Samples, taper: Samples, tapered: Samples, residual: Samples
     ) -> Samples | float:
-        """The taper widens each tone, and a filter for wide tones misses narrow ones. Tapering last does not."""
+        """A taper widens each tone, and so misleads the design. One that comes after the filter does not."""
         fft, smeared = self._posterior.fft, outputs(residual, tapered)
         whole = fft.forward(causes)
         exact = fft.inverse(outputs(residual, whole)) * taper

@@ -32,6 +32,7 @@ _INAUDIBLE = 0.1  # of what it leaves: a smaller change is ignored
 _SETTLED = 0.003  # of the same: with smaller errors than these, the paths are not solved for
 _RELEASE = 0.8  # of the peak levels and of the proof of p, from one window to the next
 _HEARD, _KNOWN = 0.7, 0.995  # shares of the power of s that are not in doubt
+_UNHEARD = 0.01  # of the detection limit that is left after one length of the path, at least
 _NEGLIGIBLE = 1e-12
 
 
@@ -85,6 +86,7 @@ class Posterior:
         """The covariance of the secondary path to one microphone, in each bin."""
         self._past, self._whitener = Past(self.paths, self.anchor, size // 2), Whitener(self.fft, order)
         self._peaks, self._proof = np.zeros(references + 1), np.zeros((2, references))
+        self._limit = np.zeros((loudspeakers, 1))
         self.sounds = np.zeros((2, microphones, size))
         """Over the last frame, the errors and the predicted noise."""
         self.drop_window()
@@ -159,7 +161,7 @@ class Posterior:
         old = rebased(past.information, anchor)
         tempered += old
         yield
-        priors = primary_prior, self._doubted(marginal(tempered, precision(primary_prior)), shape)
+        priors = primary_prior, self._doubted(marginal(tempered, precision(primary_prior)), shape, frame.fresh)
         yield
         solution = yield from solve(fft, window, past, (old + new, anchor), priors, self.paths - self._mean)
         self._move(self.paths + solution.step)
@@ -215,9 +217,12 @@ class Posterior:
         yield
         return Horizon(white, sensed, errors, weights, excitation), prior, peaks
 
-    def _doubted(self, information: Samples, shape: Samples) -> Samples:
+    def _doubted(self, information: Samples, shape: Samples, fresh: int) -> Samples:
         """Renew `doubt` from the information on s, and return the prior variances of its taps."""
-        prior = shape + self.prior.shape * self.prior.detection_limit(np.maximum(powers(information), 0))
+        limit = self.prior.detection_limit(np.maximum(powers(information), 0))
+        if self.loops:  # a probe must have had time to arrive before it counts as unheard
+            limit = self._limit = np.maximum(limit, self._limit * _UNHEARD ** (fresh / self.prior.length))
+        prior = shape + self.prior.shape * limit
         taps = effective_taps(prior)
         self.doubt = taps * covariance(smoothed(information, 2 * taps), prior).conj()
         return np.asarray(prior)

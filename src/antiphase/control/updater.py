@@ -15,7 +15,7 @@ from antiphase.signals.spectral import outputs, product
 
 _QUICKEST_STOP, LONGEST_FADE = 16, 256  # samples
 _INVERSION = 4.0  # times the energy of a path: the change when its sign flips
-_MATURE, _LONGEST_REST = 10, 3  # windows
+_MATURE, _LONGEST_REST = 6, 3  # windows
 
 
 class Snapshot(NamedTuple):

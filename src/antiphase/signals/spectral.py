@@ -9,13 +9,15 @@ from collections.abc import Callable
 import numpy as np
 
 from antiphase.checks import Samples
-from antiphase.compiled.fft import Transform, _factors, add_product, power_of_two_above, transform
+from antiphase.compiled.fft import Transform, _factors, add_product, transform
 from antiphase.compiled.loop import CompactLoop, Loop
 from antiphase.compiled.simd import element, view
 from antiphase.compiled.state import zeros
 from antiphase.compiled.state_pointer import StatePointer
 from antiphase.compiled.tables import line
 from antiphase.compiled.vectors import clear, copy
+
+_SHORTEST = 64  # samples in a transform
 
 
 def product(left: Samples, right: Samples) -> Samples:
@@ -102,7 +104,7 @@ class Spectral:
         self._order, self._signs = np.minimum(odd, 2 * size - odd) // 2, np.where(odd < size, 1.0, -1.0)
         self.frequencies = (np.arange(size // 2) + 0.5) / size
         """In cycles a sample."""
-        self._shorter: dict[int, Spectral] = {}
+        self._half = Spectral(size // 2) if size > _SHORTEST else None
         self._scratch, self._nothing = zeros((2, size)), np.empty((0, 0, 0))
         table, cube = np.empty((0, 0)), self._nothing
         self._transform = _transform.bind(self._plan, table, table, self._order, self._signs, self._scratch, 0)
@@ -147,10 +149,7 @@ class Spectral:
 
     def shorter(self, least: int) -> "Spectral":
         """The shortest transforms that hold so many samples, or else these."""
-        size = max(power_of_two_above(least), 64)
-        if size < self.size and size not in self._shorter:
-            self._shorter[size] = Spectral(size)
-        return self._shorter.get(size, self)
+        return self._half.shorter(least) if self._half and self._half.size >= least else self
 
     def coarsened(self, spectra: Samples) -> Samples:
         """Those of a longer transform, averaged over the bins that each of ours covers."""
