@@ -32,7 +32,7 @@ def test_the_step_is_the_mean_of_the_gaussian_posterior(monkeypatch):
     window = Horizon(fft.forward(regressors), regressors[:2], errors, 1 / variance, np.ones(rows))
     information, _ = finished(window_information(fft, window, fft.forward(anchor), priors))
     anchored = information, fft.forward(anchor)
-    step = finished(horizon.solve(fft, window, Past(moved, anchor, 64), anchored, priors, moved)).step
+    step = finished(horizon.solve(fft, window, Past(moved, anchor, 64), anchored, priors, moved, moved)).step
 
     lagged = [
         linalg.convolution_matrix(x, taps)[128 - rows : 128]

@@ -25,13 +25,12 @@ from antiphase.signals.spectral import (
 )
 from antiphase.signals.stft import squared
 
-STEPS = 8  # of conjugate gradients
+STEPS = 16  # of conjugate gradients
 
 _CLOSE_ENOUGH = 1e-3  # of the residual: a step that gains less is the last
 _CLICK = 8  # samples of fade, for a drive that would be as loud as the noise were the path flat
 _DEAD = 1e-2  # of the model's energy: no drive is louder than so weak a loudspeaker would need
 _LOOP_GAIN = 0.08  # the most power that is expected to come round a feedback loop, at any frequency
-_HISS = 3.0  # times the median of a spectrum: a lower peak is taken for chance
 _NOT_WORTH = 1e-3  # of the risk allowed: a loop is not explored with less
 # For feedforward control, and for feedback, whose loop must be robust:
 _UNPLAYABLE = 1e-4, 1e-3  # of the path's mean power gain: where it is weaker, a drive does more harm than good
@@ -158,8 +157,10 @@ class CautiousControl:
         descent.search(self._weights)  # which turns them down if the noise has changed much
         for _ in range(STEPS):
             yield
-            if descent.search(descent.direction()) <= _CLOSE_ENOUGH * residual:
+            direction = descent.direction()
+            if np.vdot(direction, descent.residual) <= _CLOSE_ENOUGH * residual:
                 break
+            descent.search(direction)
         self._weights = self._weights + descent.solution
         unproven = np.flatnonzero(~posterior.trusted)
         self._weights[:, unproven] = self._assumed[:, unproven]

@@ -6,18 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from antiphase.checks import Samples
-from antiphase.compiled.fft import power_of_two_above
 from antiphase.compiled.simd import view
 from antiphase.compiled.state import Scalars, aligned, zeros
 from antiphase.compiled.vectors import dot
 from antiphase.control.closed_loop import PlantState, SignalPath, Signals
-from antiphase.control.guard import Guard, guard
 
 _ALARM = 3.0  # times the usual power at the microphones, for the references' power
 _ONSET = 30.0  # times their power now
 _ENVELOPE = 32  # samples over which the probe follows the noise's level
 _QUICKEST = 8  # samples in which the volume changes
-_TAPS_A_STRIDE = 512  # a longer filter rings for longer, so the guard can listen less often
 _RELEASE = 0.7  # of that usual power in each span
 
 
@@ -31,7 +28,6 @@ class _FaderState(Scalars):
     tripped: bool
     volume: float
     slew: float  # samples in which the volume changes, since a step would click
-    muffled: int  # for so many more samples, some drive that was withheld would be heard
     level: float  # the power of the last input
     heard: float
     sensed: float
@@ -46,16 +42,14 @@ class Crossfade(NamedTuple):
     """Filters are stored backward in time, so that each output is a dot product with the history."""
 
     path: SignalPath
-    history: Samples  # a row for each input, loudspeaker, microphone, exogenous drive and withheld drive
+    history: Samples  # a row for each input, loudspeaker, microphone and exogenous drive
     filters: Samples  # (2, loudspeakers, inputs, taps): the present one, and the one before
     biases: Samples  # (2, loudspeakers, inputs): what each makes of the inputs' offsets
-    internal_model: Samples  # (microphones, loudspeakers, taps)
+    internal_model: Samples  # (microphones, loudspeakers, taps), with no microphones for feedforward control
     exogenous: Samples  # the part of the wanted drive that the references make
     offsets: Samples  # of each row of the history
     probe: Samples  # (loudspeakers, frame): noise that explores a feedback loop
     span: int  # samples over which the alarm compares powers
-    stride: int  # from one rebuilt sample to the next, a power of two. A loop needs them all
-    guard: Guard
     progress: _FaderState
 
     def drive(self, plant: PlantState, signals: Signals, n: int, stop: int, adapt: bool) -> None:
@@ -78,24 +72,18 @@ class Crossfade(NamedTuple):
                     self.exogenous[k] += output * (j < path.references)
 
     def send(self, adapt: bool) -> None:
-        """Add any probe to the wanted drive, and set its volume."""
-        wanted, progress, withheld = self.path.wanted, self.progress, len(self.history) - self.path.wanted.size
-        goal = 0.0 if progress.tripped else self.guard.volume()
-        progress.volume += (goal - progress.volume) / progress.slew
-        is_onset = self.guard.is_onset(self._power(0, self.path.references))
-        if not adapt or (not progress.tripped and (is_onset or progress.volume > 1 - 1e-6)):
-            progress.volume = 1.0
-        progress.muffled = self.internal_model.shape[2] if progress.volume < 1 else progress.muffled - 1
+        """In a loop, add the probe to the wanted drive, and turn both down while the loop is open."""
+        wanted, progress, (probes, size) = self.path.wanted, self.progress, self.probe.shape
+        if not probes:
+            return
+        progress.volume += (1 - (adapt and progress.tripped) - progress.volume) / progress.slew
         progress.level += (self._power(self.path.frame.size - 1, 1) - progress.level) / _ENVELOPE
         # The ceiling keeps a probe from feeding on its own sound.
-        (probes, size), level = self.probe.shape, min(math.sqrt(progress.level), progress.ceiling / 2)
+        level, first = min(math.sqrt(progress.level), progress.ceiling / 2), len(self.history) - probes
         for k in range(probes):
             noise = adapt * level * self.probe[k, progress.end & (size - 1)]
-            self.history[withheld - probes + k, progress.end] = progress.volume * (self.exogenous[k] + noise)
-            wanted[k] += noise
-        for k in range(wanted.size):
-            self.history[withheld + k, progress.end] = (1 - progress.volume) * wanted[k]
-            wanted[k] *= progress.volume
+            self.history[first + k, progress.end] = progress.volume * (self.exogenous[k] + noise)
+            wanted[k] = progress.volume * (wanted[k] + noise)
 
     def listen(self, adapt: bool) -> bool:
         path, progress, inputs = self.path, self.progress, self.path.frame.size
@@ -103,31 +91,19 @@ class Crossfade(NamedTuple):
         for k in range(path.sent.size):
             self.history[inputs + k, progress.end] = path.sent[k]
         progress.peak = max(sensed, progress.peak - progress.peak / self.span)
-        ceiling = max(progress.ceiling**2, progress.gain * progress.peak)
         for m in range(path.heard.size):
             self.history[first + m, progress.end] = path.heard[m]
+        for m in range(len(self.internal_model)):
+            path.rebuilt[m] = path.heard[m]
+            for k in range(path.sent.size):
+                path.rebuilt[m] += self._output(self.internal_model, m * path.sent.size + k, inputs + k)
+            ceiling = max(progress.ceiling**2, progress.gain * progress.peak)
             if adapt and not progress.tripped and self._power(first + m, 1) > ceiling:
                 progress.tripped = progress.alarm = True
-        if not progress.end & (self.stride - 1):
-            self._rebuild(first)
         progress.heard += (self._power(first, path.heard.size) - progress.heard) / self.span
         progress.sensed += (sensed - progress.sensed) / self.span
         progress.end += 1
         return adapt and self._is_alarmed()
-
-    def _rebuild(self, first: int) -> None:
-        """Rebuild the disturbances, and tell the guard how the whole drive would have sounded beside them."""
-        path, noise, agreement, antinoise = self.path, 0.0, 0.0, 0.0
-        for m in range(path.heard.size):
-            sound = self._sound(m, path.frame.size)
-            path.rebuilt[m] = path.heard[m] + sound
-            if self.progress.muffled > 0:
-                sound += self._sound(m, len(self.history) - path.sent.size)
-            disturbance = path.rebuilt[m] - self.offsets[first + m]
-            noise += disturbance**2
-            agreement += disturbance * sound
-            antinoise += sound**2
-        self.guard.hear(noise, agreement, antinoise)
 
     def _is_alarmed(self) -> bool:
         """Whether the microphones have got louder than the references explain, or these have begun."""
@@ -150,13 +126,6 @@ class Crossfade(NamedTuple):
         past = view(self.history, row * self.history.shape[1] + self.progress.end + 1 - taps, taps)
         return float(dot(view(filters, number * taps, taps), past))
 
-    def _sound(self, microphone: int, first: int) -> float:
-        """By the internal model, of the drives that are in the history from row `first` on."""
-        loudspeakers, total = self.path.sent.size, 0.0
-        for k in range(loudspeakers):
-            total += self._output(self.internal_model, microphone * loudspeakers + k, first + k)
-        return total
-
     def _power(self, first: int, rows: int) -> float:
         total = 0.0
         for row in range(first, first + rows):
@@ -173,9 +142,9 @@ class Crossfade(NamedTuple):
         return int(2 * size - self.progress.end)
 
     def latest(self) -> Samples:
-        """A copy of the last frame of the history, but for the withheld drives."""
+        """A copy of the last frame of the history."""
         end, size = self.progress.end, self.history.shape[1] // 2
-        return np.array(self.history[: -self.path.sent.size, end - size : end])
+        return np.array(self.history[:, end - size : end])
 
     def take_alarm(self) -> bool:
         if alarm := bool(self.progress.alarm):
@@ -190,33 +159,34 @@ class Crossfade(NamedTuple):
             table[0] = new
         self.offsets[:], self.progress.old, self.progress.fade = offsets, 1.0, 1 / fade
 
-    def listen_through(self, model: Samples, slew: int) -> None:
-        self.internal_model[:], self.progress.slew = model[..., ::-1], max(slew, _QUICKEST)
-
     def await_onset(self, awaits: bool) -> None:
         self.progress.onset = _ONSET * self.progress.sensed if awaits else np.inf
 
-    def close_loop(self, probe: Samples | float, ceiling: float, gain: float) -> None:
-        self.progress.gain = gain
+    def close_loop(
+        self, model: Samples, probe: Samples | float, ceiling: float, gain: float, slew: int
+    ) -> None:
+        self.internal_model[:], self.progress.gain, self.progress.slew = (
+            model[..., ::-1],
+            gain,
+            max(slew, _QUICKEST),
+        )
         self.probe[:], self.progress.ceiling, self.progress.tripped = probe, ceiling, False
 
 
-def crossfade(path: SignalPath, taps: int, model: Samples, frame: int, is_guarded: bool) -> Crossfade:
+def crossfade(path: SignalPath, taps: int, model: Samples, frame: int) -> Crossfade:
     """Silent, for a model of (microphones, loudspeakers, taps), with room for two frames of history."""
     inputs, (microphones, loudspeakers, length) = path.frame.size, model.shape
     probes = loudspeakers * (inputs > path.references)
     rows = inputs + loudspeakers + microphones + probes
     return Crossfade(
         path,
-        history=zeros((rows + loudspeakers, 2 * frame)),
+        history=zeros((rows, 2 * frame)),
         filters=zeros((2, loudspeakers, inputs, taps)),
         biases=np.zeros((2, loudspeakers, inputs)),
         exogenous=np.zeros(loudspeakers),
-        internal_model=aligned(model[..., ::-1]),
+        internal_model=aligned(model[: inputs - path.references, :, ::-1]),
         offsets=np.zeros(rows),
         probe=np.zeros((probes, frame)),
         span=(taps + length) // 2,
-        stride=1 if probes else power_of_two_above(taps // _TAPS_A_STRIDE),
-        guard=guard(is_guarded),
         progress=_FaderState(end=frame, ceiling=np.inf, onset=np.inf, volume=1.0, slew=_QUICKEST),
     )

@@ -27,7 +27,7 @@ _SHORT_FILTER = 256  # taps. With no rate given, it is not paced for real time,
 _LONG_FILTER, _ASSUMED_RATE = 1024, 48_000  # and one so long is paced for this rate
 _LONGEST_GUESS = 3072  # samples of latency with no rate given, since it slows the learning
 _SECONDS_A_NUMBER = 1.2e-6  # that an update is allowed in real time, for each number of its frame
-_PAUSES = 38 + 2 * horizon.MOST_STEPS + cautious.STEPS  # in one update, at most
+_PAUSES = 39 + 2 * horizon.MOST_STEPS + cautious.STEPS  # in one update, at most
 _LEARNING = 0.9  # of the secondary path's power that is known; below it, updates stay frequent
 _PATIENCE = 3  # lengths of the primary path, which the posterior's age then counts as at most
 _SHALLOW = 0.1  # with more of the noise left than this, a change may raise no alarm,
@@ -50,7 +50,7 @@ class Default:
         prior, inputs = Prior(model.transpose(1, 2, 0), taps), path.frame.size
         self._posterior = posterior = Posterior(prior, path.references, inputs > path.references)
         silence = np.zeros((path.sent.size, inputs, taps))
-        self._fader = crossfade(path, taps, prior.model, posterior.fft.size, objective.is_at_microphones)
+        self._fader = crossfade(path, taps, prior.model, posterior.fft.size)
         self._tones = None if tones is None else narrowband(self._fader, tones, posterior.fft.size // 2)
         self.law: ControlLaw = self._tones or self._fader
         control = CautiousControl(posterior, silence, objective, tones is not None, rng)
@@ -174,9 +174,9 @@ class Default:
             self._updater.conditioner.unit,
         )
         fader.load(plan.weights, offsets * unit, fade)
-        fader.listen_through(self._secondary, min(plan.fade, LONGEST_FADE) // 2)
         if breaker:
-            fader.close_loop(plan.probe, breaker.ceiling * (unit or 1), breaker.gain)
+            slew = min(fade if restarted else plan.fade, LONGEST_FADE) // 2
+            fader.close_loop(self._secondary, plan.probe, breaker.ceiling * (unit or 1), breaker.gain, slew)
         if self._tones:
             self._tones.gains[:] = plan.gains
         fader.await_onset(plan.known < _LEARNING)

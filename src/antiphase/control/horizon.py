@@ -40,16 +40,20 @@ def solve(
     past: Past,
     anchored: tuple[Samples, Samples],
     priors: tuple[Samples, Samples],
-    moved: Samples,
+    paths: Samples,
+    mean: Samples,
 ) -> Generator[None, None, Solution]:
-    """The step for both paths, stacked, which have `moved` from the prior's mean.
+    """The step for both paths, stacked as are the estimates `paths` and the prior's `mean`.
 
     `anchored` is all the information in terms of the anchor, and the anchor's spectra.
     """
     (information, anchor), (inputs, reach), length = anchored, priors[0].shape, priors[1].shape[1]
-    rows, share = len(window.weights), window.weights / window.weights.sum()
+    rows, share, moved = len(window.weights), window.weights / window.weights.sum(), paths - mean
     stiffness, padded = np.zeros(moved.shape[1:]), np.zeros((len(moved), 1, fft.size))
     stiffness[:inputs], stiffness[inputs:, :length] = 1 / priors[0], 1 / priors[1]
+    # The prior is as wide along its mean as in all other directions together, for a loudspeaker's gain.
+    slack = stiffness * mean
+    slack /= np.sqrt(np.vdot(slack, mean) + np.vdot(mean, mean) / (len(mean) * priors[1].sum()) or 1)
     predict = fft.operator(window.regressors[:, None], fft.size)
     correlate = fft.operator(window.regressors[None].conj(), reach)
     along, back = fft.toeplitz(anchor, length, reach), fft.toeplitz(adjoint(anchor), reach, length)
@@ -63,8 +67,11 @@ def solve(
         padded[:, 0, -rows:] = (errors - errors @ share[:, None]) * window.weights  # any offset is fitted too
         return correlate(padded)
 
+    def restraint(step: Samples) -> Samples:
+        return np.asarray(stiffness * step - slack * np.vdot(slack, step))
+
     def normal(step: Samples) -> Samples:
-        return np.asarray(correlation(predict(step)[:, 0, -rows:]) + recall(step) + stiffness * step)
+        return np.asarray(correlation(predict(step)[:, 0, -rows:]) + recall(step) + restraint(step))
 
     def hidden(secondary: Samples) -> Samples:
         """This change of s, with the change of p that hides it while the anchor is played."""
@@ -76,9 +83,12 @@ def solve(
         """In terms of `p - s * anchor` and s, the information falls into two blocks."""
         step = hidden(for_secondary(slope[:, inputs:, :length] + back(slope[:, :inputs])))
         step[:, :inputs] += for_primary(slope[:, :inputs])
-        return step
+        return np.asarray(step + louder * np.vdot(louder, slope))
 
-    gradient = correlation(window.errors) + past.gradient - stiffness * moved
+    louder = hidden(mean[:, inputs:, :length])
+    louder /= np.sqrt(np.vdot(louder, normal(louder)) or 1)
+    yield
+    gradient = correlation(window.errors) + past.gradient - restraint(moved)
     enough = _CLOSE_ENOUGH * len(moved) * sum(len(prior) * effective_taps(prior) for prior in priors)
     descent = Descent(normal, gradient, precondition)
     yield
@@ -92,7 +102,7 @@ def solve(
             break
     yield
     step = descent.solution
-    return Solution(step, descent.residual + stiffness * (moved + step), past.gradient - recall(step))
+    return Solution(step, descent.residual + restraint(moved + step), past.gradient - recall(step))
 
 
 def _rough_inverse(

@@ -15,7 +15,7 @@ from antiphase.control.closed_loop import PlantState, SignalPath, Signals
 from antiphase.control.crossfade import Crossfade
 
 _MEMORY = 50  # samples, at least
-_SMOOTHING = 16  # samples; a loudspeaker's weak bass needs much drive, whose steps would be heard
+_SMOOTHING = 16  # samples, at least; a loudspeaker's weak bass needs much drive, whose steps would be heard
 
 
 class Narrowband(NamedTuple):
@@ -31,7 +31,7 @@ class Narrowband(NamedTuple):
 
     def drive(self, plant: PlantState, signals: Signals, n: int, stop: int, adapt: bool) -> None:
         size, bins = self.oscillators.size, self.gains.shape[2]
-        tones = size // 2
+        tones, slew = size // 2, max(_SMOOTHING, self.base.progress.slew)
         self.base.filter(plant, signals, n)
         copy(self.oscillators, view(signals.reference, 3 * tones * n, size))
         for k in range(self.path.wanted.size):
@@ -43,8 +43,8 @@ class Narrowband(NamedTuple):
                         self.gains[k, m, low + 1] - self.gains[k, m, low]
                     )
                     total += gain * complex(self.amplitudes[m, tone], -self.amplitudes[m, tones + tone])
-                self.weights[k, tone] += (total.real - self.weights[k, tone]) / _SMOOTHING
-                self.weights[k, tones + tone] -= (total.imag + self.weights[k, tones + tone]) / _SMOOTHING
+                self.weights[k, tone] += (total.real - self.weights[k, tone]) / slew
+                self.weights[k, tones + tone] -= (total.imag + self.weights[k, tones + tone]) / slew
             self.path.wanted[k] += dot(view(self.weights, k * size, size), self.oscillators)
         self.base.send(adapt)
 

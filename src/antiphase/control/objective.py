@@ -23,11 +23,6 @@ class Objective:
     remote: RemoteMicrophone | None
     risk: float  # of the noise's power: what exploring may add
 
-    @property
-    def is_at_microphones(self) -> bool:
-        """Whether the plain level there must fall. A lower one at the ears, or in dB(A), may raise it."""
-        return self.remote is None and not self.a_weighted
-
     def weighting(self, frequencies: Samples) -> tuple[Samples | float, Samples | float]:
         """The cost is `emphasis |share * noise - antinoise|^2` at each frequency, in cycles a sample.
 

@@ -27,6 +27,7 @@ _ROWS, _FEEDBACK_ROWS = 1.5, 6  # in a window, for each tap of p. A short window
 _SHORTEST_FRAME = 2048  # a shorter one costs nearly as much to update, and must be updated more often
 _SIGNIFICANT = 3.0  # standard errors
 _LOST = 0.8  # of the noise's power: after so large a change, the references must prove themselves again
+_INVERSION = 4.0  # times the energy of a path: the change when its sign flips
 _SHALLOW = 0.25  # of the noise: the most that a filter is taken to leave anyway
 _INAUDIBLE = 0.1  # of what it leaves: a smaller change is ignored
 _SETTLED = 0.003  # of the same: with smaller errors than these, the paths are not solved for
@@ -122,6 +123,14 @@ class Posterior:
         secondary += self.prior.shape * powers(self.doubt)[:, None] / max(share, 1)  # s may exceed its estimate
         return self._past.add_process_noise(share / np.append(precision(primary), precision(secondary)))
 
+    def restart(self) -> float:
+        """Take the last estimate of s for the model, and for no more than that."""
+        kept, inputs = self.forget(_INVERSION), self.references
+        self.prior.centre_on(self.secondary)
+        self._mean[:, inputs:, : self.prior.length] = self.secondary
+        self._past.information[inputs:] = self._past.information[:, inputs:] = 0
+        return kept
+
     def update(self, frame: Frame) -> Generator[None, None, Revision | None]:
         """Take in a frame, pausing often. None in silence."""
         fft, inputs, past = self.fft, self.references, self._past
@@ -163,7 +172,7 @@ class Posterior:
         yield
         priors = primary_prior, self._doubted(marginal(tempered, precision(primary_prior)), shape, frame.fresh)
         yield
-        solution = yield from solve(fft, window, past, (old + new, anchor), priors, self.paths - self._mean)
+        solution = yield from solve(fft, window, past, (old + new, anchor), priors, self.paths, self._mean)
         self._move(self.paths + solution.step)
         past.gradient, errors = solution.without, heard - outputs(self.spectra, sources)
         self.sounds = fft.inverse(np.array([errors, explained]))
@@ -173,17 +182,19 @@ class Posterior:
             yield
             yield from self._whiten(window.weights)
         yield
-        if frame.closes:
+        has_moved = moved > _INAUDIBLE * min(frame.residual, _SHALLOW)
+        if frame.closes or has_moved:
             past.information, past.gradient = rebased(tempered, -anchor), solution.with_window
             past.anchor, past.weight = self.anchor, weight
             self._peaks, self._proof = _RELEASE * peaks, _RELEASE * self._proof
             self._whitener.close_window()
             self.drop_window()
-        if moved <= _INAUDIBLE * min(frame.residual, _SHALLOW):
+        if not has_moved:
             return Revision()
-        return Revision(
-            self.forget(moved), lost=bool(moved > _LOST and frame.drive.any() and self.trusted.any())
-        )
+        if frame.drive.any():  # s must have moved the further, the less of the noise the drive made up
+            moved = max(moved, min(moved / max(1 - frame.residual, 1e-3), _INVERSION))
+        lost = bool(moved > _LOST and frame.drive.any() and self.trusted.any())
+        return Revision(self.restart(), lost=True) if lost else Revision(self.forget(moved))
 
     def _move(self, paths: Samples) -> None:
         self.paths, self.spectra = paths, self.fft.forward(paths)

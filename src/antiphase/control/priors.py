@@ -7,6 +7,7 @@ from antiphase.signals.spectral import moving_average
 
 WIDEST_GAIN = 100.0  # the loudspeaker may be this many times stronger than the model; with no model, than 1
 
+_WIDEST_CHANGE = 5.0  # and this many times stronger than it was before a change
 _TAIL = 1e-4  # of the model's energy, which is left out of the estimate
 _FEWEST_TAPS = 32
 _NO_MODEL_ENERGY = 1e-2  # the least that is expected of a path with no model
@@ -47,14 +48,19 @@ class Prior:
         self.reach = taps + length
         """The primary path spans all that the drive can reach, or the secondary is bent to explain its tail."""
         self.model = np.pad(model, ((0, 0), (0, 0), (0, length)))[..., :length]
-        sizes = np.mean(np.sum(self.model**2, axis=2), axis=0)[:, None]
-        self.energy = np.maximum(sizes, _TAIL * sizes.max()) if self.is_given else sizes + _NO_MODEL_ENERGY
+        self._primary_shape = _decay(self.reach, 6, _ELSEWHERE)
+        self.centre_on(self.model, WIDEST_GAIN)
+
+    def centre_on(self, centre: Samples, gain: float = _WIDEST_CHANGE) -> None:
+        """Expect these secondary paths, or any that are up to `gain` times as strong."""
+        self.centre, length, is_known = centre.copy(), self.length, centre.any()
+        sizes = np.mean(np.sum(centre**2, axis=2), axis=0)[:, None]
+        self.energy = np.maximum(sizes, _TAIL * sizes.max()) if is_known else sizes + _NO_MODEL_ENERGY
         """Of the path from each loudspeaker, (loudspeakers, 1)."""
-        near = _envelope(self.model, 5) + _envelope(self.model, max(length // 8, 9))
+        near = _envelope(centre, 5) + _envelope(centre, max(length // 8, 9))
         shape = near / self.energy + 2 * _ELSEWHERE * _decay(length, 4)
         self.shape = shape / shape.sum(axis=1, keepdims=True)
-        self._primary_shape = _decay(self.reach, 6, _ELSEWHERE)
-        self.widest = WIDEST_GAIN**2 * (self.energy if self.is_given else 1.0)
+        self.widest = gain**2 * (self.energy if is_known else 1.0)
         self._detectable = _DETECTABLE * effective_taps(self.shape) ** 0.5
 
     def primary(self, estimate: Samples, energies: Samples) -> Samples:
@@ -63,7 +69,7 @@ class Prior:
 
     def secondary(self, estimate: Samples) -> Samples:
         """The variances, (loudspeakers, taps), before any allowance for what has gone undetected."""
-        return np.asarray(_GENEROUS[1] * _envelope(estimate - self.model, 5) + self.shape * self.energy)
+        return np.asarray(_GENEROUS[1] * _envelope(estimate - self.centre, 5) + self.shape * self.energy)
 
     def detection_limit(self, information: Samples) -> Samples:
         """The energy that each loudspeaker's path could have unheard, given the information from its drive."""

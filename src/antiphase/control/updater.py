@@ -14,7 +14,6 @@ from antiphase.control.silence import SilenceTest
 from antiphase.signals.spectral import outputs, product
 
 _QUICKEST_STOP, LONGEST_FADE = 16, 256  # samples
-_INVERSION = 4.0  # times the energy of a path: the change when its sign flips
 _MATURE, _LONGEST_REST = 6, 3  # windows
 
 
@@ -130,4 +129,4 @@ class Updater:
             revision = yield from posterior.update(frame)
             if not self.test.finds_change(posterior, frame, snapshot.delay + self._plan.fade):
                 return revision
-        return Revision(posterior.forget(_INVERSION), lost=True)
+        return Revision(posterior.restart(), lost=True)
