@@ -19,13 +19,14 @@ _RELEASE = 0.7  # of that usual power in each span
 
 
 class _FaderState(Scalars):
-    end: int  # of the history
+    begin: int  # of the history, before which nothing was recorded
+    end: int
     old: float  # the share of the drive that still comes from the filter before
     fade: float  # how much that falls in a sample
     ceiling: float  # a louder microphone opens a feedback loop, which may be unstable, until the next filter
     gain: float  # from the references' peak power to the ceiling's square, where that is higher
     peak: float
-    tripped: bool
+    excess: float  # the most that the microphones' power has been above it, once they have
     volume: float
     slew: float  # samples in which the volume changes, since a step would click
     level: float  # the power of the last input
@@ -76,7 +77,8 @@ class Crossfade(NamedTuple):
         wanted, progress, (probes, size) = self.path.wanted, self.progress, self.probe.shape
         if not probes:
             return
-        progress.volume += (1 - (adapt and progress.tripped) - progress.volume) / progress.slew
+        excess = adapt * progress.excess  # a howl is cut the more quickly, the louder it is
+        progress.volume += (1 - (excess > 0) - progress.volume) * min(max(excess, 1.0) / progress.slew, 1.0)
         progress.level += (self._power(self.path.frame.size - 1, 1) - progress.level) / _ENVELOPE
         # The ceiling keeps a probe from feeding on its own sound.
         level, first = min(math.sqrt(progress.level), progress.ceiling / 2), len(self.history) - probes
@@ -98,8 +100,9 @@ class Crossfade(NamedTuple):
             for k in range(path.sent.size):
                 path.rebuilt[m] += self._output(self.internal_model, m * path.sent.size + k, inputs + k)
             ceiling = max(progress.ceiling**2, progress.gain * progress.peak)
-            if adapt and not progress.tripped and self._power(first + m, 1) > ceiling:
-                progress.tripped = progress.alarm = True
+            if adapt and self._power(first + m, 1) > ceiling > 0:
+                progress.alarm |= not progress.excess
+                progress.excess = max(progress.excess, self._power(first + m, 1) / ceiling)
         progress.heard += (self._power(first, path.heard.size) - progress.heard) / self.span
         progress.sensed += (sensed - progress.sensed) / self.span
         progress.end += 1
@@ -138,7 +141,7 @@ class Crossfade(NamedTuple):
         """For how many more samples the history has room."""
         size = self.history.shape[1] // 2
         if self.progress.end == 2 * size:
-            self.history[:, :size], self.progress.end = self.history[:, size:], size
+            self.history[:, :size], self.progress.begin, self.progress.end = self.history[:, size:], 0, size
         return int(2 * size - self.progress.end)
 
     def latest(self) -> Samples:
@@ -158,19 +161,16 @@ class Crossfade(NamedTuple):
             table[1] = old * table[1] + (1 - old) * table[0]
             table[0] = new
         self.offsets[:], self.progress.old, self.progress.fade = offsets, 1.0, 1 / fade
+        self.history[:, : self.progress.begin] = offsets[:, None]  # or the start would be a step
 
     def await_onset(self, awaits: bool) -> None:
         self.progress.onset = _ONSET * self.progress.sensed if awaits else np.inf
 
-    def close_loop(
+    def set_loop(
         self, model: Samples, probe: Samples | float, ceiling: float, gain: float, slew: int
     ) -> None:
-        self.internal_model[:], self.progress.gain, self.progress.slew = (
-            model[..., ::-1],
-            gain,
-            max(slew, _QUICKEST),
-        )
-        self.probe[:], self.progress.ceiling, self.progress.tripped = probe, ceiling, False
+        self.internal_model[:], self.probe[:], progress = model[..., ::-1], probe, self.progress
+        progress.ceiling, progress.gain, progress.slew = ceiling, gain, max(slew, _QUICKEST)
 
 
 def crossfade(path: SignalPath, taps: int, model: Samples, frame: int) -> Crossfade:
@@ -188,5 +188,5 @@ def crossfade(path: SignalPath, taps: int, model: Samples, frame: int) -> Crossf
         offsets=np.zeros(rows),
         probe=np.zeros((probes, frame)),
         span=(taps + length) // 2,
-        progress=_FaderState(end=frame, ceiling=np.inf, onset=np.inf, volume=1.0, slew=_QUICKEST),
+        progress=_FaderState(begin=frame, end=frame, ceiling=np.inf, onset=np.inf, volume=1.0, slew=_QUICKEST),
     )

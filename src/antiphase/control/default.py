@@ -65,7 +65,7 @@ class Default:
         self._calm = 0  # samples from the last alarm to the last snapshot
         self._fresh = 0  # samples since that snapshot,
         self._before, self._earlier = 0, self._weights  # and how many of those the filter before played
-        self._was_frozen = False
+        self._was_frozen = self._was_open = False
         self._update: Iterator[None] = iter(())
         self._result: Update | None = None
         self._delay = self._due = self._pauses = 0
@@ -139,7 +139,8 @@ class Default:
         played = self._weights + self._before / fresh * (self._earlier - self._weights)
         self._delay = self._due = max(self._latency, (self._interval() - self._shortest) // 8)
         closes = self._posterior.rows + fresh + max(self._shortest, self._delay) > self._posterior.capacity
-        flags = closes, bool(fader.progress.tripped), self._log.is_settled
+        self._was_open = fader.progress.excess > 0
+        flags = closes, fader.progress.excess**0.5, self._log.is_settled
         self._update = self._updating(
             Snapshot(fader.latest(), self._samples, fresh, played, self._delay, *flags)
         )
@@ -167,22 +168,20 @@ class Default:
     def _play(self, plan: Plan, offsets: Samples, fade: int, restarted: bool) -> None:
         self._before, self._earlier = self._fresh, self._weights
         self._weights, self._secondary = plan.weights, self._posterior.secondary.copy()
-        fader, updater, breaker, unit = (
-            self._fader,
-            self._updater,
-            self._updater.breaker,
-            self._updater.conditioner.unit,
-        )
+        fader, updater = self._fader, self._updater
+        breaker, unit = updater.breaker, updater.conditioner.unit
         fader.load(plan.weights, offsets * unit, fade)
         if breaker:
             slew = min(fade if restarted else plan.fade, LONGEST_FADE) // 2
-            fader.close_loop(self._secondary, plan.probe, breaker.ceiling * (unit or 1), breaker.gain, slew)
+            fader.set_loop(self._secondary, plan.probe, breaker.ceiling * (unit or 1), breaker.gain, slew)
+            if self._was_open:  # a loop that has opened since the snapshot waits for an update that knows of it
+                fader.progress.excess = 0.0
         if self._tones:
             self._tones.gains[:] = plan.gains
         fader.await_onset(plan.known < _LEARNING)
         if plan.known < _LEARNING:  # there is more to learn, and soon, but only while there is noise
             updater.age = min(updater.age, _PATIENCE * self._posterior.prior.reach)
-        if updater.test.is_running or (breaker and breaker.is_suspicious):
+        if updater.has_moved or updater.test.is_running or (breaker and breaker.is_suspicious):
             self._calm = 0
         watchful = max(_WATCHFUL, 2 * plan.weights.shape[2])
         self._longest = watchful if plan.residual > _SHALLOW else self._posterior.capacity

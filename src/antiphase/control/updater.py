@@ -24,7 +24,7 @@ class Snapshot(NamedTuple):
     played: Samples  # the mean filter over them
     delay: int  # samples until the result is played
     closes: bool  # the posterior's window
-    tripped: bool  # a feedback loop has been opened
+    tripped: float  # by how many times a peak has passed a feedback loop's ceiling, or 0
     settled: bool  # the secondary path has been learnt
 
 
@@ -44,7 +44,7 @@ class Updater:
         self.age = 0
         """Samples that the posterior rests on."""
         self._looped = np.zeros((len(silence), posterior.fft.size))  # what the loop has made of the references
-        self._rested = 0
+        self._rested, self.has_moved = 0, False
         self._began = 0  # the first sample that a feedback loop has heard of the plant as it is
 
     def assume(self, weights: Samples) -> None:
@@ -62,7 +62,7 @@ class Updater:
         revision = yield from self._revised(frame, sounds, snapshot)
         if revision is None:
             return None
-        self.age = int(self.age * revision.kept) + frame.fresh
+        self.age, self.has_moved = int(self.age * revision.kept) + frame.fresh, revision.kept < 1
         silence, stop = np.zeros_like(snapshot.played), max(_QUICKEST_STOP, self._plan.fade)
         if revision.lost:
             self.assume(silence)
@@ -89,6 +89,7 @@ class Updater:
         posterior, signals, (loudspeakers, inputs, _) = self._posterior, snapshot.signals, snapshot.played.shape
         references = posterior.references
         ends = np.cumsum([inputs, loudspeakers, len(posterior.paths)])
+        signals[:, : -snapshot.samples] = 0
         offsets = self.conditioner.round(signals, snapshot.samples, snapshot.fresh)
         offsets[references:inputs] = offsets[ends[1] :][: inputs - references]
         offsets[inputs : ends[1]] = offsets[ends[2] :] = 0
