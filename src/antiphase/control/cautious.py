@@ -106,17 +106,19 @@ class CautiousControl:
                 fft.forward(np.hstack([posterior.anchor, self._played[:, posterior.references :]])), leak
             )
             filters = yield from self._solved(problem, anchor, bias * emphasis, frame.residual * noise)
-        left = problem.power(identity(len(target)), problem.target - product(secondary, filters))
         fade = int(_CLICK * math.sqrt(problem.power(diagonal(powers(problem.gain)), filters) / noise))
+        volume = self._stable_volume(problem.doubt) if posterior.loops else 1.0
+        filters[:, posterior.references :] *= volume
+        left = problem.power(identity(len(target)), problem.target - product(secondary, filters))
         yield
         floor = 0.999 * causes.spectrum.diagonal().real.min(axis=0)  # what has not come is not worth a sound
         heard -= floor[:, None] * squared(target).sum(axis=0)
         known = 1 - float(heard.sum(axis=0) @ causes.misalignment / heard.sum())
-        self._played, noises = yield from self._explored(causes, problem, heard)
+        self._played, noises = yield from self._explored(causes, problem, heard, volume)
         return Plan(self._played, known, left / noise, fade, noises, gains)
 
     def _explored(
-        self, causes: ControlProblem, problem: ControlProblem, heard: Samples
+        self, causes: ControlProblem, problem: ControlProblem, heard: Samples, volume: float
     ) -> Generator[None, None, tuple[Samples, Samples | float]]:
         """The weights to play, and any probe. `heard` is the spectrum of the noise from each cause."""
         posterior, fft, references = self._posterior, self._posterior.fft, self._posterior.references
@@ -131,7 +133,7 @@ class CautiousControl:
             weights[:, :references] += dither(fft, forward, loudness, allowed, weights.shape[2], self._rng)
         if not posterior.loops:
             return weights, 0.0
-        volume, heard = self._stable_volume(problem.doubt), heard[references:].sum(axis=0)
+        heard = heard[references:].sum(axis=0)
         weights[:, references:] *= volume
         if (share := max(float(heard @ excess[1] / (heard.sum() or 1)), (1 - volume) ** 2 / 4)) < _NOT_WORTH:
             return weights, 0.0

@@ -166,9 +166,7 @@ class Crossfade(NamedTuple):
     def await_onset(self, awaits: bool) -> None:
         self.progress.onset = _ONSET * self.progress.sensed if awaits else np.inf
 
-    def set_loop(
-        self, model: Samples, probe: Samples | float, ceiling: float, gain: float, slew: int
-    ) -> None:
+    def set_loop(self, model: Samples, probe: Samples | float, ceiling: float, gain: float, slew: int) -> None:
         self.internal_model[:], self.probe[:], progress = model[..., ::-1], probe, self.progress
         progress.ceiling, progress.gain, progress.slew = ceiling, gain, max(slew, _QUICKEST)
 

@@ -37,7 +37,9 @@ def change(
         return 0.0
     both = np.array([white, sounds])  # either can make much of errors that do not matter
     left, noise = both[..., -newest:].var(axis=3).sum(axis=2).T
-    noise = np.maximum(noise, _FAINT * both[:, 1, :, -max(fft.size // 2, newest + prior.shape[1]) :].var(axis=2).sum(axis=1))
+    noise = np.maximum(
+        noise, _FAINT * both[:, 1, :, -max(fft.size // 2, newest + prior.shape[1]) :].var(axis=2).sum(axis=1)
+    )
     return share * float((left / noise).min()) if noise.all() else 0.0
 
 

@@ -32,7 +32,7 @@ _SHALLOW = 0.25  # of the noise: the most that a filter is taken to leave anyway
 _INAUDIBLE = 0.1  # of what it leaves: a smaller change is ignored
 _SETTLED = 0.003  # of the same: with smaller errors than these, the paths are not solved for
 _RELEASE = 0.8  # of the peak levels and of the proof of p, from one window to the next
-_HEARD, _KNOWN = 0.7, 0.995  # shares of the power of s that are not in doubt
+_HEARD, _LEARNT, _KNOWN = 0.7, 0.9, 0.995  # shares of the power of s that are not in doubt
 _UNHEARD = 0.01  # of the detection limit that is left after one length of the path, at least
 _NEGLIGIBLE = 1e-12
 
@@ -123,11 +123,12 @@ class Posterior:
         secondary += self.prior.shape * powers(self.doubt)[:, None] / max(share, 1)  # s may exceed its estimate
         return self._past.add_process_noise(share / np.append(precision(primary), precision(secondary)))
 
-    def restart(self) -> float:
-        """Take the last estimate of s for the model, and for no more than that."""
+    def restart(self, known: float) -> float:
+        """Take the last estimate of s for the model, unless so little of it is `known` that it is chance."""
         kept, inputs = self.forget(_INVERSION), self.references
-        self.prior.centre_on(self.secondary)
-        self._mean[:, inputs:, : self.prior.length] = self.secondary
+        if known >= _LEARNT:
+            self.prior.centre_on(self.secondary)
+            self._mean[:, inputs:, : self.prior.length] = self.secondary
         self._past.information[inputs:] = self._past.information[:, inputs:] = 0
         return kept
 
@@ -194,7 +195,7 @@ class Posterior:
         if frame.drive.any():  # s must have moved the further, the less of the noise the drive made up
             moved = max(moved, min(moved / max(1 - frame.residual, 1e-3), _INVERSION))
         lost = bool(moved > _LOST and frame.drive.any() and self.trusted.any())
-        return Revision(self.restart(), lost=True) if lost else Revision(self.forget(moved))
+        return Revision(self.restart(frame.known), lost=True) if lost else Revision(self.forget(moved))
 
     def _move(self, paths: Samples) -> None:
         self.paths, self.spectra = paths, self.fft.forward(paths)

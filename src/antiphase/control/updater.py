@@ -130,4 +130,4 @@ class Updater:
             revision = yield from posterior.update(frame)
             if not self.test.finds_change(posterior, frame, snapshot.delay + self._plan.fade):
                 return revision
-        return Revision(posterior.restart(), lost=True)
+        return Revision(posterior.restart(frame.known), lost=True)
