@@ -72,13 +72,13 @@ def bursts(rng, size, floor):
 
 def draw_noise(rng, kind, size, tones):
     white = rng.normal(size=size)
-    if kind == "tones":
+    if kind in ("impulsive", "tones with knocks"):
+        white = ap.alpha_stable(size, rng.uniform(1.2, 1.9), rng=rng)
+    if kind.startswith("tones"):
         hum = np.sin(2 * np.pi * np.outer(np.arange(size), tones) / FS + rng.uniform(0, 7, len(tones)))
         return hum @ rng.uniform(0.3, 1, len(tones)) + log_uniform(rng, 1e-3, 0.2) * white
     if kind == "recorded":
         return np.resize(np.roll(recording(rng.choice(measured.NOISES), FS), rng.integers(FS)), size)
-    if kind == "impulsive":
-        white = ap.alpha_stable(size, rng.uniform(1.2, 1.9), rng=rng)
     return (
         bursts(rng, size, 0.02)
         if kind == "bursts"
@@ -137,7 +137,9 @@ def draw(seed):
     taps, tones = int(log_uniform(rng, 32, 640)), rng.uniform(100, 350) * np.arange(1, rng.integers(2, 6))
     size = 2 * (9000 + 15 * taps)
     kinds = ["steady", "impulsive", "tones", "bursts", "recorded" if HAS_DATA else "steady"]
-    noise = "tones" if arrangement in ("feedback", "narrowband") else rng.choice(kinds)
+    noise = rng.choice(
+        ["tones", "tones", "tones with knocks"] if arrangement in ("feedback", "narrowband") else kinds
+    )
     # The noise is on before the controller is.
     source = np.column_stack([draw_noise(rng, noise, size + 1000, tones) for _ in range(primary.shape[2])])
     source *= log_uniform(rng, 1e-3, 1e3)

@@ -45,7 +45,7 @@ class Breaker:
         """The ceiling's square also rises to this many times the references' peak power."""
         return (2 * self._silence / self._sensed) ** 2 if self._sensed else 0.0
 
-    def holds(self, frame: Frame, sounds: Samples, tripped: float, settled: bool) -> bool:
+    def holds(self, frame: Frame, sounds: Samples, tripped: bool, settled: bool) -> bool:
         """False if the loop makes the noise louder, or no quieter though it was expected to.
 
         `sounds` has the rebuilt background, which is right once the secondary path is `settled`, and the noise
@@ -73,5 +73,5 @@ class Breaker:
             frame.residual < _USEFUL and level > _HARDLY_QUIETER * self._silence * rise,
         )
         self.ceiling = _HEADROOM * self._crest * silence
-        self._trips = self._trips + max(tripped, 1) if tripped or failed else _RELEASE * self._trips
+        self._trips = self._trips + 1 if tripped or failed else _RELEASE * self._trips
         return level <= _LOUDER * silence and self._trips < _TRIPS

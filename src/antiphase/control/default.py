@@ -139,8 +139,8 @@ class Default:
         played = self._weights + self._before / fresh * (self._earlier - self._weights)
         self._delay = self._due = max(self._latency, (self._interval() - self._shortest) // 8)
         closes = self._posterior.rows + fresh + max(self._shortest, self._delay) > self._posterior.capacity
-        self._was_open = fader.progress.excess > 0
-        flags = closes, fader.progress.excess**0.5, self._log.is_settled
+        self._was_open = bool(fader.progress.excess)
+        flags = closes, self._was_open, self._log.is_settled
         self._update = self._updating(
             Snapshot(fader.latest(), self._samples, fresh, played, self._delay, *flags)
         )

@@ -24,7 +24,7 @@ class Snapshot(NamedTuple):
     played: Samples  # the mean filter over them
     delay: int  # samples until the result is played
     closes: bool  # the posterior's window
-    tripped: float  # by how many times a peak has passed a feedback loop's ceiling, or 0
+    tripped: bool  # a peak has passed a feedback loop's ceiling
     settled: bool  # the secondary path has been learnt
 
 
