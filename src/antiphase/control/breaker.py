@@ -15,6 +15,7 @@ _USEFUL, _HARDLY_QUIETER = 0.7, 0.9  # a share of the power that is promised, an
 _TRIPS = 3  # in a row, after which control starts again
 _RELEASE = 0.7  # of the level in one silence, which the next keeps
 _MOST_SWELL = 10.0
+_MARGIN = 3.0  # times the background's level, which is known less well than that in silence
 _SHORTEST_SPAN = 64
 
 
@@ -27,6 +28,7 @@ class Breaker:
 
     def __init__(self, span: int) -> None:
         self._span, self._silence, self._sensed, self._crest = span, 0.0, 0.0, 1.0
+        self._background = 0.0  # the level of what the references do not predict
         self.listen()
 
     def listen(self) -> None:
@@ -72,6 +74,11 @@ class Breaker:
             max(self._silence, self._swollen) * rise,
             frame.residual < _USEFUL and level > _HARDLY_QUIETER * self._silence * rise,
         )
-        self.ceiling = _HEADROOM * self._crest * silence
+        if len(references):  # their share of the ceiling follows them sample by sample, into a pause too
+            background = _level(rebuilt[:, newest])
+            if not tripped and self._background:  # while the loop is closed, a rise may be its own
+                background = min(background, self._background)
+            self._background = max(background, _RELEASE * self._background)
+        self.ceiling = _HEADROOM * self._crest * min(silence, _MARGIN * self._background or math.inf)
         self._trips = self._trips + 1 if tripped or failed else _RELEASE * self._trips
         return level <= _LOUDER * silence and self._trips < _TRIPS
