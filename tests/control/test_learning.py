@@ -147,8 +147,16 @@ def test_control_with_no_reference_learns_the_path_too(options, model):
     assert at_the_end(run) < -20 and peak(run) < 3
 
 
-def test_a_feedback_loop_that_turns_unstable_is_broken():
-    hum, controller = np.sin(0.3 * np.arange(14_000)), ap.Controller(PATH, 64, arrangement="feedback")
+@pytest.mark.parametrize("fs", [None, FS], ids=["at once", "paced"])
+def test_a_feedback_loop_that_turns_unstable_is_broken(fs):
+    hum, controller = np.sin(0.3 * np.arange(14_000)), ap.Controller(PATH, 64, arrangement="feedback", fs=fs)
     ap.simulate(DUCT, controller, hum[:6000], sensor_noise=1e-3, rng=0)
     run = ap.simulate(ap.Plant(DUCT.primary, -3 * PATH), controller, hum[6000:], sensor_noise=1e-3, rng=1)
     assert peak(run) < 12 and at_the_end(run) < -20
+
+
+def test_hybrid_control_learns_broadband_noise_quickly_through_offsets():
+    noise, controller = np.random.default_rng(0).normal(size=3000), ap.Controller(PATH, arrangement="hybrid")
+    sound = np.convolve(noise, DUCT.primary)[: len(noise)]
+    run = ap.simulate(ap.Plant(None, PATH), controller, noise + 30, sound, np.full(len(noise), 20.0))
+    assert peak(run) < 1.2 and run.anr[-1] < -17

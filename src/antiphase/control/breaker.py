@@ -11,7 +11,7 @@ from antiphase.signals.robust import MEDIAN_OF_GAUSSIAN
 
 _LOUDER = 1.4  # times the level in silence, at which control starts again
 _HEADROOM, _MOST_CREST = 1.5, 4.0  # a peak this far above those in silence opens the loop at once
-_USEFUL, _HARDLY_QUIETER = 0.7, 0.9  # a share of the power that is promised, and of the level that is heard
+_USEFUL, _HARDLY_QUIETER = 0.3, 0.9  # a share of the power that is promised, and of the level that is heard
 _TRIPS = 3  # in a row, after which control starts again
 _RELEASE = 0.7  # of the level in one silence, which the next keeps
 _MOST_SWELL = 10.0
