@@ -12,7 +12,8 @@ from antiphase.signals.robust import MEDIAN_OF_GAUSSIAN
 _LOUDER = 1.4  # times the level in silence, at which control starts again
 _HEADROOM, _MOST_CREST = 1.5, 4.0  # a peak this far above those in silence opens the loop at once
 _USEFUL, _HARDLY_QUIETER = 0.3, 0.9  # a share of the power that is promised, and of the level that is heard
-_TRIPS = 3  # in a row, after which control starts again
+_TRIPS = 3, 2  # after which control starts again; fewer with references, which would have foretold a knock
+_OPEN = 0.05  # of the drive's peak, below which a loop is open
 _RELEASE = 0.7  # of the level in one silence, which the next keeps
 _MOST_SWELL = 10.0
 _MARGIN = 3.0  # times the background's level, which is known less well than that in silence
@@ -75,10 +76,14 @@ class Breaker:
             frame.residual < _USEFUL and level > _HARDLY_QUIETER * self._silence * rise,
         )
         if len(references):  # their share of the ceiling follows them sample by sample, into a pause too
-            background = _level(rebuilt[:, newest])
-            if not tripped and self._background:  # while the loop is closed, a rise may be its own
-                background = min(background, self._background)
-            self._background = max(background, _RELEASE * self._background)
+            self._follow(rebuilt[:, newest], frame.drive[:, newest])
         self.ceiling = _HEADROOM * self._crest * min(silence, _MARGIN * self._background or math.inf)
         self._trips = self._trips + 1 if tripped or failed else _RELEASE * self._trips
-        return level <= _LOUDER * silence and self._trips < _TRIPS
+        return level <= _LOUDER * silence and self._trips < _TRIPS[bool(len(references))]
+
+    def _follow(self, rebuilt: Samples, drive: Samples) -> None:
+        """The background may rise only as heard since the loop opened: before that, a rise may be the loop's own."""
+        level, sizes = _level(rebuilt), np.abs(drive).max(axis=0)
+        opened = int(np.argmax(np.r_[sizes[::-1] > _OPEN * sizes.max(), True]))
+        most = _level(rebuilt[:, -opened // 2 :]) if opened >= _SHORTEST_SPAN else self._background
+        self._background = max(min(level, max(most, self._background)), _RELEASE * self._background)
