@@ -160,3 +160,16 @@ def test_hybrid_control_learns_broadband_noise_quickly_through_offsets():
     sound = np.convolve(noise, DUCT.primary)[: len(noise)]
     run = ap.simulate(ap.Plant(None, PATH), controller, noise + 30, sound, np.full(len(noise), 20.0))
     assert peak(run) < 1.2 and run.anr[-1] < -17
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_hybrid_loop_that_turns_unstable_does_not_howl_in_a_pause(seed):
+    rng, controller = np.random.default_rng(seed), ap.Controller(PATH, 128, arrangement="hybrid")
+    noise = rng.normal(size=16_000) * np.repeat([1, 0.01], 8000)
+    hum = 0.01 * np.sin(0.3 * np.arange(16_000))
+    loud, quiet = zip(
+        *(np.split(x, [9000]) for x in (noise, np.convolve(noise, DUCT.primary)[:16_000] + hum)), strict=True
+    )
+    ap.simulate(ap.Plant(None, PATH), controller, *loud)
+    run = ap.simulate(ap.Plant(None, -3 * PATH), controller, *quiet)
+    assert peak(run) < 15 and at_the_end(run) < -3

@@ -12,7 +12,9 @@ from antiphase.signals.robust import MEDIAN_OF_GAUSSIAN
 _LOUDER = 1.4  # times the level in silence, at which control starts again
 _HEADROOM, _MOST_CREST = 1.5, 4.0  # a peak this far above those in silence opens the loop at once
 _USEFUL, _HARDLY_QUIETER = 0.3, 0.9  # a share of the power that is promised, and of the level that is heard
-_TRIPS = 3, 2  # after which control starts again; fewer with references, which would have foretold a knock
+# Without references, and with them, which would have foretold a knock:
+_TRIPS = 3, 2  # after which control starts again,
+_MEMORY = 0.7, 0.9  # and how much of their count outlasts a calm update
 _OPEN = 0.05  # of the drive's peak, below which a loop is open
 _RELEASE = 0.7  # of the level in one silence, which the next keeps
 _MOST_SWELL = 10.0
@@ -56,34 +58,32 @@ class Breaker:
         """
         heard, fresh, references, (rebuilt, predicted) = frame.heard, frame.fresh, frame.references, sounds
         newest = slice(-self._span // 2 if self.is_listening else -max(fresh, _SHORTEST_SPAN), None)
-        level, sensed = _level(heard[:, newest]), _level(references[:, newest])
+        level, sensed, is_hybrid = _level(heard[:, newest]), _level(references[:, newest]), len(references) > 0
         if self.is_listening:
             self._listened += fresh
             if self.is_listening:
                 return True
-            self._silence, self._sensed = (
-                max(level, _RELEASE * self._silence),
-                max(sensed, _RELEASE * self._sensed),
-            )
+            self._silence = max(level, _RELEASE * self._silence)
+            self._sensed = max(sensed, _RELEASE * self._sensed)
             self._crest = min(np.abs(heard[:, newest]).max() / level, _MOST_CREST) if level else 1.0
-        if settled and not len(references) and level < self._silence:
+        if is_hybrid:
+            tripped &= not self._hears_more_background(rebuilt[:, newest], frame.drive[:, newest])
+        elif settled and level < self._silence:
             # A noise that swells under good control. The bound keeps a wrong model from raising it without end.
             self._swollen = min(max(self._swollen, _level(rebuilt[:, newest])), _MOST_SWELL * self._silence)
-        rise = max(1.0, sensed / self._sensed) if self._sensed else 1.0
+        rise = max(1.0, sensed / (self._sensed or math.inf))
         rise = max(rise, _level(predicted[:, newest]) / (self._silence or math.inf))
-        silence, failed = (
-            max(self._silence, self._swollen) * rise,
-            frame.residual < _USEFUL and level > _HARDLY_QUIETER * self._silence * rise,
-        )
-        if len(references):  # their share of the ceiling follows them sample by sample, into a pause too
-            self._follow(rebuilt[:, newest], frame.drive[:, newest])
+        silence = max(self._silence, self._swollen) * rise
+        failed = frame.residual < _USEFUL and level > _HARDLY_QUIETER * self._silence * rise
+        # The references' share of the ceiling follows them sample by sample, into a pause too.
         self.ceiling = _HEADROOM * self._crest * min(silence, _MARGIN * self._background or math.inf)
-        self._trips = self._trips + 1 if tripped or failed else _RELEASE * self._trips
-        return level <= _LOUDER * silence and self._trips < _TRIPS[bool(len(references))]
+        self._trips = self._trips + 1 if tripped or failed else _MEMORY[is_hybrid] * self._trips
+        return level <= _LOUDER * silence and self._trips < _TRIPS[is_hybrid]
 
-    def _follow(self, rebuilt: Samples, drive: Samples) -> None:
-        """The background may rise only as heard since the loop opened: before that, a rise may be the loop's own."""
-        level, sizes = _level(rebuilt), np.abs(drive).max(axis=0)
+    def _hears_more_background(self, rebuilt: Samples, drive: Samples) -> bool:
+        """Follow its level, but upward only as heard since the loop opened: before, a rise may be a howl."""
+        before, sizes = self._background, np.abs(drive).max(axis=0)
         opened = int(np.argmax(np.r_[sizes[::-1] > _OPEN * sizes.max(), True]))
-        most = _level(rebuilt[:, -opened // 2 :]) if opened >= _SHORTEST_SPAN else self._background
-        self._background = max(min(level, max(most, self._background)), _RELEASE * self._background)
+        most = max(_level(rebuilt[:, -opened // 2 :]), before) if opened >= _SHORTEST_SPAN else before
+        self._background = max(min(_level(rebuilt), most), before / 2)
+        return self._background > _LOUDER * before

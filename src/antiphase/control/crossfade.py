@@ -26,6 +26,7 @@ class _FaderState(Scalars):
     ceiling: float  # a louder microphone opens a feedback loop, which may be unstable, until the next filter
     gain: float  # from the references' peak power to the ceiling's square, where that is higher
     peak: float
+    since_peak: int
     excess: float  # the most that the microphones' power has been above it, once they have
     volume: float
     slew: float  # samples in which the volume changes, since a step would click
@@ -92,7 +93,9 @@ class Crossfade(NamedTuple):
         first, sensed = inputs + path.sent.size, self._power(0, path.references)
         for k in range(path.sent.size):
             self.history[inputs + k, progress.end] = path.sent[k]
-        progress.peak = max(sensed, progress.peak - progress.peak / self.span)
+        # It is held while the sound is on its way, and then falls ever faster, as a Gaussian does.
+        progress.since_peak = (progress.since_peak + 1) * (sensed < progress.peak)
+        progress.peak = max(sensed, progress.peak * (1 - 2 * progress.since_peak / self.span**2))
         for m in range(path.heard.size):
             self.history[first + m, progress.end] = path.heard[m]
         for m in range(len(self.internal_model)):
