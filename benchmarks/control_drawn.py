@@ -42,7 +42,7 @@ def response(rng, delay, length, shape):
 def draw_plant(rng, single):
     """Its kind, and the primary and secondary paths as (taps, outputs, inputs)."""
     kind = rng.choice(["duct", "room", "room", "earphone", "measured" if HAS_DATA else "room"])
-    counts = (1, 1, 1) if single or kind != "room" else [rng.choice([1, 1, 2, most]) for most in (2, 4, 4)]
+    counts = (1, 1, 1) if single or kind != "room" else [rng.choice([1, 1, 2, most]) for most in (8, 4, 4)]
     references, loudspeakers, microphones = counts
     if kind in ("duct", "measured"):
         plant = (

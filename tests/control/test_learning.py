@@ -173,3 +173,12 @@ def test_a_hybrid_loop_that_turns_unstable_does_not_howl_in_a_pause(seed):
     ap.simulate(ap.Plant(None, PATH), controller, *loud)
     run = ap.simulate(ap.Plant(None, -3 * PATH), controller, *quiet)
     assert peak(run) < 15 and at_the_end(run) < -3
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_many_references_are_not_taken_for_a_changing_plant(seed):
+    rng = np.random.default_rng(seed)
+    secondary = np.r_[np.zeros(4), 1, 0.3][:, None, None] * np.eye(2)
+    plant = ap.Plant(np.pad(rng.normal(size=(40, 2, 16)), ((4, 0), (0, 0), (0, 0))), secondary)
+    run = ap.simulate(plant, ap.Controller(secondary, 128), rng.normal(size=(6000, 16)))
+    assert at_the_end(run) < -20 and run.events == ()

@@ -69,5 +69,5 @@ class NoiseSpectrum:
         for microphone, row in enumerate(range(references, len(total))):
             levels[row] += parts[microphone].sum()  # a loop leaves alone what is faint beside the whole noise
             total[row, row] = np.maximum(total[row, row].real, _HISS * middle(total[row, row].real))
-        floor = _WHITE + min(1.0, (posterior.prior.reach / 3 / span) ** 2)
+        floor = _WHITE + min(1.0, max(references, 1) * (posterior.prior.reach / 3 / span) ** 2)
         return np.asarray(total + diagonal(floor * np.maximum(levels, 1e-22 * levels.max())))

@@ -87,7 +87,7 @@ class Posterior:
         """The covariance of the secondary path to one microphone, in each bin."""
         self._past, self._whitener = Past(self.paths, self.anchor, size // 2), Whitener(self.fft, order)
         self._peaks, self._proof = np.zeros(references + 1), np.zeros((2, references))
-        self._limit = np.zeros((loudspeakers, 1))
+        self._limit, self._remembered = np.zeros((loudspeakers, 1)), 0.0  # rows, less those forgotten
         self.sounds = np.zeros((2, microphones, size))
         """Over the last frame, the errors and the predicted noise."""
         self.drop_window()
@@ -121,7 +121,9 @@ class Posterior:
         """Let both paths move by this share of their energy. Return the share of information that is kept."""
         primary, secondary = self.prior.change(self.paths[:, : self.references], self.secondary)
         secondary += self.prior.shape * powers(self.doubt)[:, None] / max(share, 1)  # s may exceed its estimate
-        return self._past.add_process_noise(share / np.append(precision(primary), precision(secondary)))
+        kept = self._past.add_process_noise(share / np.append(precision(primary), precision(secondary)))
+        self._remembered *= kept
+        return kept
 
     def restart(self, known: float) -> float:
         """Take the last estimate of s for the model, unless so little of it is `known` that it is chance."""
@@ -137,6 +139,7 @@ class Posterior:
         fft, inputs, past = self.fft, self.references, self._past
         self._played.append((self.rows, frame.played))
         self.rows += frame.fresh
+        self._remembered += frame.fresh
         if not frame.heard[:, -self.rows :].any() or not (
             self.loops or frame.references[:, -self.rows :].any()
         ):
@@ -245,6 +248,8 @@ class Posterior:
         """By what share of their energy the paths have moved, as the errors show after the fit."""
         if self.rows < self.prior.reach and self._past.weight == 1:
             return 0.0  # so few rows, with none before them, can be fitted whatever has happened
+        if self._remembered < (self.references - 1) * effective_taps(prior):
+            return 0.0  # the paths of several references are still shrunk, which would pass for a change
         white = self.fft.inverse(spectra * self._whitener.response)
         moved = yield from change(self.fft, self.sounds, white, window, prior, frame.fresh)
         yield
