@@ -178,7 +178,7 @@ def snr(case, cleaned):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("first", type=int, nargs="?", default=600_000)
+    parser.add_argument("first", type=int, nargs="?", default=610_000)
     parser.add_argument("count", type=int, nargs="?", default=530)
     parser.add_argument("--all", action="store_true", help="list every case, and not only those that miss")
     options, counts, margins = parser.parse_args(), Counter(), []
