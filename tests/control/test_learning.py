@@ -182,3 +182,13 @@ def test_many_references_are_not_taken_for_a_changing_plant(seed):
     plant = ap.Plant(np.pad(rng.normal(size=(40, 2, 16)), ((4, 0), (0, 0), (0, 0))), secondary)
     run = ap.simulate(plant, ap.Controller(secondary, 128), rng.normal(size=(6000, 16)))
     assert at_the_end(run) < -20 and run.events == ()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_faint_reference_is_not_trusted_for_getting_loud(seed):
+    rng = np.random.default_rng(seed)
+    plant = ap.Plant(np.pad(rng.normal(size=(20, 1, 2)), ((6, 0), (0, 0), (0, 0))), [0, 0, 1, 0.3])
+    noise, time = rng.normal(size=(4000, 2)), np.arange(4000)
+    noise[:, 1] = 1e-6 * noise[:, 1] + np.clip((time - 3000) / 300, 0, 1) ** 4 * np.sin(0.01 * time)
+    run = ap.simulate(plant, ap.Controller(plant.secondary, 48), noise, sensor_noise=1.0, rng=rng)
+    assert peak(run) < 1.2 and at_the_end(run) < -3

@@ -226,7 +226,8 @@ class Posterior:
         excitation = fft.inverse(np.sum(fft.forward(sensed**2) * fft.forward(prior), axis=0))[-self.rows :]
         excitation = np.maximum(excitation, _NEGLIGIBLE * excitation.max() or levels[-1])
         weights = 1 / variances(errors, excitation, fresh)
-        predicted = parts[..., -fresh:] - parts[..., -fresh:].mean(axis=2, keepdims=True)  # not an offset
+        predicted, share = parts[..., -fresh:], weights[-fresh:] / weights[-fresh:].sum()
+        predicted = predicted - predicted @ share[:, None]  # an offset proves nothing
         energy = np.sum(predicted**2, axis=0) @ weights[-fresh:]
         self._proof += [energy + np.einsum("mjn,mn->j", predicted, (errors * weights)[:, -fresh:]), energy]
         yield
