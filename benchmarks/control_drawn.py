@@ -1,6 +1,6 @@
 """The default controller on drawn cases, beside no control and beside itself with the right model.
 
-Run `python benchmarks/control_drawn.py [FIRST_SEED] [CASES]`. Seeds below 80,000 were used in development. With
+Run `python benchmarks/control_drawn.py [FIRST_SEED] [CASES]`. Seeds below 90,000 were used in development. With
 ANTIPHASE_DATA, measured paths and recorded noise are drawn too.
 """
 
@@ -228,7 +228,7 @@ BOUNDS = {
 }
 
 
-def main(first=80_000, count=500, worst=4):
+def main(first=90_000, count=500, worst=4):
     with ProcessPoolExecutor() as pool:
         scores = dict(pool.map(scored, range(first, first + count)))
     print(f"{'':28}cases  bound  beyond it   median      95%    worst")

@@ -43,7 +43,8 @@ class NoiseSpectrum:
         if closes:
             self._past, self._past_bias, self._count = _MEMORY * total, _MEMORY * bias, _MEMORY * count
             self._level = usual**_MEMORY * level ** (1 - _MEMORY)
-        return self._regularised(total, span) * (1 / (count or 1)), bias * (1 / (count or 1))
+        spectrum, shares = self._regularised(total, span)
+        return spectrum * (1 / (count or 1)), bias * (shares[:, None] ** 2 / (count or 1))
 
     def _leakage_bias(
         self, causes: Samples, taper: Samples, tapered: Samples, residual: Samples
@@ -58,16 +59,18 @@ class NoiseSpectrum:
             fft.forward(exact * taper)[:, None] * whole.conj() - smeared[:, None] * tapered.conj()
         )
 
-    def _regularised(self, total: Samples, span: int) -> Samples:
-        """Without what chance has put into the sums, which it changes in place."""
+    def _regularised(self, total: Samples, span: int) -> tuple[Samples, Samples]:
+        """The sums, changed in place to leave out chance, and the share of each cause's correlations kept."""
         posterior, references, levels = self._posterior, self._posterior.references, powers(total)
-        sensed = total[:references, :references]
+        sensed, shares = total[:references, :references], np.ones(len(total))
         parts = np.einsum("mjf,jjf->mj", squared(posterior.trusted_primary), sensed.real) / total.shape[2]
         if references > 1:  # chance correlates a faint reference with the others, and it may get loud
-            shares = np.minimum(1, parts.sum(axis=0) / (_MINOR * parts.sum() / references or 1))
-            sensed *= (np.outer(shares, shares) + np.diag(1 - shares**2))[:, :, None]
+            shares[:references] = kept = np.minimum(
+                1, parts.sum(axis=0) / (_MINOR * parts.sum() / references or 1)
+            )
+            sensed *= (np.outer(kept, kept) + np.diag(1 - kept**2))[:, :, None]
         for microphone, row in enumerate(range(references, len(total))):
             levels[row] += parts[microphone].sum()  # a loop leaves alone what is faint beside the whole noise
             total[row, row] = np.maximum(total[row, row].real, _HISS * middle(total[row, row].real))
         floor = _WHITE + min(1.0, max(references, 1) * (posterior.prior.reach / 3 / span) ** 2)
-        return np.asarray(total + diagonal(floor * np.maximum(levels, 1e-22 * levels.max())))
+        return total + diagonal(floor * np.maximum(levels, 1e-22 * levels.max())), shares
