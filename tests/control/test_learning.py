@@ -192,3 +192,11 @@ def test_a_faint_reference_is_not_trusted_for_getting_loud(seed):
     noise[:, 1] = 1e-6 * noise[:, 1] + np.clip((time - 3000) / 300, 0, 1) ** 4 * np.sin(0.01 * time)
     run = ap.simulate(plant, ap.Controller(plant.secondary, 48), noise, sensor_noise=1.0, rng=rng)
     assert peak(run) < 1.2 and at_the_end(run) < -3
+
+
+def test_a_tone_is_removed_across_a_long_delay():
+    plant, hum = ap.Plant([1.0], np.eye(1, 900, 890)[0]), np.sin(0.165 * np.arange(40_000))
+    run = ap.simulate(
+        plant, ap.Controller(plant.secondary, 64, arrangement="feedback"), hum, sensor_noise=1e-4, rng=0
+    )
+    assert at_the_end(run) < -35

@@ -61,7 +61,7 @@ def measured_path_is_a_pure_delay(sink, tmp_path):
 
 def tone_is_removed(sink, _):
     with playing(sink, tone(PATIENCE)):
-        result, told = run(sink, "control", "--seconds", "12", *ROOMY)
+        result, told = run(sink, "control", "--seconds", "22", *ROOMY)  # it learns for 15 round trips
     assert "only periodic noise" in told
     if result["dropouts"] and result["removed_db"] <= 20:
         pytest.skip(BUSY)  # test_card.py covers what follows a dropout

@@ -17,13 +17,14 @@ from antiphase.control.clipping import clipping_level
 from antiphase.control.drift import change
 from antiphase.control.horizon import covariance, precision, solve
 from antiphase.control.information import Horizon, Past, marginal, rebased, window_information
-from antiphase.control.priors import Prior, effective_taps
+from antiphase.control.priors import Prior, centroid, effective_taps
 from antiphase.signals.spectral import Spectral, outputs, powers, smoothed
 
 MAX_NUMBERS = 1 << 25  # in a matrix of spectra
 
 _ORDER, _FEEDBACK_ORDER = 24, 96  # of the whitener. Feedback control exploits whatever it leaves predictable
 _ROWS, _FEEDBACK_ROWS = 1.5, 6  # in a window, for each tap of p. A short window would widen each tone
+_ROUND_TRIPS = 14  # in a loop's window, at least, or a tone would seem unpredictable across the delay
 _SHORTEST_FRAME = 2048  # a shorter one costs nearly as much to update, and must be updated more often
 _SIGNIFICANT = 3.0  # standard errors
 _LOST = 0.8  # of the noise's power: after so large a change, the references must prove themselves again
@@ -69,7 +70,8 @@ class Posterior:
         self.prior, self.references, self.loops = prior, references, loops
         order, rows = (_FEEDBACK_ORDER, _FEEDBACK_ROWS) if loops else (_ORDER, _ROWS)
         spoilt = prior.reach + order + length * loops  # samples of a frame that lack their past
-        size = power_of_two_above(max(spoilt + int(rows * prior.reach), _SHORTEST_FRAME))
+        window = max(int(rows * prior.reach), _ROUND_TRIPS * centroid(prior.shape) * loops)
+        size = power_of_two_above(max(spoilt + window, _SHORTEST_FRAME))
         channels = references + loudspeakers + microphones * loops
         numbers = size * channels * max(channels, microphones)
         whole(
