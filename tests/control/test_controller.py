@@ -28,7 +28,7 @@ NOISE = ap.alpha_stable(100 * BLOCK, 1.6, rng=RNG)
     ids=["default", "hybrid", "narrowband", "paced, with no model", "FxRMVC"],
 )
 def test_a_real_loop_in_blocks_equals_simulate(controller):
-    noise = NOISE + 20 * np.sin(2 * np.pi * 300 / 8000 * np.arange(len(NOISE)))
+    noise = NOISE + 3 * np.sin(2 * np.pi * 300 / 8000 * np.arange(len(NOISE)))
     run, drive = ap.simulate(PLANT, controller.copy(), noise), np.zeros(len(noise))
     for start in range(0, len(noise), BLOCK):
         block = slice(start, start + BLOCK)

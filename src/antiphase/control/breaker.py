@@ -32,7 +32,7 @@ class Breaker:
     def __init__(self, span: int) -> None:
         self._span, self._silence, self._sensed, self._crest = span, 0.0, 0.0, 1.0
         self._background = 0.0  # the level of what the references do not predict
-        self._transfer = math.inf  # from their peak to the noise's, which a silence in a pause overstates
+        self._path_gain = math.inf  # from their peak to the noise's, which a silence in a pause overstates
         self.listen()
 
     def listen(self) -> None:
@@ -49,7 +49,7 @@ class Breaker:
     @property
     def gain(self) -> float:
         """The ceiling's square also rises to this many times the references' peak power."""
-        return (2 * min(self._silence / self._sensed, self._transfer)) ** 2 if self._sensed else 0.0
+        return (2 * min(self._silence / self._sensed, self._path_gain)) ** 2 if self._sensed else 0.0
 
     def holds(self, frame: Frame, sounds: Samples, tripped: bool, settled: bool) -> bool:
         """False if the loop makes the noise louder, or no quieter though it was expected to.
@@ -68,7 +68,7 @@ class Breaker:
             self._sensed = max(sensed, _RELEASE * self._sensed)
             self._crest = min(np.abs(heard[:, newest]).max() / level, _MOST_CREST) if level else 1.0
         if is_hybrid:
-            self._transfer = 2 * np.abs(predicted).max() / (np.abs(references).max() or 1) or math.inf
+            self._path_gain = 2 * np.abs(predicted).max() / (np.abs(references).max() or 1) or math.inf
             tripped &= not self._hears_more_background(rebuilt[:, newest], frame.drive[:, newest])
         elif settled and level < self._silence:
             # A noise that swells under good control. The bound keeps a wrong model from raising it without end.

@@ -17,7 +17,7 @@ from antiphase.control.crossfade import crossfade
 from antiphase.control.events import Event, Log
 from antiphase.control.narrowband import narrowband
 from antiphase.control.objective import Objective
-from antiphase.control.posterior import Posterior
+from antiphase.control.posterior import LEARNT, Posterior
 from antiphase.control.priors import Prior
 from antiphase.control.updater import LONGEST_FADE, Snapshot, Update, Updater
 
@@ -28,7 +28,6 @@ _LONG_FILTER, _ASSUMED_RATE = 1024, 48_000  # and one so long is paced for this 
 _LONGEST_GUESS = 3072  # samples of latency with no rate given, since it slows the learning
 _SECONDS_A_NUMBER = 1.2e-6  # that an update is allowed in real time, for each number of its frame
 _PAUSES = 39 + 2 * horizon.MOST_STEPS + cautious.STEPS  # in one update, at most
-_LEARNING = 0.9  # of the secondary path's power that is known; below it, updates stay frequent
 _PATIENCE = 3  # lengths of the primary path, which the posterior's age then counts as at most
 _SHALLOW = 0.1  # with more of the noise left than this, a change may raise no alarm,
 _WATCHFUL = 500  # so updates are at most this many samples apart
@@ -178,8 +177,8 @@ class Default:
                 fader.progress.excess = 0.0
         if self._tones:
             self._tones.gains[:] = plan.gains
-        fader.await_onset(plan.known < _LEARNING)
-        if plan.known < _LEARNING:  # there is more to learn, and soon, but only while there is noise
+        fader.await_onset(plan.known < LEARNT)
+        if plan.known < LEARNT:  # there is more to learn, and soon, but only while there is noise
             updater.age = min(updater.age, _PATIENCE * self._posterior.prior.reach)
         if updater.has_moved or updater.test.is_running or (breaker and breaker.is_suspicious):
             self._calm = 0

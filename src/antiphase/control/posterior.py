@@ -21,6 +21,7 @@ from antiphase.control.priors import Prior, centroid, effective_taps
 from antiphase.signals.spectral import Spectral, outputs, powers, smoothed
 
 MAX_NUMBERS = 1 << 25  # in a matrix of spectra
+LEARNT = 0.9  # of the power of s: with less of it known, its estimate may be chance
 
 _ORDER, _FEEDBACK_ORDER = 24, 96  # of the whitener. Feedback control exploits whatever it leaves predictable
 _ROWS, _FEEDBACK_ROWS = 1.5, 6  # in a window, for each tap of p. A short window would widen each tone
@@ -33,7 +34,7 @@ _SHALLOW = 0.25  # of the noise: the most that a filter is taken to leave anyway
 _INAUDIBLE = 0.1  # of what it leaves: a smaller change is ignored
 _SETTLED = 0.003  # of the same: with smaller errors than these, the paths are not solved for
 _RELEASE = 0.8  # of the peak levels and of the proof of p, from one window to the next
-_HEARD, _LEARNT, _KNOWN = 0.7, 0.9, 0.995  # shares of the power of s that are not in doubt
+_HEARD, _KNOWN = 0.7, 0.995  # shares of the power of s that are not in doubt
 _UNHEARD = 0.01  # of the detection limit that is left after one length of the path, at least
 _NEGLIGIBLE = 1e-12
 
@@ -130,7 +131,7 @@ class Posterior:
     def restart(self, known: float) -> float:
         """Take the last estimate of s for the model, unless so little of it is `known` that it is chance."""
         kept, inputs = self.forget(_INVERSION), self.references
-        if known >= _LEARNT:
+        if known >= LEARNT:
             self.prior.centre_on(self.secondary)
             self._mean[:, inputs:, : self.prior.length] = self.secondary
         self._past.information[inputs:] = self._past.information[:, inputs:] = 0
